@@ -1,0 +1,3 @@
+from gpu_tui.cli.main import run
+
+run()

@@ -1,0 +1,1 @@
+"""Paths, errors, files and text: what every other layer needs."""

@@ -1,0 +1,88 @@
+"""Errors that a user can act on. Anything else is a bug."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from msgspec import Struct
+
+
+class GpuTuiError(Exception):
+    """A cause, the next step, and the original text if the cause is our reading of it."""
+
+    exit_status = 1
+
+    def __init__(self, message: str, hint: str = "", detail: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return "\n".join(filter(None, (self.message, self.hint)))
+
+
+class UsageError(GpuTuiError):
+    """The request itself is wrong: nothing was tried."""
+
+    exit_status = 2
+
+
+class Mistake(Struct, frozen=True):
+    """One thing wrong in a file that a person wrote."""
+
+    key: str
+    problem: str
+
+    def __str__(self) -> str:
+        return f"{self.key}: {self.problem}" if self.key else self.problem
+
+
+class InvalidFile(UsageError):
+    def __init__(self, source: str, mistakes: Iterable[Mistake]) -> None:
+        self.mistakes = tuple(mistakes)
+        super().__init__("\n".join(f"{source}: {mistake}" for mistake in self.mistakes))
+
+
+class Failure(Struct, frozen=True):
+    """An error as data, for journals, records and the worker's replies."""
+
+    message: str
+    hint: str = ""
+    detail: str = ""
+    kind: str = ""
+    exit_status: int = 1
+
+    @classmethod
+    def of(cls, error: GpuTuiError) -> "Failure":
+        if isinstance(error, Failed):
+            return error.failure
+        return cls(error.message, error.hint, error.detail, exit_status=error.exit_status)
+
+
+class Failed(GpuTuiError):
+    """A `Failure`, raised."""
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure.message, failure.hint, failure.detail)
+        self.failure = failure
+        self.exit_status = failure.exit_status
+
+
+def from_os_error(error: OSError) -> GpuTuiError:
+    where = f"{error.filename}: " if error.filename else ""
+    return GpuTuiError(
+        f"{where}{error.strerror or error}", "Check the path, its permissions and free disk space."
+    )
+
+
+def nearest(value: str, allowed: Iterable[str], cutoff: float = 0.0) -> str | None:
+    by_folded = {choice.casefold(): choice for choice in allowed}
+    matches = get_close_matches(value[:100].casefold(), by_folded, n=1, cutoff=cutoff)
+    return by_folded[matches[0]] if matches else None
+
+
+def choices(value: str, allowed: Iterable[str], most: int = 16) -> str:
+    """Say what is allowed, and which of it is nearest to what was written."""
+    options = list(allowed)
+    more = f" and {len(options) - most} more" if len(options) > most else ""
+    return f"Nearest: {nearest(value, options)}. Allowed: {', '.join(options[:most])}{more}."

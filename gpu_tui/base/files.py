@@ -1,0 +1,107 @@
+"""Private folders, atomic writes, versioned JSON, and locks that die with their holder."""
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from gpu_tui.base.errors import GpuTuiError
+
+Stored = TypeVar("Stored")
+
+
+def private_folder(path: Path) -> Path:
+    """Create a folder, and any missing parents, for this user alone."""
+    if not path.is_dir():
+        private_folder(path.parent)
+        path.mkdir(mode=0o700, exist_ok=True)
+    return path
+
+
+def open_private(path: Path, flags: int) -> int:
+    private_folder(path.parent)
+    return os.open(path, flags | os.O_CREAT, 0o600)
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    """After a crash or a full disk, the file holds either the old content or the new."""
+    path = path.resolve()  # keeps a symlink, as dotfile managers make, pointing at its target
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
+    try:
+        with os.fdopen(open_private(draft, os.O_WRONLY | os.O_EXCL), "wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: object) -> None:
+    write_atomically(path, msgspec.json.format(msgspec.json.encode(value), indent=1))
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+def decode_versioned(
+    content: bytes | str, model: type[Stored], version: int, source: object, way_out: str
+) -> Stored:
+    """Decode JSON of our own, refusing a damaged one and one from a later release."""
+    try:
+        found = msgspec.json.decode(content, type=_Versioned).version
+        if found > version:
+            raise GpuTuiError(
+                f"{source} has format version {found}; this release reads up to {version}.",
+                "Upgrade gpu-tui.",
+            )
+        return msgspec.json.decode(content, type=model)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise GpuTuiError(f"{source} is damaged ({error}).", way_out) from error
+
+
+def read_json(path: Path, model: type[Stored], version: int, way_out: str) -> Stored | None:
+    try:
+        content = path.read_bytes()
+    except FileNotFoundError:
+        return None
+    return decode_versioned(content, model, version, path, way_out)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Wait for a lock. The kernel frees it when its holder dies, so no pid is ever trusted."""
+    descriptor = open_private(path, os.O_RDWR)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def try_lock(path: Path, *, shared: bool = False, patience: float = 0) -> Iterator[bool]:
+    """Yield whether the lock was taken. A shared lock is how readers ask if anyone holds it."""
+    descriptor = open_private(path, os.O_RDWR)
+    mode = (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB
+    deadline = time.monotonic() + patience
+    try:
+        while not (taken := _flock(descriptor, mode)) and time.monotonic() < deadline:
+            time.sleep(0.01)
+        yield taken
+    finally:
+        os.close(descriptor)
+
+
+def _flock(descriptor: int, mode: int) -> bool:
+    try:
+        fcntl.flock(descriptor, mode)
+    except BlockingIOError:
+        return False
+    return True

@@ -1,0 +1,69 @@
+"""Where things are kept. Nothing here creates a folder."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+from msgspec import Struct
+
+APP = "gpu-tui"
+
+
+class Home(Struct, frozen=True):
+    """One user's folders, seen either for real clouds or for the sandbox."""
+
+    config: Path
+    data: Path
+    cache: Path
+    sandbox: bool = False
+
+    @classmethod
+    def locate(cls, sandbox: bool = False) -> "Home":
+        if chosen := os.environ.get("GPU_TUI_HOME"):
+            root = Path(chosen).expanduser().absolute()
+            return cls(root, root, root / "cache", sandbox)
+        folders = platformdirs.PlatformDirs(APP)
+        return cls(
+            folders.user_config_path, folders.user_state_path, folders.user_cache_path, sandbox
+        )
+
+    @property
+    def profiles(self) -> Path:
+        return self.config / "profiles"
+
+    @property
+    def themes(self) -> Path:
+        return self.config / "themes"
+
+    @property
+    def config_file(self) -> Path:
+        return self.config / "config.toml"
+
+    @property
+    def state(self) -> Path:
+        """All that is known about deployed fleets. The sandbox has its own."""
+        return self.data / "sandbox" if self.sandbox else self.data
+
+    @property
+    def fleets(self) -> Path:
+        return self.state / "fleets"
+
+    @property
+    def sandbox_cloud(self) -> Path:
+        chosen = os.environ.get("GPU_TUI_SANDBOX_CLOUD")
+        return Path(chosen).expanduser().absolute() if chosen else self.data / "sandbox" / "cloud"
+
+    def command(self, words: str) -> str:
+        """A command line to show the user, which acts on this same home."""
+        return f"{APP} --sandbox {words}" if self.sandbox else f"{APP} {words}"
+
+
+def engine_folder() -> Path:
+    """Outside `GPU_TUI_HOME`, so that one download serves all of a user's homes."""
+    return platformdirs.user_data_path(APP) / "engine"
+
+
+def bundled(name: str) -> Path:
+    """A data folder: inside the package in a wheel, beside it in a checkout."""
+    package = Path(__file__).parent.parent
+    return package / name if (package / name).is_dir() else package.parent / name

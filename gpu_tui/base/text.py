@@ -1,0 +1,46 @@
+"""How foreign text, money and time are shown."""
+
+import re
+import time
+
+HOURS_PER_MONTH = 730
+_SIGNS = {"USD": "$", "EUR": "€"}
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that no text can drive the terminal."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def money(amount: float | None, currency: str) -> str:
+    if amount is None:
+        return "unknown"
+    digits = 0 if abs(amount) >= 1000 else 3 if 0 < abs(amount) < 0.0995 else 2
+    sign = _SIGNS.get(currency, f"{currency} ")
+    return f"{'-' if amount < 0 else ''}{sign}{abs(amount):,.{digits}f}"
+
+
+def money_range(low: float | None, high: float | None, currency: str) -> str:
+    if low == high:
+        return money(low, currency)
+    return f"{money(low, currency)}–{money(high, currency)}"
+
+
+def span(seconds: float) -> str:
+    """A length of time in its two largest units: `45s`, `1h30m`, `2d`."""
+    left = max(0, int(seconds))
+    parts = []
+    for unit, length in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
+        count, left = divmod(left, length)
+        if count or parts:
+            parts.append(f"{count}{unit}" if count else "")
+    return "".join(parts[:2]) or "0s"
+
+
+def moment(timestamp: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(timestamp))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

@@ -1,0 +1,136 @@
+"""What each cloud sells, where, and for how much."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec import Struct
+
+from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.base.files import read_json, write_json
+
+BUNDLED = Path(__file__).parent / "data"
+CACHE_VERSION = 1
+_COLUMNS = (
+    "location", "machine", "gpu", "gpus", "gpu_memory_gb", "vcpus", "memory_gb",
+    "hourly", "spot_hourly", "currency", "accelerator", "setup_fee",
+)  # fmt: skip
+
+
+class Offer(Struct, frozen=True, gc=False):
+    """A machine in a location. None is unknown; `in_stock` is known only after a refresh."""
+
+    provider: str
+    location: str
+    machine: str
+    gpu: str
+    gpus: int
+    gpu_memory_gb: int | None
+    vcpus: int | None
+    memory_gb: int | None
+    hourly: float | None
+    spot_hourly: float | None
+    currency: str
+    accelerator: str = ""
+    setup_fee: float | None = None
+    in_stock: bool | None = None
+
+    def price(self, spot: bool) -> float | None:
+        return self.spot_hourly if spot else self.hourly
+
+
+class PriceList(Struct, frozen=True):
+    """One cloud's offers, and the day that they were compiled or fetched."""
+
+    date: str
+    offers: tuple[Offer, ...]
+    version: int = CACHE_VERSION
+
+
+class Catalog:
+    """The bundled price lists, each replaced by a fetched one that is at least as new."""
+
+    def __init__(self, cache: Path | None = None) -> None:
+        self._cache = cache
+        self._lists: dict[str, PriceList] = {}
+        self.problems: list[GpuTuiError] = []
+
+    def offers(self, provider: str) -> tuple[Offer, ...]:
+        return self._list(provider).offers
+
+    def date(self, provider: str) -> str:
+        return self._list(provider).date
+
+    def store(self, provider: str, prices: PriceList) -> None:
+        assert self._cache, "only a catalog with a cache folder can be refreshed"
+        write_json(self._cache / "offers" / f"{provider}.json", prices)
+        self._lists[provider] = prices
+
+    def _list(self, provider: str) -> PriceList:
+        if provider not in self._lists:
+            shipped, fetched = read_bundled(provider), self._fetched(provider)
+            self._lists[provider] = fetched if fetched and fetched.date >= shipped.date else shipped
+        return self._lists[provider]
+
+    def _fetched(self, provider: str) -> PriceList | None:
+        if not self._cache:
+            return None
+        way_out = "The bundled prices are used; `gpu-tui offers --refresh` writes it anew."
+        try:
+            path = self._cache / "offers" / f"{provider}.json"
+            return read_json(path, PriceList, CACHE_VERSION, way_out)
+        except GpuTuiError as problem:
+            self.problems.append(problem)
+            return None
+
+
+def read_bundled(provider: str) -> PriceList:
+    dated, _header, *lines = (BUNDLED / f"{provider}.csv").read_text().splitlines()
+    offers = tuple(
+        Offer(
+            provider, location, machine, gpu, int(gpus), _whole(vram), _whole(vcpus),
+            _whole(memory), _price(hourly), _price(spot), currency, accelerator, _price(fee),
+        )
+        for location, machine, gpu, gpus, vram, vcpus, memory, hourly, spot, currency,
+        accelerator, fee in csv.reader(lines)
+    )  # fmt: skip
+    return PriceList(dated.removeprefix("# "), offers)
+
+
+def as_bundled(prices: PriceList) -> str:
+    """The text of a file in `data/`."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerows([[f"# {prices.date}"], _COLUMNS])
+    writer.writerows([getattr(offer, column) for column in _COLUMNS] for offer in prices.offers)
+    return text.getvalue()
+
+
+def _whole(cell: str) -> int | None:
+    return int(cell) if cell else None
+
+
+def _price(cell: str) -> float | None:
+    return float(cell) if cell else None
+
+
+def cheapest_first(offers: Iterable[Offer], spot: bool = False) -> list[Offer]:
+    """Within one currency. An unknown price is never the cheapest."""
+    return sorted(offers, key=lambda o: (o.currency, o.price(spot) is None, o.price(spot) or 0))
+
+
+def gpu_key(name: str) -> str:
+    """What is left of a GPU's name without brand, case and punctuation."""
+    return re.sub(r"nvidia|tesla|quadro|[^a-z0-9]", "", name.lower())
+
+
+def gpus_named(written: str, offers: Iterable[Offer]) -> list[str]:
+    """The GPUs that a name could mean: one, several (`A100`), or none."""
+    key = gpu_key(written)
+    models = sorted({(offer.gpu, offer.accelerator) for offer in offers})
+    exact = {gpu for gpu, _ in models if gpu_key(gpu) == key}
+    by_family = {gpu for gpu, _ in models if gpu_key(re.sub(r"-(\d+GB|Ada)$", "", gpu)) == key}
+    by_cloud_name = {gpu for gpu, known in models if known and known == written.strip().lower()}
+    return sorted(exact or by_cloud_name or by_family)

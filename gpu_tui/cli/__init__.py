@@ -1,0 +1,1 @@
+"""Thin commands over the same core as the app."""

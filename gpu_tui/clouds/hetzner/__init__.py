@@ -1,0 +1,1 @@
+"""Hetzner's dedicated servers, and any other machine with SSH."""

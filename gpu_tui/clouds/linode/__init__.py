@@ -1,0 +1,1 @@
+"""Linode (Akamai)."""

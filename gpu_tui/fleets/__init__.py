@@ -1,0 +1,1 @@
+"""What is deployed: records, journals, progress and spend."""

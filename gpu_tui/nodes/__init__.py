@@ -1,0 +1,1 @@
+"""SSH, readiness, GPU telemetry and adopted servers."""

@@ -1,0 +1,1 @@
+"""Reviewing and applying changes, in a detached worker."""

@@ -1,0 +1,1 @@
+"""The profile model, and TOML in and out."""

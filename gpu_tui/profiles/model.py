@@ -1,0 +1,279 @@
+"""The profile. Each key's validation, form field, help and reference entry come from here.
+
+A value of None means that the key was left out. A cloud's own table is declared in its folder.
+"""
+
+import re
+from typing import Annotated, Any
+
+from msgspec import Struct, field
+
+from gpu_tui.profiles import values as v
+from gpu_tui.profiles.schema import Key
+
+VERSION = 1
+KINDS = ("instances", "group", "kubernetes", "servers")
+MAX_NODES = 1000
+MAX_LABEL_PAIR = 49  # a Linode tag, `key:value`, holds 50 characters
+
+
+def _mend_name(written: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.]+", "-", written.removesuffix(".toml")).strip("-._")[:63]
+
+
+def _mend_label(written: str) -> str:
+    return re.sub(r"[^a-z0-9_]+", "-", written.lower()).strip("-")
+
+
+fleet_name = v.matching(
+    r"(?!.*\.toml$)[A-Za-z0-9][A-Za-z0-9._-]{0,62}",
+    "up to 63 letters, digits, dots, dashes and underscores, starting with a letter or digit",
+    _mend_name,
+)
+_label_key = v.matching(
+    r"(?!gpu-tui)[a-z][a-z0-9_-]*",
+    "a-z, 0-9, - and _, starting with a letter and not with gpu-tui",
+    _mend_label,
+)
+_label_text = v.matching(r"[a-z0-9_-]+", "a-z, 0-9, - and _", _mend_label)
+_host = v.matching(r"[A-Za-z0-9:][A-Za-z0-9.:_-]{0,252}", "a host name or an IP address")
+_user = v.matching(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,63}", "a login name")
+_ranges = v.list_of(v.cidr, 200)
+
+
+def _label_value(value: object) -> Any:
+    return _label_text(str(value).lower() if isinstance(value, int) else value)
+
+
+def _labels(value: object) -> dict[str, str]:
+    labels: dict[str, str] = v.table_of(_label_key, _label_value, 32)(value)
+    for key, text in labels.items():
+        if len(key) + len(text) > MAX_LABEL_PAIR:
+            raise v.BadValue(
+                f"{v.shown(key)} is too long. Allowed: {MAX_LABEL_PAIR} characters "
+                "for key and value together."
+            )
+    return labels
+
+
+def _version(value: object) -> int:
+    number: int = v.integer(1, 10**9)(value)
+    if number > VERSION:
+        raise v.BadValue(
+            f"{number} is from a later release; this one reads version {VERSION}. Upgrade gpu-tui."
+        )
+    return number
+
+
+def _key_or_path(value: object) -> str:
+    if isinstance(value, str) and "PRIVATE KEY" in value:
+        raise v.BadValue("holds a private key, which must stay secret. Give its .pub file instead.")
+    if isinstance(value, int):
+        raise v.BadValue(f"{value} looks like a key id. Give the public key's text or its path.")
+    return v.text(value)
+
+
+class Node(Struct, frozen=True, omit_defaults=True):
+    gpu: Annotated[str, Key("GPU model, as `gpu-tui offers` names it.", v.text)] = ""
+    gpus: Annotated[int | None, Key("GPUs per node. Default 1.", v.integer(1, 64), "number")] = None
+    machine: Annotated[
+        str | None,
+        Key("Machine type. Default: the cheapest that fits, kept for the fleet's life.", v.text),
+    ] = None
+    spot: Annotated[
+        bool, Key("Cheaper machines that the cloud may take back at any time.", v.boolean, "flag")
+    ] = False
+    disk_gb: Annotated[
+        int | None, Key("Boot disk size in GB. Default 100.", v.integer(10, 65536), "number")
+    ] = None
+    data_disk_gb: Annotated[
+        int | None,
+        Key(
+            "A disk per node, mounted at /data, that outlives the node's replacement. In GB.",
+            v.integer(10, 65536),
+            "number",
+        ),
+    ] = None
+    image: Annotated[
+        str | None,
+        Key("`pytorch`, or an Ubuntu image in the cloud's own naming. Default: 24.04.", v.text),
+    ] = None
+    startup_script: Annotated[
+        str | None,
+        Key("A script's text, run once as root after the GPUs work.", v.script, "lines"),
+    ] = None
+    kubernetes_version: Annotated[
+        str | None,
+        Key(
+            "Such as 1.35. Default: the cloud's current version when the cluster is made.",
+            v.matching(r"[0-9]+\.[0-9]+[0-9a-z.+-]*", 'a version in quotes, such as "1.35"'),
+        ),
+    ] = None
+
+    @property
+    def gpu_count(self) -> int:
+        return self.gpus or 1
+
+    @property
+    def boot_disk_gb(self) -> int:
+        return self.disk_gb or 100
+
+
+class Scale(Struct, frozen=True, omit_defaults=True):
+    count: Annotated[
+        int | None, Key("A fixed number of nodes.", v.integer(1, MAX_NODES), "number")
+    ] = None
+    min: Annotated[
+        int | None, Key("Fewest nodes when autoscaling.", v.integer(0, MAX_NODES), "number")
+    ] = None
+    max: Annotated[
+        int | None, Key("Most nodes when autoscaling.", v.integer(1, MAX_NODES), "number")
+    ] = None
+    metric: Annotated[
+        str | None,
+        Key(
+            "What autoscaling follows: cpu (default) or gpu.",
+            v.one_of("cpu", "gpu"),
+            options=("cpu", "gpu"),
+        ),
+    ] = None
+    target: Annotated[
+        float | None,
+        Key("The use that autoscaling aims at, as 0.6 (default) or 60%.", v.fraction, "number"),
+    ] = None
+    cooldown: Annotated[
+        int | None,
+        Key("Time that new nodes get to boot before scaling again. Default 5m.", v.duration),
+    ] = None
+
+    @property
+    def autoscaled(self) -> bool:
+        return self.count is None and self.max is not None
+
+    @property
+    def fewest(self) -> int:
+        return self.count or self.min or 0
+
+    @property
+    def most(self) -> int:
+        return self.count or self.max or 0
+
+    @property
+    def signal(self) -> str:
+        return self.metric or "cpu"
+
+    @property
+    def target_use(self) -> float:
+        return self.target or 0.6
+
+    @property
+    def cooldown_s(self) -> int:
+        return self.cooldown or 300
+
+    def __str__(self) -> str:
+        return f"{self.fewest}–{self.most}" if self.autoscaled else str(self.most)
+
+
+class Port(Struct, frozen=True):
+    port: Annotated[int, Key("A TCP port.", v.integer(1, 65535), "number", required=True)] = 0
+    sources: Annotated[
+        tuple[str, ...],
+        Key(
+            'Who may connect; ["0.0.0.0/0"] is everyone.',
+            v.not_empty(_ranges, "Name who may connect, or remove the port."),
+            "list",
+            required=True,
+        ),
+    ] = field(default=(), name="from")
+
+
+class Access(Struct, frozen=True, omit_defaults=True):
+    ssh_keys: Annotated[
+        tuple[str, ...],
+        Key(
+            "Public keys, as paths or texts. Default: your ~/.ssh/id_*.pub.",
+            v.list_of(_key_or_path, 100),
+            "list",
+        ),
+    ] = ()
+    identity_file: Annotated[
+        str | None,
+        Key("Path of the private key to log in with. Default: what ssh would use.", _key_or_path),
+    ] = None
+    allow_from: Annotated[
+        tuple[str, ...],
+        Key(
+            "Addresses that may reach SSH, or a cluster's API. Default: anywhere.",
+            v.not_empty(_ranges, "Name an address, or remove the key to allow any."),
+            "list",
+        ),
+    ] = ()
+    ports: Annotated[
+        tuple[Port, ...],
+        Key("More TCP ports to open, each with who may connect.", entry="rows", rows=Port),
+    ] = ()
+
+
+class Limits(Struct, frozen=True, omit_defaults=True):
+    expires_after: Annotated[
+        int | None,
+        Key("End the fleet this long after it came up or was last started, as 8h.", v.duration),
+    ] = None
+    idle_after: Annotated[
+        int | None, Key("End the fleet once all its GPUs were idle this long, as 45m.", v.duration)
+    ] = None
+    action: Annotated[
+        str | None,
+        Key(
+            "How those two end it: destroy (default) or stop. Required with a data disk.",
+            v.one_of("destroy", "stop"),
+            options=("destroy", "stop"),
+        ),
+    ] = None
+    max_hourly: Annotated[
+        float | None,
+        Key("Refuse the fleet if it costs more per hour at its maximum.", v.amount, "number"),
+    ] = None
+
+    @property
+    def ending(self) -> str:
+        return self.action or "destroy"
+
+
+class Server(Struct, frozen=True):
+    host: Annotated[str, Key("The server's name or address.", _host, required=True)] = ""
+    user: Annotated[str, Key("The login. Default root.", _user)] = "root"
+    port: Annotated[int, Key("The SSH port. Default 22.", v.integer(1, 65535), "number")] = 22
+
+
+class Profile(Struct, frozen=True, omit_defaults=True):
+    version: Annotated[int, Key("The profile format's version.", _version, "number")] = VERSION
+    name: Annotated[str, Key("The fleet's name. Default: the file's stem.", fleet_name)] = ""
+    provider: Annotated[str, Key("The cloud.", v.text)] = ""
+    kind: Annotated[
+        str,
+        Key(
+            "The fleet's shape: instances, group, kubernetes or servers.",
+            v.one_of(*KINDS),
+            required=True,
+            options=KINDS,
+        ),
+    ] = ""
+    location: Annotated[str, Key("A zone on Google Cloud, a region elsewhere.", v.text)] = ""
+    fallback_locations: Annotated[
+        tuple[str, ...],
+        Key(
+            "Tried in order if the first deploy meets a stock-out.", v.list_of(v.text, 20), "list"
+        ),
+    ] = ()
+    node: Node = Node()
+    scale: Scale = Scale()
+    access: Access = Access()
+    limits: Limits = Limits()
+    labels: Annotated[
+        dict[str, str], Key("Your own labels, put on the cloud's resources.", _labels, "pairs")
+    ] = {}
+    servers: Annotated[
+        tuple[Server, ...], Key("The machines to adopt over SSH.", entry="rows", rows=Server)
+    ] = ()
+    settings: dict[str, Any] = {}  # the cloud's own table, already checked

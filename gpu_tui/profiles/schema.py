@@ -1,0 +1,122 @@
+"""Keys declared once, on a struct's fields, and the walk that reads a TOML table by them."""
+
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from gpu_tui.base.errors import Mistake, choices
+from gpu_tui.profiles.values import MAX_ITEMS, BadValue, Reader, shown
+
+Table = TypeVar("Table", bound=Struct)
+Entry = Literal["line", "number", "flag", "list", "pairs", "lines", "rows"]
+
+
+class Key(Struct, frozen=True):
+    """What a field means and how it is read. `entry` is how a form asks for it."""
+
+    help: str
+    read: Reader | None = None
+    entry: Entry = "line"
+    required: bool = False
+    options: tuple[str, ...] = ()
+    rows: type[Struct] | None = None  # for a list of tables
+
+
+class Field(Struct, frozen=True):
+    attribute: str
+    name: str
+    default: Any
+    key: Key | None  # None for a nested table
+    table: type[Struct] | None
+
+
+@cache
+def fields(model: type[Struct]) -> tuple[Field, ...]:
+    found = []
+    for attribute, name in zip(model.__struct_fields__, model.__struct_encode_fields__, strict=True):
+        annotation = model.__annotations__[attribute]
+        default = getattr(model(), attribute)
+        if isinstance(default, Struct):
+            found.append(Field(attribute, name, default, None, type(default)))
+        elif hasattr(annotation, "__metadata__"):
+            found.append(Field(attribute, name, default, annotation.__metadata__[0], None))
+    return tuple(found)
+
+
+def keys(model: type[Struct], prefix: str = "") -> Iterator[tuple[str, Key]]:
+    """Every key under a table, by its dotted name."""
+    for field in fields(model):
+        if field.table:
+            yield from keys(field.table, f"{prefix}{field.name}.")
+        elif field.key:
+            yield prefix + field.name, field.key
+
+
+def given(table: Struct, prefix: str = "") -> Iterator[str]:
+    """The dotted names of the keys that differ from leaving them out."""
+    for field in fields(type(table)):
+        value = getattr(table, field.attribute)
+        if field.table:
+            yield from given(value, f"{prefix}{field.name}.")
+        elif value != field.default:
+            yield prefix + field.name
+
+
+def read_table(
+    model: type[Table], written: object, mistakes: list[Mistake], prefix: str = ""
+) -> Table:
+    """Read what can be read, and add to `mistakes` all that cannot."""
+    if not isinstance(written, Mapping):
+        name = prefix.rstrip(".")
+        mistakes.append(Mistake(name, f"{shown(written)} is not a table. Write it as [{name}]."))
+        return model()
+    known = {field.name: field for field in fields(model)}
+    values = {}
+    for name, value in written.items():
+        if field := known.get(name):
+            values[field.attribute] = _read_field(field, value, mistakes, prefix + name)
+        else:
+            mistakes.append(Mistake(prefix + name[:60], _unknown(name, model)))
+    mistakes.extend(
+        Mistake(prefix + name, f"is missing. {field.key.help}")
+        for name, field in known.items()
+        if field.key and field.key.required and name not in written
+    )
+    return model(**values)
+
+
+def _read_field(field: Field, value: object, mistakes: list[Mistake], path: str) -> Any:
+    if field.table:
+        return read_table(field.table, value, mistakes, f"{path}.")
+    assert field.key
+    try:
+        if field.key.rows:
+            rows = value if isinstance(value, list) else [value]
+            if len(rows) > MAX_ITEMS:
+                raise BadValue(f"has {len(rows)} entries. Allowed: at most {MAX_ITEMS}.")
+            return tuple(
+                read_table(field.key.rows, row, mistakes, f"{path}[{index}].")
+                for index, row in enumerate(rows)
+            )
+        assert field.key.read
+        return field.key.read(value)
+    except BadValue as problem:
+        mistakes.append(Mistake(path, str(problem)))
+        return field.default
+
+
+def _unknown(name: str, model: type[Struct]) -> str:
+    for path, _ in keys(model):
+        table, _, last = path.rpartition(".")
+        if table and last == name:
+            return f"is not a key here. It belongs under [{table}]."
+    return f"is not a known key. {choices(name, [field.name for field in fields(model)])}"
+
+
+def as_data(table: Struct) -> dict[str, Any]:
+    """Plain JSON values, equal before and after being stored."""
+    data: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(table))
+    return data

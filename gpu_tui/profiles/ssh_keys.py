@@ -1,0 +1,87 @@
+"""Public keys: from a profile's entries, from ~/.ssh, or newly made."""
+
+import base64
+import binascii
+import re
+from pathlib import Path
+
+from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.base.files import private_folder
+from gpu_tui.profiles.values import BadValue, shown
+
+_DEFAULT_NAMES = ("id_ed25519", "id_ecdsa", "id_rsa", "id_ed25519_sk", "id_ecdsa_sk")
+_KEY = re.compile(r"((?:ssh|ecdsa|sk)-[\w@.-]+)\s+([A-Za-z0-9+/]+=*)(\s.*)?")
+_MAX_BYTES = 64 * 1024
+
+
+class MissingKeyFile(BadValue):
+    pass
+
+
+def is_key_text(entry: str) -> bool:
+    return re.match(r"(ssh|ecdsa|sk)-\S+\s", entry) is not None
+
+
+def _parse(line: str) -> str:
+    """The key without its comment, which could otherwise replace a machine by changing."""
+    if found := _KEY.fullmatch(line.strip()):
+        try:
+            blob = base64.b64decode(found[2], validate=True)
+        except binascii.Error:
+            blob = b""
+        if blob[4:].startswith(found[1].encode()) and len(blob) >= len(found[1]) + 36:
+            return f"{found[1]} {found[2]}"
+    raise BadValue(
+        f"{shown(line[:24])} is not a whole public key. Allowed: one line from a .pub file, "
+        "starting with ssh-ed25519, ssh-rsa or ecdsa-."
+    )
+
+
+def public_keys(entry: str) -> list[str]:
+    """The keys that one entry of `ssh_keys` stands for."""
+    if is_key_text(entry):
+        return [_parse(entry)]
+    if re.fullmatch(r"SHA256:.*|(.*/)?([0-9]+|([0-9a-f]{2}:){15}..|[0-9a-f-]{36})", entry):
+        raise BadValue(
+            f"{shown(Path(entry).name)} looks like a key's id or fingerprint. "
+            "Give the public key's text or the path of its .pub file."
+        )
+    try:
+        with Path(entry).expanduser().open("rb") as file:
+            text = file.read(_MAX_BYTES).decode("utf-8-sig", "replace")
+    except (OSError, RuntimeError) as error:
+        reason = error.strerror if isinstance(error, OSError) else error
+        raise MissingKeyFile(
+            f"{entry[:200]} cannot be read: {reason}. Give a public key's text or its .pub file."
+        ) from error
+    if "PRIVATE KEY" in text:
+        raise BadValue(f"{entry} is a private key, which must stay secret. Use {entry}.pub.")
+    lines = [line for line in text.splitlines() if line.strip() and not line.startswith("#")]
+    if not lines or not all(is_key_text(line.strip()) for line in lines):
+        raise BadValue(f"{entry} is not a public key file. Give a .pub file.")
+    return [_parse(line) for line in lines]
+
+
+def default_key_files() -> list[Path]:
+    candidates = (Path.home() / ".ssh" / f"{name}.pub" for name in _DEFAULT_NAMES)
+    return [path for path in candidates if path.is_file()]
+
+
+def make_default_key() -> Path:
+    """Make ~/.ssh/id_ed25519, with no passphrase so that the watcher can use it unattended."""
+    import subprocess
+
+    path = private_folder(Path.home() / ".ssh") / "id_ed25519"
+    if path.exists():
+        raise GpuTuiError(
+            f"{path} exists, but its public half is missing.",
+            f"Restore it: ssh-keygen -y -f {path} > {path}.pub",
+        )
+    command = ["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", str(path)]
+    try:
+        subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True)
+    except FileNotFoundError as error:
+        raise GpuTuiError("ssh-keygen is not installed.", "Install OpenSSH's client.") from error
+    except subprocess.CalledProcessError as error:
+        raise GpuTuiError("ssh-keygen failed.", error.stderr.decode(errors="replace")) from error
+    return path.with_suffix(".pub")

@@ -1,0 +1,202 @@
+"""Readers of single values: forgiving about spelling, never about meaning.
+
+Each takes what TOML gave and returns the value, or raises `BadValue` saying what is allowed.
+"""
+
+import ipaddress
+import math
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from gpu_tui.base.errors import choices
+
+Reader = Callable[[Any], Any]
+
+MAX_ITEMS = 1000
+MAX_DURATION_S = 3650 * 86400
+_UNITS = {
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
+    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
+    **dict.fromkeys(("d", "day", "days"), 86400),
+}
+_DURATION_PART = re.compile(r"([0-9]+(?:\.[0-9]+)?) *([a-z]+) *")
+
+
+class BadValue(ValueError):
+    pass
+
+
+def shown(value: object) -> str:
+    """A value as the user wrote it, short enough for a message."""
+    written = str(value).lower() if isinstance(value, bool) else repr(value)
+    return written if len(written) <= 60 else f"{written[:57]}..."
+
+
+def text(value: object) -> str:
+    if not isinstance(value, str):
+        raise BadValue(f"{shown(value)} is not text. Put it in quotes.")
+    if not (stripped := value.strip()):
+        raise BadValue("is empty. Give a value or remove the key.")
+    if not stripped.replace("\xa0", " ").isprintable():
+        raise BadValue(f"{shown(value)} holds a line break or control character. Remove it.")
+    return stripped
+
+
+def script(value: object) -> str:
+    if not isinstance(value, str) or "\0" in value:
+        raise BadValue("must be the script's text, in quotes and with no NUL character.")
+    return value
+
+
+def matching(pattern: str, allowed: str, mend: Callable[[str], str] | None = None) -> Reader:
+    def read(value: object) -> str:
+        written = text(value)
+        if re.fullmatch(pattern, written):
+            return written
+        mended = mend(written) if mend else ""
+        advice = f" Nearest: {mended}." if re.fullmatch(pattern, mended) else ""
+        raise BadValue(f"{shown(value)} is not allowed.{advice} Allowed: {allowed}.")
+
+    return read
+
+
+def one_of(*allowed: str, aliases: Mapping[str, str] | None = None) -> Reader:
+    def read(value: object) -> str:
+        word = str(value).strip().lower()
+        word = (aliases or {}).get(word, word)
+        if word not in allowed:
+            raise BadValue(f"{shown(value)} is not known. {choices(word, allowed)}")
+        return word
+
+    return read
+
+
+def boolean(value: object) -> bool:
+    return bool(one_of("true", "false", aliases={"yes": "true", "no": "false"})(value) == "true")
+
+
+def _number(value: object, allowed: str) -> float:
+    if isinstance(value, str) and re.fullmatch(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)", value.strip()):
+        value = float(value)
+    if isinstance(value, bool) or not isinstance(value, int | float) or value != value:
+        raise BadValue(f"{shown(value)} is not a number. Allowed: {allowed}.")
+    return float(max(-1e18, min(value, 1e18)))
+
+
+def integer(low: int, high: int) -> Reader:
+    allowed = f"a whole number from {low} to {high}"
+
+    def read(value: object) -> int:
+        number = _number(value, allowed)
+        closest = max(low, min(high, round(number)))
+        if closest != number:
+            raise BadValue(f"{shown(value)} is not allowed. Nearest: {closest}. Allowed: {allowed}.")
+        return closest
+
+    return read
+
+
+def amount(value: object) -> float:
+    allowed = "an amount of 0 or more, such as 12.50, with no currency sign"
+    number = _number(value, allowed)
+    if not 0 <= number < 1e9:
+        raise BadValue(f"{shown(value)} is not allowed. Allowed: {allowed}.")
+    return number
+
+
+def fraction(value: object) -> float:
+    allowed = 'above 0 and up to 1, or a percentage such as "60%"'
+    if isinstance(value, str) and value.strip().endswith("%"):
+        number = _number(value.strip()[:-1], allowed) / 100
+    else:
+        number = _number(value, allowed)
+    if not 0 < number <= 1:
+        closest = number / 100 if 1 < number <= 100 else max(0.1, min(number, 1))
+        raise BadValue(f"{shown(value)} is not allowed. Nearest: {closest:g}. Allowed: {allowed}.")
+    return number
+
+
+def duration(value: object) -> int:
+    """Seconds, from `8h`, `1h30m` or `90 min`."""
+    written = str(value).strip().lower()[:200]
+    if re.fullmatch(r"[0-9.]{1,12}", written):
+        raise BadValue(
+            f'{shown(value)} has no unit. Write "{written}s", "{written}m", "{written}h" '
+            f'or "{written}d".'
+        )
+    parts = _DURATION_PART.findall(written)
+    if not parts or _DURATION_PART.sub("", written) or any(u not in _UNITS for _, u in parts):
+        raise BadValue(
+            f'{shown(value)} is not a duration. Allowed: numbers with s, m, h or d, as in "1h30m".'
+        )
+    seconds = sum(float(count) * _UNITS[unit] for count, unit in parts)
+    if not 1 <= seconds <= MAX_DURATION_S:
+        raise BadValue(f"{shown(value)} is out of range. Allowed: 1s to 3650d.")
+    return math.floor(seconds + 0.5)
+
+
+def cidr(value: object) -> str:
+    """A network; a bare address means that address alone."""
+    written = text(value)
+    try:
+        interface = ipaddress.ip_interface(written)
+    except ValueError:
+        interface = None
+    if interface is None or "%" in written:
+        raise BadValue(
+            f"{shown(value)} is not an address. Allowed: an address or a range, "
+            "such as 203.0.113.7 or 203.0.113.0/24."
+        )
+    if interface.ip != interface.network.network_address:
+        raise BadValue(
+            f"{shown(value)} could mean the range {interface.network} or the address "
+            f"{interface.ip}. Write one of them."
+        )
+    return str(interface.network)
+
+
+def list_of(item: Reader, most: int = MAX_ITEMS) -> Reader:
+    """A list without repeats; a single value counts as a list of one."""
+
+    def read(value: object) -> tuple[Any, ...]:
+        items = value if isinstance(value, list) else [value]
+        if len(items) > most:
+            raise BadValue(f"has {len(items)} entries. Allowed: at most {most}.")
+        return tuple(dict.fromkeys(_read_all([(item, entry) for entry in items])))
+
+    return read
+
+
+def not_empty(items: Reader, advice: str) -> Reader:
+    def read(value: object) -> Any:
+        if value == []:
+            raise BadValue(f"is empty. {advice}")
+        return items(value)
+
+    return read
+
+
+def table_of(key: Reader, item: Reader, most: int) -> Reader:
+    def read(value: object) -> dict[str, Any]:
+        if not isinstance(value, dict):
+            raise BadValue(f'{shown(value)} is not a table. Write key = "value" pairs.')
+        if len(value) > most:
+            raise BadValue(f"has {len(value)} entries. Allowed: at most {most}.")
+        found = _read_all([job for k, v in value.items() for job in ((key, k), (item, v))])
+        return dict(zip(found[::2], found[1::2], strict=True))
+
+    return read
+
+
+def _read_all(jobs: list[tuple[Reader, object]]) -> list[Any]:
+    values, problems = [], []
+    for read, written in jobs:
+        try:
+            values.append(read(written))
+        except BadValue as problem:
+            problems.append(str(problem))
+    if problems:
+        raise BadValue(" ".join(problems[:10]))
+    return values

@@ -1,0 +1,1 @@
+"""Limits and scaling policies, and the loop that applies them."""
