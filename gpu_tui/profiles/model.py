@@ -262,9 +262,7 @@ class Profile(Struct, frozen=True, omit_defaults=True):
     location: Annotated[str, Key("A zone on Google Cloud, a region elsewhere.", v.text)] = ""
     fallback_locations: Annotated[
         tuple[str, ...],
-        Key(
-            "Tried in order if the first deploy meets a stock-out.", v.list_of(v.text, 20), "list"
-        ),
+        Key("Tried in order if the first deploy meets a stock-out.", v.list_of(v.text, 20), "list"),
     ] = ()
     node: Node = Node()
     scale: Scale = Scale()

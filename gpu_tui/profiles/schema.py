@@ -36,7 +36,9 @@ class Field(Struct, frozen=True):
 @cache
 def fields(model: type[Struct]) -> tuple[Field, ...]:
     found = []
-    for attribute, name in zip(model.__struct_fields__, model.__struct_encode_fields__, strict=True):
+    for attribute, name in zip(
+        model.__struct_fields__, model.__struct_encode_fields__, strict=True
+    ):
         annotation = model.__annotations__[attribute]
         default = getattr(model(), attribute)
         if isinstance(default, Struct):

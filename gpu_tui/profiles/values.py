@@ -92,7 +92,9 @@ def integer(low: int, high: int) -> Reader:
         number = _number(value, allowed)
         closest = max(low, min(high, round(number)))
         if closest != number:
-            raise BadValue(f"{shown(value)} is not allowed. Nearest: {closest}. Allowed: {allowed}.")
+            raise BadValue(
+                f"{shown(value)} is not allowed. Nearest: {closest}. Allowed: {allowed}."
+            )
         return closest
 
     return read

@@ -1,0 +1,56 @@
+"""What we ask a cloud directly, beside Pulumi. The sandbox answers the same questions."""
+
+from typing import Literal, Protocol
+
+from msgspec import Struct
+
+from gpu_tui.clouds.spec import Spec
+
+
+class Node(Struct, frozen=True):
+    """A machine as its cloud sees it. `id` changes whenever the machine or its disk is new."""
+
+    name: str
+    id: str = ""
+    address: str | None = None
+    private_address: str | None = None
+    state: Literal["running", "starting", "stopped", "failed"] = "running"
+    user: str = "root"
+    port: int = 22
+
+
+class Members(Struct, frozen=True):
+    """A fleet's GPU nodes, how many the cloud is aiming for, and its reason for any shortfall."""
+
+    nodes: tuple[Node, ...]
+    wanted: int
+    problem: str = ""
+
+
+class Found(Struct, frozen=True):
+    """A resource in the cloud. `type` and `id` are as Pulumi's state would hold them."""
+
+    type: str
+    name: str
+    id: str
+
+
+class Check(Struct, frozen=True):
+    title: str
+    result: Literal["ok", "failed", "unknown"]
+    detail: str = ""
+    hint: str = ""
+
+
+class CloudApi(Protocol):
+    """Read-only. A question that cannot be answered raises `GpuTuiError`: empty means none."""
+
+    def inventory(self, spec: Spec) -> list[Found]:
+        """Everything that carries the fleet's id, in any location."""
+
+    def members(self, spec: Spec) -> Members: ...
+
+    def kubeconfig(self, spec: Spec) -> str: ...
+
+    def preflight(self, spec: Spec | None) -> list[Check]:
+        """Never raises: a check that cannot be made is `unknown`. With no spec, credentials only."""

@@ -1,0 +1,1 @@
+"""What a new machine runs on its first boot."""

@@ -1,0 +1,84 @@
+#!/bin/bash
+# Brings an Ubuntu machine to a working driver, Docker and the NVIDIA container toolkit, then runs
+# the user's script. Safe to run again: after a reboot it goes on where it was.
+set -euo pipefail
+# shellcheck source=/dev/null
+. /etc/gpu-tui/settings
+state=/var/lib/gpu-tui
+mkdir -p "$state"
+exec >>/var/log/gpu-tui-setup.log 2>&1
+export DEBIAN_FRONTEND=noninteractive NEEDRESTART_MODE=l HOME=/root
+
+stage() { echo "$1" >"$state/stage" && echo "$(date -Is) $1"; }
+trap 'stage failed' ERR
+set -E
+
+# Other first-boot jobs hold apt's lock, and mirrors have bad minutes.
+apt_get() {
+  local tries=0
+  until apt-get -y -o DPkg::Lock::Timeout=600 "$@"; do
+    ((++tries < 5)) || return 1
+    sleep 20
+  done
+}
+
+install_driver() {
+  # An unattended upgrade would put new libraries under the loaded module.
+  echo 'Unattended-Upgrade::Package-Blacklist { "nvidia-"; "libnvidia-"; };' \
+    >/etc/apt/apt.conf.d/60-gpu-tui
+  nvidia-smi -L && return
+  # Headers for the running kernel, and for the ones that will follow it.
+  apt_get install "linux-headers-$(uname -r)" "linux-headers-$(uname -r | sed 's/.*-//')"
+  apt_get install "nvidia-headless-580-server$MODULE" nvidia-utils-580-server
+  if lspci -n -d 10de: | grep -q ' 0680:'; then # an NVSwitch board
+    apt_get install nvidia-fabricmanager-580
+  fi
+  if modprobe -r nouveau && modprobe nvidia && nvidia-smi -L; then return; fi
+  test ! -e "$state/rebooted" # one reboot is the cure; a second would be a loop
+  touch "$state/rebooted"
+  stage rebooting
+  systemctl reboot
+  exit
+}
+
+install_containers() {
+  command -v docker || apt_get install docker.io
+  if ! command -v nvidia-ctk; then
+    local site=https://nvidia.github.io/libnvidia-container key=/etc/apt/keyrings/nvidia-ctk.asc
+    curl --fail --silent --show-error --location --retry 5 --create-dirs -o "$key" "$site/gpgkey"
+    chmod a+rX "$key" "${key%/*}"
+    echo "deb [signed-by=$key] $site/stable/deb/amd64 /" >/etc/apt/sources.list.d/gpu-tui.list
+    apt_get update
+    apt_get install nvidia-container-toolkit
+  fi
+  nvidia-ctk runtime configure --runtime=docker
+  systemctl restart docker
+  if id ubuntu; then usermod -aG docker ubuntu; fi
+}
+
+if [ "$INSTALL_DRIVER" = yes ]; then
+  stage driver
+  apt_get update
+  install_driver
+  if [ -e /lib/systemd/system/nvidia-fabricmanager.service ]; then
+    systemctl enable --now nvidia-fabricmanager || echo "no fabric manager is needed here"
+  fi
+  stage containers
+  install_containers
+fi
+if [ "$GPU_METRICS_AGENT" = yes ]; then
+  stage agent
+  curl --fail --silent --show-error --retry 5 -o "$state/agent.sh" \
+    https://dl.google.com/cloudagents/add-google-cloud-ops-agent-repo.sh
+  bash "$state/agent.sh" --also-install
+fi
+if [ "$WAIT_FOR_DATA" = yes ]; then
+  stage data-disk
+  timeout 1800 bash -c 'until mountpoint -q /data; do sleep 5; done'
+fi
+touch "$state/finished" # before the user's script, which may reboot or never return
+if [ -e /etc/gpu-tui/startup ]; then
+  stage startup-script
+  /etc/gpu-tui/startup
+fi
+stage "done"

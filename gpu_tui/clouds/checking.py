@@ -1,0 +1,215 @@
+"""From a profile's text to a checked `Profile`, or to every mistake in it at once."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gpu_tui.base.errors import InvalidFile, Mistake, UsageError, choices
+from gpu_tui.catalog.offers import Catalog, Offer
+from gpu_tui.clouds.boot.cloud_config import boot_inputs, render
+from gpu_tui.clouds.cloud import Cloud
+from gpu_tui.clouds.registry import cloud_named, clouds
+from gpu_tui.clouds.selection import NoOffer, find_gpu, find_location, pick_offer
+from gpu_tui.clouds.shapes import check_shape
+from gpu_tui.clouds.spec import Spec
+from gpu_tui.profiles import ssh_keys, toml_in
+from gpu_tui.profiles.model import Profile, fleet_name
+from gpu_tui.profiles.schema import as_data, read_table
+from gpu_tui.profiles.values import BadValue
+
+
+class Context(Struct, frozen=True):
+    """What a profile is judged against. `deployed` is its fleet's spec, if it has machines."""
+
+    catalog: Catalog
+    sandbox: bool = False
+    deployed: Spec | None = None
+
+    def offers(self, cloud: Cloud) -> list[Offer]:
+        """What can be ordered, and what the fleet has even if it has left the catalog."""
+        offers = [offer for offer in self.catalog.offers(cloud.name) if offer.location]
+        if self.deployed and self.deployed.offer.provider == cloud.name:
+            offers.append(self.deployed.offer)
+        return offers
+
+
+def declared_name(table: dict[str, Any], path: Path) -> str:
+    """The fleet that a file is about, however broken the rest of it is."""
+    try:
+        return str(fleet_name(table.get("name", path.stem)))
+    except BadValue:
+        return path.stem
+
+
+def read_profile(text: str, path: Path, context: Context) -> Profile:
+    """`path` gives the default name, and the folder that relative paths start from."""
+    return profile_from_table(toml_in.parse(text, path), path, context)
+
+
+def profile_from_table(table: dict[str, Any], path: Path, context: Context) -> Profile:
+    mistakes: list[Mistake] = []
+    common = {key: value for key, value in table.items() if key not in clouds()}
+    profile = read_table(Profile, {"name": path.stem, **common}, mistakes)
+    if any(mistake.key == "version" for mistake in mistakes):  # the rest may mean anything
+        raise InvalidFile(str(path), [m for m in mistakes if m.key == "version"])
+    cloud = _read_provider(profile, mistakes)
+    if cloud:
+        for other in sorted((table.keys() & clouds().keys()) - {cloud.name}):
+            mistakes.append(
+                Mistake(other, f"is for another provider than {cloud.name}. Remove it.")
+            )
+        settings = read_table(cloud.settings, table.get(cloud.name, {}), mistakes, f"{cloud.name}.")
+        profile = replace(profile, provider=cloud.name, settings=as_data(settings))
+    return checked(_with_absolute_paths(profile, path.parent), str(path), context, mistakes)
+
+
+def checked(
+    profile: Profile, source: str, context: Context, unreadable: list[Mistake] | None = None
+) -> Profile:
+    """The profile with names spelt as the catalog spells them, if it can be deployed."""
+    unreadable = unreadable or []
+    found: list[Mistake] = []
+    offer = None
+    if cloud := clouds().get(profile.provider):
+        if profile.kind and profile.kind not in cloud.kinds:
+            problem = f"{cloud.title} has no {profile.kind}. {choices(profile.kind, cloud.kinds)}"
+            found.append(Mistake("kind", problem))
+        if "servers" not in (profile.kind, *cloud.kinds):
+            profile, offer = _match_catalog(cloud, profile, context, found, unreadable)
+        if profile.kind in cloud.kinds:
+            found += check_shape(cloud, profile)
+            found += cloud.check(profile, offer)
+            found += _check_script_size(cloud, profile, offer)
+    found += _check_keys(profile, context)
+    if context.deployed:
+        found += _check_changes(profile, context.deployed)
+    mistakes = [*unreadable, *_independent(found, unreadable)]
+    if mistakes:
+        raise InvalidFile(source, mistakes)
+    return profile
+
+
+def _independent(found: list[Mistake], unreadable: list[Mistake]) -> Iterator[Mistake]:
+    """One mistake per key, and none that only follows from a value that could not be read."""
+    seen = {re.sub(r"\[.*", "", mistake.key) for mistake in unreadable}
+    if seen & {"scale.count", "scale.min", "scale.max"}:
+        seen.add("scale.count")  # the size is there, only unreadable
+    for mistake in found:
+        if not seen & {mistake.key, mistake.key.partition(".")[0]}:
+            seen.add(mistake.key)
+            yield mistake
+
+
+def _read_provider(profile: Profile, mistakes: list[Mistake]) -> Cloud | None:
+    try:
+        return cloud_named(profile.provider)
+    except UsageError as error:
+        missing = f"is missing. Allowed: {', '.join(clouds())}."
+        if all(mistake.key != "provider" for mistake in mistakes):
+            mistakes.append(Mistake("provider", error.message if profile.provider else missing))
+        return None
+
+
+def _with_absolute_paths(profile: Profile, folder: Path) -> Profile:
+    def anchored(entry: str) -> str:
+        if ssh_keys.is_key_text(entry) or entry.startswith(("~", "SHA256:")):
+            return entry
+        return os.path.normpath(folder.absolute() / entry)
+
+    access = profile.access
+    access = replace(
+        access,
+        ssh_keys=tuple(map(anchored, access.ssh_keys)),
+        identity_file=access.identity_file and anchored(access.identity_file),
+    )
+    return replace(profile, access=access)
+
+
+def _match_catalog(
+    cloud: Cloud,
+    profile: Profile,
+    context: Context,
+    found: list[Mistake],
+    unreadable: list[Mistake],
+) -> tuple[Profile, Offer | None]:
+    offers = context.offers(cloud)
+    gpu = None
+    try:
+        if not profile.node.gpu:
+            sold = ", ".join(sorted({offer.gpu for offer in offers}))
+            raise NoOffer("node.gpu", f"is missing. Allowed: {sold}.")
+        gpu = find_gpu(cloud, offers, profile.node.gpu)
+    except NoOffer as refusal:
+        found.append(refusal.mistake)
+    node = replace(profile.node, gpu=gpu or profile.node.gpu)
+    can_pick = gpu and not {"node.gpus", "node.spot"} & {mistake.key for mistake in unreadable}
+    places: list[str] = []
+    picked: list[Offer] = []
+    fallbacks = enumerate(profile.fallback_locations)
+    for key, written in [
+        ("location", profile.location),
+        *((f"fallback_locations[{index}]", place) for index, place in fallbacks),
+    ]:
+        try:
+            if not written:
+                raise NoOffer(
+                    key, f"is missing. Give a {cloud.location_word} from `gpu-tui offers`."
+                )
+            written = find_location(cloud, offers, gpu, written, key)
+            if can_pick:
+                picked.append(pick_offer(cloud, offers, node, written, None))
+        except NoOffer as refusal:
+            found.append(Mistake(key, refusal.mistake.problem) if picked else refusal.mistake)
+        places.append(written)
+    if picked and node.machine:
+        node = replace(node, machine=picked[0].machine)
+    profile = replace(profile, node=node, location=places[0], fallback_locations=tuple(places[1:]))
+    return profile, picked[0] if picked else None
+
+
+def _check_script_size(cloud: Cloud, profile: Profile, offer: Offer | None) -> Iterator[Mistake]:
+    if offer and profile.node.startup_script:
+        size = len(render(boot_inputs(cloud, profile, offer, ()), wait_for_data=True).encode())
+        if size > cloud.max_user_data:
+            yield Mistake(
+                "node.startup_script",
+                f"makes {size} bytes of user data. Allowed on {cloud.title}: "
+                f"{cloud.max_user_data}. Shorten it, or have it download the rest.",
+            )
+
+
+def _check_keys(profile: Profile, context: Context) -> Iterator[Mistake]:
+    if context.deployed and context.deployed.profile.access.ssh_keys == profile.access.ssh_keys:
+        return  # their texts are in the spec; the files may be on a teammate's machine
+    for index, entry in enumerate(profile.access.ssh_keys):
+        try:
+            ssh_keys.public_keys(entry)
+        except BadValue as problem:
+            if not (context.sandbox and isinstance(problem, ssh_keys.MissingKeyFile)):
+                yield Mistake(f"access.ssh_keys[{index}]", str(problem))
+
+
+def _check_changes(profile: Profile, deployed: Spec) -> Iterator[Mistake]:
+    was = deployed.profile
+    pairs = {"provider": (was.provider, profile.provider), "kind": (was.kind, profile.kind)}
+    if was.provider == profile.provider:
+        for key in cloud_named(was.provider).fixed_settings:
+            pairs[f"{was.provider}.{key}"] = (was.settings.get(key), profile.settings.get(key))
+        project = profile.settings.get("project") or deployed.project
+        pairs[f"{was.provider}.project"] = (deployed.project, project)
+    for key, (old, new) in pairs.items():
+        if old != new:
+            yield Mistake(
+                key,
+                f"cannot change while the fleet is deployed, as {old or 'unset'}. "
+                "Destroy the fleet first, or give this profile another name.",
+            )
+    if 0 < (profile.node.data_disk_gb or 0) < (was.node.data_disk_gb or 0):
+        yield Mistake(
+            "node.data_disk_gb", f"a data disk cannot shrink. Nearest: {was.node.data_disk_gb}."
+        )

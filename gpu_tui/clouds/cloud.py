@@ -1,0 +1,107 @@
+"""What each cloud's folder provides. Its `rules.py` holds one of these, as `CLOUD`."""
+
+import os
+from collections.abc import Iterator, Mapping
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+from msgspec import Struct
+
+from gpu_tui.base.errors import Failure, Mistake
+from gpu_tui.catalog.offers import Offer
+from gpu_tui.clouds.api import CloudApi, Node
+from gpu_tui.clouds.cost import Cost
+from gpu_tui.clouds.failures import explain
+from gpu_tui.clouds.resources import ResourceType
+from gpu_tui.clouds.spec import Spec
+from gpu_tui.profiles.model import Profile
+
+NO_SPOT = {"node.spot": "this cloud sells no Spot machines"}
+
+
+class Plugin(Struct, frozen=True):
+    """A provider plugin. Its version is that of the installed SDK, `pulumi_<name>`."""
+
+    name: str
+    server: str = ""
+
+
+class Cloud:
+    name: str
+    title: str
+    aliases: tuple[str, ...] = ()
+    kinds: tuple[str, ...]
+    settings: type[Struct]  # its table in a profile
+    plugin: Plugin | None = None
+    project_variables: tuple[str, ...] = ()  # empty where the cloud has no projects
+    credential_prefixes: tuple[str, ...] = ()  # of the variables that the sandbox must not see
+    fixed_settings: tuple[str, ...] = ()  # cannot change under a deployed fleet
+    location_word = "region"
+    default_location = ""
+    retired_gpus: Mapping[str, str] = {}
+    scales_groups = False  # whether the cloud, not our watcher, sizes a `group`
+    stop_refusal = ""  # why machines cannot be stopped to save money
+    smallest_pool = 0
+    max_user_data = 65535
+    data_device = ""  # a glob for the data disk, as the node sees it
+    keys_in_user_data = False
+    removal_word = "destroy"
+    order_url = ""  # where its machines are ordered by hand, if we never order them
+
+    def unsupported(self, kind: str) -> Mapping[str, str]:
+        """Keys that this cloud cannot honour for a kind, each with the reason."""
+        return {}
+
+    def check(self, profile: Profile, offer: Offer | None) -> Iterator[Mistake]:
+        """Rules beyond those that all clouds share. `offer` is None if none was found."""
+        return iter(())
+
+    def warnings(self, spec: Spec) -> Iterator[str]:
+        return iter(())
+
+    def last_steps(self, spec: Spec) -> Iterator[str]:
+        """What is left for the user to do once the fleet is up."""
+        return iter(())
+
+    def spot_only(self, offer: Offer) -> bool:
+        return False
+
+    def image(self, profile: Profile, offer: Offer) -> str:
+        return ""
+
+    def secret_variables(self, profile: Profile) -> tuple[str, ...]:
+        """Variables that the program reads and that must be set."""
+        return ()
+
+    def declares_nodes(self, kind: str) -> bool:
+        """Whether each node is a resource in Pulumi's state."""
+        return kind != "kubernetes" and not (kind == "group" and self.scales_groups)
+
+    def project(self, profile: Profile) -> str:
+        from_environment = (os.environ.get(name, "").strip() for name in self.project_variables)
+        return str(profile.settings.get("project") or next(filter(None, from_environment), ""))
+
+    def part(self, name: str) -> ModuleType:
+        """One of the folder's files. Loaded on demand: programs and clients import slowly."""
+        return import_module(f"{__package__}.{self.name}.{name}")
+
+    def cost(self, spec: Spec) -> Cost:
+        cost: Cost = self.part("cost").estimate(spec)
+        return cost
+
+    def explain(self, text: str) -> Failure:
+        return explain(text, self.part("errors").KNOWN)
+
+    def resource_type(self, token: str) -> ResourceType:
+        types: Mapping[str, ResourceType] = self.part("resources").TYPES
+        return types.get(token) or ResourceType(token.rpartition(":")[2])
+
+    def node(self, spec: Spec, outputs: Mapping[str, Any]) -> Node:
+        """A node, from the outputs of a resource whose role is `node`."""
+        node: Node = self.part("resources").node(spec, outputs)
+        return node
+
+    def connect(self) -> CloudApi:
+        api: CloudApi = self.part("api").connect()
+        return api

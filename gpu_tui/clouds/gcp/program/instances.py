@@ -1,0 +1,92 @@
+"""Separate VMs, each with an optional data disk."""
+
+from typing import Any
+
+import pulumi
+from pulumi_gcp import compute
+
+from gpu_tui.clouds.gcp import machines
+from gpu_tui.clouds.gcp.program.groundwork import IMAGE_KEY, Groundwork, node_metadata, scheduling
+from gpu_tui.clouds.gcp.rules import settings_of
+from gpu_tui.clouds.program import Fleet, node_output
+from gpu_tui.clouds.spec import Spec
+
+
+def declare(fleet: Fleet, ground: Groundwork) -> dict[str, Any]:
+    return {"nodes": [_node(fleet, ground, slot) for slot in fleet.spec.slots]}
+
+
+def _node(fleet: Fleet, ground: Groundwork, slot: int) -> dict[str, Any]:
+    spec, offer = fleet.spec, fleet.spec.offer
+    gpus = compute.InstanceGuestAcceleratorArgs(type=offer.accelerator, count=offer.gpus)
+    args = compute.InstanceArgs(
+        name=spec.node_name(slot),
+        project=spec.project,
+        zone=spec.location,
+        machine_type=offer.machine,
+        guest_accelerators=[gpus] if machines.attaches_gpus(offer) else None,
+        boot_disk=compute.InstanceBootDiskArgs(
+            initialize_params=compute.InstanceBootDiskInitializeParamsArgs(
+                image=spec.image,
+                size=spec.profile.node.boot_disk_gb,
+                type=machines.disk_type(offer),
+            )
+        ),
+        attached_disks=_data_disk(fleet, slot),
+        network_interfaces=[
+            compute.InstanceNetworkInterfaceArgs(
+                network=ground.network,
+                subnetwork=ground.subnetwork,
+                nic_type="GVNIC" if machines.needs_gvnic(offer) else None,
+                access_configs=[compute.InstanceNetworkInterfaceAccessConfigArgs()],
+            )
+        ],
+        scheduling=_scheduling(spec),
+        service_account=compute.InstanceServiceAccountArgs(
+            email=ground.account, scopes=ground.scopes
+        ),
+        metadata=node_metadata(spec),
+        labels=spec.labels,
+        tags=ground.tags,
+        allow_stopping_for_update=True,
+        desired_status="TERMINATED" if spec.stopped else "RUNNING",
+    )
+    options = fleet.child(
+        depends_on=ground.ready,
+        ignore_changes=["bootDisk.initializeParams.image"],
+        replace_on_changes=[f'metadata["{IMAGE_KEY}"]'],
+    )
+    interface = compute.Instance(f"node-{slot}", args, opts=options).network_interfaces[0]
+    address = interface.apply(
+        lambda nic: nic.access_configs[0].nat_ip if nic.access_configs else None
+    )
+    return node_output(spec.node_name(slot), address, interface.network_ip)
+
+
+def _scheduling(spec: Spec) -> compute.InstanceSchedulingArgs:
+    arguments = scheduling(spec)
+    if limit := settings_of(spec.profile).run_limit:
+        arguments["max_run_duration"] = compute.InstanceSchedulingMaxRunDurationArgs(seconds=limit)
+        if machines.has_local_ssd(spec.offer):
+            arguments["on_instance_stop_action"] = (
+                compute.InstanceSchedulingOnInstanceStopActionArgs(discard_local_ssd=True)
+            )
+    return compute.InstanceSchedulingArgs(**arguments)
+
+
+def _data_disk(
+    fleet: Fleet, slot: int
+) -> list[pulumi.Input[compute.InstanceAttachedDiskArgs]] | None:
+    spec = fleet.spec
+    if not spec.profile.node.data_disk_gb:
+        return None
+    args = compute.DiskArgs(
+        name=f"{spec.node_name(slot)}-data",
+        project=spec.project,
+        zone=spec.location,
+        size=spec.profile.node.data_disk_gb,
+        type=machines.disk_type(spec.offer),
+        labels=spec.labels,
+    )
+    disk = compute.Disk(f"data-{slot}", args, opts=fleet.child())
+    return [compute.InstanceAttachedDiskArgs(source=disk.self_link, device_name="data")]

@@ -1,0 +1,191 @@
+"""What Google Cloud allows, and its table in a profile."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Annotated
+
+import msgspec
+from msgspec import Struct
+
+from gpu_tui.base.errors import Mistake
+from gpu_tui.catalog.offers import Offer
+from gpu_tui.clouds.boot.cloud_config import takes_open_module
+from gpu_tui.clouds.cloud import Cloud, Plugin
+from gpu_tui.clouds.gcp import machines
+from gpu_tui.clouds.spec import Spec, by_ip_version
+from gpu_tui.profiles import values as v
+from gpu_tui.profiles.model import Profile
+from gpu_tui.profiles.schema import Key
+
+_FAMILY = "projects/{}/global/images/family/{}"
+_WITH_DRIVER = _FAMILY.format(
+    "ubuntu-os-accelerator-images", "ubuntu-accelerator-2404-amd64-with-nvidia-580"
+)
+_PLAIN = _FAMILY.format("ubuntu-os-cloud", "ubuntu-2404-lts-amd64")
+_PYTORCH = _FAMILY.format(
+    "deeplearning-platform-release", "pytorch-2-9-cu129-ubuntu-2404-nvidia-580"
+)
+_IMAGE_PATH = r"projects/[a-z0-9:.-]+/global/images/(family/)?[a-z0-9-]+"
+_NAME = r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?"
+_name = v.matching(_NAME, "a-z, 0-9 and -, starting with a letter", str.lower)
+_network = v.matching(rf"(projects/[a-z0-9:./-]+/)?{_NAME}", "a name, or a path from projects/")
+_project = v.matching(r"([a-z0-9.-]+:)?[a-z][a-z0-9-]*", "a project's id", str.lower)
+_role = v.matching(
+    r"((projects|organizations)/[\w-]+/)?roles/[\w.]+",
+    "a role such as roles/storage.objectViewer",
+    lambda written: f"roles/{written}",
+)
+
+
+class Settings(Struct, frozen=True, omit_defaults=True):
+    project: Annotated[str | None, Key("The project's id. Default: $GOOGLE_PROJECT.", _project)] = (
+        None
+    )
+    network: Annotated[
+        str | None, Key("An existing network. Default: one of the fleet's own.", _network)
+    ] = None
+    subnetwork: Annotated[str | None, Key("A subnetwork of that network.", _network)] = None
+    tags: Annotated[tuple[str, ...], Key("More network tags.", v.list_of(_name, 60), "list")] = ()
+    roles: Annotated[
+        tuple[str, ...],
+        Key(
+            "More project roles for the fleet's own service account.", v.list_of(_role, 50), "list"
+        ),
+    ] = ()
+    service_account: Annotated[
+        str | None,
+        Key(
+            "Your own service account's email. Default: one of the fleet's own.",
+            v.matching(r"[\w.-]+@[\w.-]+", "a service account's email"),
+        ),
+    ] = None
+    scopes: Annotated[
+        tuple[str, ...],
+        Key(
+            "OAuth scopes for your own service account. Default: cloud-platform.",
+            v.list_of(v.matching(r"[\w:/.-]+", "a scope's URL or short name"), 50),
+            "list",
+        ),
+    ] = ()
+    run_limit: Annotated[
+        int | None,
+        Key(
+            "Google stops each VM this long after it started, even if your machine is off. "
+            "Changing it replaces the VM.",
+            v.duration,
+        ),
+    ] = None
+
+
+def settings_of(profile: Profile) -> Settings:
+    return msgspec.convert(profile.settings, Settings)
+
+
+def needed_roles(profile: Profile) -> list[str]:
+    """The project roles of the fleet's own service account."""
+    roles = list(settings_of(profile).roles)
+    if profile.kind == "kubernetes":
+        roles.append("roles/container.defaultNodeServiceAccount")
+    if profile.scale.metric == "gpu":
+        roles += ["roles/monitoring.metricWriter", "roles/logging.logWriter"]
+    return sorted(set(roles))
+
+
+def _wants_pytorch(profile: Profile) -> bool:
+    return (profile.node.image or "").lower() == "pytorch"
+
+
+class GoogleCloud(Cloud):
+    name = "gcp"
+    title = "Google Cloud"
+    aliases = ("google", "google-cloud", "gce")
+    kinds = ("instances", "group", "kubernetes")
+    settings = Settings
+    plugin = Plugin("gcp")
+    project_variables = (
+        "GOOGLE_PROJECT", "GOOGLE_CLOUD_PROJECT", "GCLOUD_PROJECT", "CLOUDSDK_CORE_PROJECT",
+    )  # fmt: skip
+    credential_prefixes = ("GOOGLE_", "GCLOUD_", "CLOUDSDK_")
+    fixed_settings = ("network", "subnetwork")
+    location_word = "zone"
+    default_location = "us-central1-a"
+    retired_gpus = {
+        "K80": "It went in May 2024. Nearest: L4.",
+        "P100": "It went on 2026-09-15. Nearest: L4, or RTX-PRO-6000.",
+    }
+    scales_groups = True
+    max_user_data = 256 * 1024
+    data_device = "/dev/disk/by-id/google-data"
+
+    def unsupported(self, kind: str) -> Mapping[str, str]:
+        if kind == "instances":
+            return {}
+        return {"gcp.run_limit": "Google replaces a managed node that has run out"}
+
+    def spot_only(self, offer: Offer) -> bool:
+        return machines.spot_only(offer)
+
+    def image(self, profile: Profile, offer: Offer) -> str:
+        if _wants_pytorch(profile):
+            return _PYTORCH
+        return profile.node.image or (_WITH_DRIVER if takes_open_module(offer.gpu) else _PLAIN)
+
+    def check(self, profile: Profile, offer: Offer | None) -> Iterator[Mistake]:
+        node, own = profile.node, settings_of(profile)
+        if _wants_pytorch(profile):
+            if not takes_open_module(node.gpu):
+                yield Mistake(
+                    "node.image",
+                    f"the pytorch image's driver does not support {node.gpu}. "
+                    "Remove the key and run PyTorch in a container, or choose another GPU.",
+                )
+        elif node.image and not re.fullmatch(_IMAGE_PATH, node.image):
+            yield Mistake(
+                "node.image",
+                f"{v.shown(node.image)} is not an image. Allowed: pytorch, "
+                "or projects/PROJECT/global/images/family/FAMILY.",
+            )
+        smallest = 100 if _wants_pytorch(profile) else 40
+        if node.boot_disk_gb < smallest:
+            yield Mistake("node.disk_gb", f"is too small for the image. Nearest: {smallest}.")
+        if own.subnetwork and not own.network:
+            yield Mistake("gcp.subnetwork", "needs gcp.network too. Add that, or remove this.")
+        if own.roles and own.service_account:
+            yield Mistake("gcp.roles", "are granted only to the fleet's own account. Remove them.")
+        if own.scopes and not own.service_account:
+            yield Mistake("gcp.scopes", "are for your own service_account. Use gcp.roles instead.")
+        if own.run_limit and not 30 <= own.run_limit <= 120 * 86400:
+            yield Mistake("gcp.run_limit", "is out of range. Allowed: 30s to 120d.")
+        if profile.kind == "kubernetes" and by_ip_version(profile.access.allow_from)[1]:
+            yield Mistake("access.allow_from", "a GKE cluster is reached over IPv4. Remove IPv6.")
+        version = [int(n) for n in re.findall(r"\d{1,9}", node.kubernetes_version or "")[:2]]
+        if version and version < [1, 34] and offer and offer.machine.startswith("g4-"):
+            yield Mistake("node.kubernetes_version", "is too old for G4 machines. Nearest: 1.34.")
+
+    def warnings(self, spec: Spec) -> Iterator[str]:
+        profile, own = spec.profile, settings_of(spec.profile)
+        if spec.offer.gpu in ("T4", "P4"):
+            yield f"Google ends {spec.offer.gpu} on 2027-08-01. L4 is its successor."
+        if spec.kind == "group" and profile.scale.autoscaled:
+            yield "Google's autoscaler may remove a node in the middle of a job."
+        if spec.kind == "kubernetes" and profile.scale.min:
+            yield "GKE adds GPU nodes only when pods ask for them, even below the minimum."
+        if own.network:
+            yield f"Network {own.network}'s own firewall rules may let in more than this profile."
+        if _wants_pytorch(profile) and spec.offer.machine.startswith("g2-"):
+            yield "Google does not support its Deep Learning images on G2 machines."
+        if own.service_account and (roles := needed_roles(profile)):
+            yield f"{own.service_account} needs {', '.join(roles)}; nothing here grants that."
+        if own.run_limit:
+            yield "Google stops each VM at gcp.run_limit. Changing the limit replaces the VM."
+        if spec.stopped and machines.has_local_ssd(spec.offer):
+            yield "Stopping discards this machine's local SSD, and Google may refuse it for that."
+        if profile.access.allow_from and not by_ip_version(profile.access.allow_from)[0]:
+            yield "The nodes have no IPv6 address, and allow_from names no IPv4 one."
+
+    def last_steps(self, spec: Spec) -> Iterator[str]:
+        if spec.kind == "kubernetes":
+            yield "kubectl needs Google's plugin: gcloud components install gke-gcloud-auth-plugin"
+
+
+CLOUD = GoogleCloud()

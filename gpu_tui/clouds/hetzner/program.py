@@ -1,0 +1,33 @@
+"""Adopted servers, as resources of our own provider plugin."""
+
+from typing import Any
+
+import msgspec
+import pulumi
+
+from gpu_tui.clouds.hetzner.resources import server_name, server_node
+from gpu_tui.clouds.hetzner.rules import settings_of
+from gpu_tui.clouds.program import Fleet, node_output
+from gpu_tui.clouds.spec import SERVER_TYPE
+
+
+def declare(fleet: Fleet) -> dict[str, Any]:
+    spec = fleet.spec
+    assert spec.boot
+    install_driver = settings_of(spec.profile).install_driver
+    setup = {"installDriver": install_driver, "boot": msgspec.to_builtins(spec.boot)}
+    nodes = []
+    for server in spec.profile.servers:
+        node = server_node(spec, server)
+        inputs = {
+            "name": node.name,
+            "nodeId": node.id,
+            "host": server.host,
+            "user": server.user,
+            "port": server.port,
+            "identityFile": spec.profile.access.identity_file,
+            "setup": setup if install_driver or spec.boot.startup_script else None,
+        }
+        pulumi.CustomResource(SERVER_TYPE, server_name(server), inputs, fleet.child())
+        nodes.append(node_output(node.name, server.host, None))
+    return {"nodes": nodes}

@@ -1,0 +1,54 @@
+"""Servers that the user already rents. We never order one: the set-up fee is up to €3,599."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+import msgspec
+from msgspec import Struct
+
+from gpu_tui.clouds.cloud import Cloud
+from gpu_tui.clouds.spec import Spec
+from gpu_tui.profiles import values as v
+from gpu_tui.profiles.model import Profile
+from gpu_tui.profiles.schema import Key
+
+_currency = v.matching(r"[A-Z]{3}", "a currency code such as EUR", str.upper)
+
+
+class Settings(Struct, frozen=True, omit_defaults=True):
+    hourly: Annotated[
+        float | None, Key("What you pay per server and hour. Default: unknown.", v.amount, "number")
+    ] = None
+    currency: Annotated[str, Key("That price's currency. Default EUR.", _currency)] = "EUR"
+    install_driver: Annotated[
+        bool,
+        Key(
+            "Install the NVIDIA driver, Docker and the container toolkit. Needs Ubuntu; may reboot.",
+            v.boolean,
+            "flag",
+        ),
+    ] = False
+
+
+def settings_of(profile: Profile) -> Settings:
+    return msgspec.convert(profile.settings, Settings)
+
+
+class Hetzner(Cloud):
+    name = "hetzner"
+    title = "Hetzner"
+    kinds = ("servers",)
+    settings = Settings
+    credential_prefixes = ("HETZNER_",)
+    stop_refusal = "a rented server bills until you cancel it"
+    removal_word = "release"
+    order_url = "https://www.hetzner.com/dedicated-rootserver/matrix-gpu/"
+
+    def warnings(self, spec: Spec) -> Iterator[str]:
+        if settings_of(spec.profile).install_driver:
+            yield "Installs the NVIDIA driver stack on each server, restarts Docker, and may reboot."
+        if spec.profile.node.startup_script:
+            yield "Runs startup_script as root on each server, and again whenever it changes."
+
+
+CLOUD = Hetzner()

@@ -1,0 +1,146 @@
+"""Linode's shapes: instances behind a firewall, or an LKE cluster."""
+
+import base64
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import pulumi
+import pulumi_linode as linode
+
+from gpu_tui.clouds.linode.resources import public_address
+from gpu_tui.clouds.linode.rules import settings_of, vlan_address
+from gpu_tui.clouds.program import Fleet, node_output
+from gpu_tui.clouds.spec import Spec, by_ip_version
+
+_LKE_NODES = ("192.168.128.0/17",)
+_NODE_BALANCERS = ("192.168.255.0/24",)
+
+
+def declare(fleet: Fleet) -> dict[str, Any]:
+    firewall_id = _firewall(fleet).id.apply(int)
+    if fleet.spec.kind == "kubernetes":
+        return _cluster(fleet, firewall_id)
+    return {"nodes": [_node(fleet, firewall_id, slot) for slot in fleet.spec.slots]}
+
+
+def _tags(spec: Spec) -> list[str]:
+    labels = (f"{key}:{value}" for key, value in spec.labels.items())
+    return sorted({*labels, *(tag.lower() for tag in settings_of(spec.profile).tags)})
+
+
+def _accept(
+    label: str, protocol: str, ports: str | None, sources: tuple[str, ...]
+) -> linode.FirewallInboundArgs:
+    ipv4s, ipv6s = by_ip_version(sources)
+    return linode.FirewallInboundArgs(
+        label=label,
+        action="ACCEPT",
+        protocol=protocol,
+        ports=ports,
+        ipv4s=ipv4s or None,
+        ipv6s=ipv6s or None,
+    )
+
+
+def _firewall(fleet: Fleet) -> linode.Firewall:
+    spec = fleet.spec
+    if spec.kind == "kubernetes":
+        rules = [
+            _accept("cluster-tcp", "TCP", "53,179,5473,10250,10256", _LKE_NODES),
+            _accept("cluster-udp", "UDP", "53,51820", _LKE_NODES),
+            _accept("cluster-pods", "IPENCAP", None, _LKE_NODES),
+            _accept("balancers-tcp", "TCP", "30000-32767", _NODE_BALANCERS),
+            _accept("balancers-udp", "UDP", "30000-32767", _NODE_BALANCERS),
+        ]
+    else:  # nodes reach each other over their VLAN, which a firewall does not filter
+        rules = [_accept("ssh", "TCP", "22", spec.ssh_sources)]
+    rules += [
+        _accept(f"port-{entry.port}", "TCP", str(entry.port), entry.sources)
+        for entry in spec.profile.access.ports
+    ]
+    args = linode.FirewallArgs(
+        label=spec.prefix,
+        inbound_policy="DROP",
+        outbound_policy="ACCEPT",
+        inbounds=rules,
+        tags=_tags(spec),
+    )
+    return linode.Firewall("firewall", args, opts=fleet.child())
+
+
+def _node(fleet: Fleet, firewall_id: pulumi.Output[int], slot: int) -> dict[str, Any]:
+    spec, own = fleet.spec, settings_of(fleet.spec.profile)
+    user_data = base64.b64encode(spec.user_data.encode()).decode()
+    args = linode.InstanceArgs(
+        label=spec.node_name(slot),
+        region=spec.location,
+        type=spec.offer.machine,
+        image=spec.image,
+        authorized_keys=list(spec.keys),
+        authorized_users=list(own.authorized_users) or None,
+        root_pass=os.environ.get(own.root_pass_env) if own.root_pass_env else None,
+        stackscript_id=own.stackscript_id,
+        stackscript_data=own.stackscript_data or None,
+        metadatas=[linode.InstanceMetadataArgs(user_data=user_data)],
+        firewall_id=firewall_id,
+        interface_generation="legacy_config",  # the account's default may not boot by itself
+        interfaces=[
+            linode.InstanceInterfaceArgs(purpose="public"),
+            linode.InstanceInterfaceArgs(
+                purpose="vlan", label=spec.prefix, ipam_address=f"{vlan_address(slot)}/16"
+            ),
+        ],
+        booted=True,
+        tags=_tags(spec),
+    )
+    instance = linode.Instance(f"node-{slot}", args, opts=fleet.child())
+    if size := spec.profile.node.data_disk_gb:
+        volume = linode.VolumeArgs(
+            label=f"{spec.node_name(slot)}-data",
+            region=spec.location,
+            size=size,
+            linode_id=instance.id.apply(int),
+            tags=_tags(spec),
+        )
+        linode.Volume(f"data-{slot}", volume, opts=fleet.child())
+    return node_output(
+        spec.node_name(slot), instance.ipv4s.apply(public_address), vlan_address(slot)
+    )
+
+
+def _cluster(fleet: Fleet, firewall_id: pulumi.Output[int]) -> dict[str, Any]:
+    spec, scale = fleet.spec, fleet.spec.profile.scale
+    chosen = spec.profile.node.kubernetes_version
+    bounds = linode.LkeClusterPoolAutoscalerArgs(min=scale.fewest, max=scale.most)
+    ipv4s, ipv6s = by_ip_version(spec.profile.access.allow_from)
+    allowed = linode.LkeClusterControlPlaneAclAddressArgs(ipv4s=ipv4s or None, ipv6s=ipv6s or None)
+    restricted = bool(ipv4s or ipv6s)
+    args = linode.LkeClusterArgs(
+        label=spec.prefix,
+        region=spec.location,
+        k8s_version=chosen or linode.get_lke_versions_output().versions.apply(_newest),
+        pools=[
+            linode.LkeClusterPoolArgs(
+                type=spec.offer.machine,
+                count=scale.count,  # None when autoscaled, or each update would reset the size
+                autoscaler=bounds if scale.autoscaled else None,
+                firewall_id=firewall_id,
+            )
+        ],
+        control_plane=linode.LkeClusterControlPlaneArgs(
+            high_availability=False,
+            acl=linode.LkeClusterControlPlaneAclArgs(
+                enabled=restricted, addresses=[allowed] if restricted else None
+            ),
+        ),
+        tags=_tags(spec),
+    )
+    # A newer version on offer must not recycle the nodes of a running cluster.
+    options = fleet.child(ignore_changes=[] if chosen else ["k8sVersion"])
+    cluster = linode.LkeCluster("cluster", args, opts=options)
+    return {"cluster": spec.prefix, "endpoints": cluster.api_endpoints}
+
+
+def _newest(versions: Sequence[linode.outputs.GetLkeVersionsVersionResult]) -> str:
+    return max((version.id for version in versions), key=lambda v: [int(n) for n in v.split(".")])

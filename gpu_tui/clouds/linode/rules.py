@@ -1,0 +1,116 @@
+"""What Linode allows, and its table in a profile."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Annotated
+
+import msgspec
+from msgspec import Struct
+
+from gpu_tui.base.errors import Mistake
+from gpu_tui.catalog.offers import Offer
+from gpu_tui.clouds.cloud import NO_SPOT, Cloud, Plugin
+from gpu_tui.clouds.spec import Spec
+from gpu_tui.profiles import values as v
+from gpu_tui.profiles.model import Profile
+from gpu_tui.profiles.schema import Key
+
+_MAX_PORTS = 18  # a firewall holds 25 rules, and LKE needs some of its own
+_MAX_POOL = 100
+_MAX_VOLUME_GB = 10240
+_DEVICE_PLUGIN = (
+    "https://raw.githubusercontent.com/NVIDIA/k8s-device-plugin/v0.17.3"
+    "/deployments/static/nvidia-device-plugin.yml"
+)
+_word = v.matching(r"[A-Za-z0-9_.:-]{3,50}", "3 to 50 letters, digits and _.:-")
+
+
+class Settings(Struct, frozen=True, omit_defaults=True):
+    tags: Annotated[tuple[str, ...], Key("More tags.", v.list_of(_word, 30), "list")] = ()
+    authorized_users: Annotated[
+        tuple[str, ...],
+        Key("Linode users whose own SSH keys go on the nodes.", v.list_of(_word, 100), "list"),
+    ] = ()
+    stackscript_id: Annotated[
+        int | None, Key("A StackScript to run on first boot.", v.integer(1, 2**31), "number")
+    ] = None
+    stackscript_data: Annotated[
+        dict[str, str],
+        Key("Values for the StackScript's fields.", v.table_of(v.text, v.script, 100), "pairs"),
+    ] = {}
+    root_pass_env: Annotated[
+        str | None,
+        Key(
+            "The name of a variable that holds root's password. Default: keys only.",
+            v.matching(r"[A-Z_][A-Z0-9_]*", "a variable's name, never the password itself"),
+        ),
+    ] = None
+
+
+def settings_of(profile: Profile) -> Settings:
+    return msgspec.convert(profile.settings, Settings)
+
+
+def vlan_address(slot: int) -> str:
+    """A node's address on the fleet's VLAN, which no other account can reach."""
+    return f"10.42.{slot // 250}.{slot % 250 + 1}"
+
+
+class Linode(Cloud):
+    name = "linode"
+    title = "Linode"
+    aliases = ("akamai",)
+    kinds = ("instances", "group", "kubernetes")
+    settings = Settings
+    plugin = Plugin("linode")
+    credential_prefixes = ("LINODE_",)
+    default_location = "us-ord"
+    stop_refusal = "Linode bills a powered-off machine in full"
+    smallest_pool = 1
+    max_user_data = 16384
+    data_device = "/dev/disk/by-id/scsi-0Linode_Volume_*-data"
+
+    def unsupported(self, kind: str) -> Mapping[str, str]:
+        reasons = {**NO_SPOT, "node.disk_gb": "a Linode plan fixes its disk"}
+        if kind == "kubernetes":
+            own = ("authorized_users", "stackscript_id", "stackscript_data", "root_pass_env")
+            keys = ["access.ssh_keys", "access.identity_file", *(f"linode.{key}" for key in own)]
+            reasons |= dict.fromkeys(keys, "LKE manages its nodes and takes no login for them")
+        return reasons
+
+    def image(self, profile: Profile, offer: Offer) -> str:
+        return profile.node.image or "linode/ubuntu24.04"
+
+    def secret_variables(self, profile: Profile) -> tuple[str, ...]:
+        variable = settings_of(profile).root_pass_env
+        return (variable,) if variable else ()
+
+    def check(self, profile: Profile, offer: Offer | None) -> Iterator[Mistake]:
+        node, own = profile.node, settings_of(profile)
+        if node.image and not re.fullmatch(r"(linode/ubuntu|private/)[\w.-]+", node.image):
+            yield Mistake(
+                "node.image",
+                f"Linode has no image {v.shown(node.image)} that can be set up for GPUs. Allowed: "
+                "linode/ubuntu24.04 (the default), another linode/ubuntu image, or private/ID. "
+                "For PyTorch, pull its container in startup_script.",
+            )
+        if (node.data_disk_gb or 0) > _MAX_VOLUME_GB:
+            yield Mistake("node.data_disk_gb", f"is too large. Nearest: {_MAX_VOLUME_GB}.")
+        if own.stackscript_data and not own.stackscript_id:
+            yield Mistake("linode.stackscript_data", "needs linode.stackscript_id too.")
+        if len(profile.access.ports) > _MAX_PORTS:
+            yield Mistake("access.ports", f"has too many entries. Allowed: {_MAX_PORTS}.")
+        if profile.kind == "kubernetes" and profile.scale.most > _MAX_POOL:
+            key = "scale.count" if profile.scale.count else "scale.max"
+            yield Mistake(key, f"is more than an LKE pool holds. Nearest: {_MAX_POOL}.")
+
+    def warnings(self, spec: Spec) -> Iterator[str]:
+        if "blackwell" in spec.offer.machine:
+            yield "Linode sells this plan only to accounts that it has approved for it."
+
+    def last_steps(self, spec: Spec) -> Iterator[str]:
+        if spec.kind == "kubernetes":
+            yield f"Before a pod can have a GPU, run: kubectl apply -f {_DEVICE_PLUGIN}"
+
+
+CLOUD = Linode()

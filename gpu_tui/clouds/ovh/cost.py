@@ -1,0 +1,19 @@
+"""OVHcloud's bill, before VAT. A flavor includes its disk, and bills even when stopped."""
+
+from gpu_tui.clouds.cost import Charge, Cost, storage
+from gpu_tui.clouds.ovh.rules import SYSTEM_FLAVOR
+from gpu_tui.clouds.spec import Spec
+
+_VOLUME_PER_GB_MONTH = 0.043
+_SYSTEM_NODE = 0.0512
+
+
+def estimate(spec: Spec) -> Cost:
+    node, scale = spec.profile.node, spec.profile.scale
+    charges = [Charge(f"{spec.offer.machine}, with disk", spec.offer.hourly, "node")]
+    if node.data_disk_gb:
+        charges.append(storage("data disk", node.data_disk_gb, _VOLUME_PER_GB_MONTH, "node"))
+    if spec.kind == "kubernetes":
+        charges.append(Charge(f"system node, {SYSTEM_FLAVOR}", _SYSTEM_NODE, "fleet"))
+    left_out = ("public addresses, whose price is unknown", "VAT")
+    return Cost(spec.offer.currency, scale.fewest, scale.most, tuple(charges), left_out)

@@ -1,0 +1,48 @@
+"""OVHcloud's errors."""
+
+from gpu_tui.clouds.failures import STOCKOUT, TRY_ELSEWHERE, Known
+
+LOGIN = (
+    "Make keys at https://www.ovh.com/auth/api/createToken from any browser, then export "
+    "OVH_ENDPOINT, OVH_APPLICATION_KEY, OVH_APPLICATION_SECRET and OVH_CONSUMER_KEY."
+)
+
+KNOWN = (
+    Known(
+        "quota",
+        r"Quota exceeded for (?:resources: \[')?(\w+)",
+        r"The project's quota of \1 is too low in this region.",
+        "Raise it under Quota & Regions in OVHcloud's control panel.",
+    ),
+    Known(
+        STOCKOUT,
+        r"No valid host was found",
+        "The region is out of stock of this flavor.",
+        TRY_ELSEWHERE,
+    ),
+    Known(
+        "auth",
+        r"can't use multiple authentication methods",
+        "More than one kind of OVHcloud credentials is set.",
+        "Keep one of: application keys, OVH_CLIENT_ID with its secret, or OVH_ACCESS_TOKEN.",
+    ),
+    Known(
+        "auth",
+        r"unknown endpoint",
+        "OVH_ENDPOINT is missing or wrong.",
+        "Set it to ovh-eu, ovh-ca or ovh-us.",
+    ),
+    Known(
+        "permission",
+        r"missing IAM permissions|This call has not been granted",
+        "The OVHcloud credentials may not make this call.",
+        "Grant them GET, POST, PUT and DELETE on /cloud/project/* and /publicCloud/project/*.",
+    ),
+    Known(
+        "auth",
+        r"OVH client seems to be misconfigured|This application key is invalid"
+        r"|This credential is not valid",
+        "The OVHcloud credentials are missing, wrong or expired.",
+        LOGIN,
+    ),
+)

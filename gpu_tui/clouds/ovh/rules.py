@@ -1,0 +1,94 @@
+"""What OVHcloud allows, and its table in a profile."""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated
+
+from msgspec import Struct
+
+from gpu_tui.base.errors import Mistake
+from gpu_tui.catalog.offers import Offer
+from gpu_tui.clouds.boot.cloud_config import takes_open_module
+from gpu_tui.clouds.cloud import NO_SPOT, Cloud, Plugin
+from gpu_tui.clouds.spec import Spec
+from gpu_tui.profiles import values as v
+from gpu_tui.profiles.model import Profile
+from gpu_tui.profiles.schema import Key
+
+LOGIN = "ubuntu"
+SYSTEM_FLAVOR = "b3-8"
+MULTI_ZONE_REGIONS = ("EU-WEST-PAR",)
+_MAX_POOL = 100
+_MAX_VOLUME_GB = 12000
+_project = v.matching(r"[A-Za-z0-9-]{1,64}", "a Public Cloud project's id")
+
+
+class Settings(Struct, frozen=True, omit_defaults=True):
+    project: Annotated[
+        str | None,
+        Key("The Public Cloud project's id. Default: $OVH_CLOUD_PROJECT_SERVICE.", _project),
+    ] = None
+
+
+class OvhCloud(Cloud):
+    name = "ovh"
+    title = "OVHcloud"
+    kinds = ("instances", "group", "kubernetes")
+    settings = Settings
+    plugin = Plugin("ovh", "github://api.github.com/ovh/pulumi-ovh")
+    project_variables = ("OVH_CLOUD_PROJECT_SERVICE",)
+    credential_prefixes = ("OVH_",)
+    default_location = "GRA11"
+    stop_refusal = "OVHcloud bills a stopped machine in full"
+    max_user_data = 40000  # 65,535 as base64, less room for the keys
+    # A volume's serial is its UUID; the boot disk has none.
+    data_device = "/dev/disk/by-id/*[-_]????????-????-4???-*"
+    keys_in_user_data = True  # an instance takes only one key of OVHcloud's own
+
+    def unsupported(self, kind: str) -> Mapping[str, str]:
+        reasons = {**NO_SPOT, "node.disk_gb": "an OVHcloud flavor fixes its disk"}
+        if kind == "kubernetes":
+            keys = ("access.ssh_keys", "access.identity_file", "access.ports")
+            reasons |= dict.fromkeys(keys, "OVHcloud manages a pool's logins and firewall")
+        return reasons
+
+    def image(self, profile: Profile, offer: Offer) -> str:
+        default = "Ubuntu 24.04 - NVIDIA - v580" if takes_open_module(offer.gpu) else "Ubuntu 24.04"
+        return profile.node.image or default
+
+    def check(self, profile: Profile, offer: Offer | None) -> Iterator[Mistake]:
+        node = profile.node
+        if (node.image or "").lower() == "pytorch":
+            yield Mistake(
+                "node.image",
+                "OVHcloud has no PyTorch image. Remove the key, and pull PyTorch's container "
+                "in startup_script.",
+            )
+        if (node.data_disk_gb or 0) > _MAX_VOLUME_GB:
+            yield Mistake("node.data_disk_gb", f"is too large. Nearest: {_MAX_VOLUME_GB}.")
+        if profile.kind == "kubernetes" and profile.scale.most > _MAX_POOL:
+            key = "scale.count" if profile.scale.count else "scale.max"
+            yield Mistake(key, f"is more than a pool holds. Nearest: {_MAX_POOL}.")
+        if profile.kind == "kubernetes" and {profile.location, *profile.fallback_locations} & set(
+            MULTI_ZONE_REGIONS
+        ):
+            yield Mistake(
+                "kind",
+                "a cluster in a multi-zone region needs a paid plan and a private network, "
+                "which gpu-tui does not make. Nearest: group.",
+            )
+
+    def warnings(self, spec: Spec) -> Iterator[str]:
+        if spec.kind == "kubernetes":
+            yield "The nodes' own addresses are public: allow_from does not cover NodePorts."
+        elif spec.profile.labels:
+            yield "OVHcloud's instances take no labels; they go in a security group's description."
+
+    def last_steps(self, spec: Spec) -> Iterator[str]:
+        if spec.kind == "kubernetes":
+            yield (
+                "Before a pod can have a GPU, run: helm install gpu-operator gpu-operator "
+                "--repo https://helm.ngc.nvidia.com/nvidia -n gpu-operator --create-namespace"
+            )
+
+
+CLOUD = OvhCloud()

@@ -1,0 +1,47 @@
+"""The inline Pulumi program: the spec's keeper, and under it the cloud's own resources."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+import pulumi
+
+from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.clouds.registry import cloud_of
+from gpu_tui.clouds.spec import FLEET_COMPONENT, Spec
+
+
+class Fleet(pulumi.ComponentResource):
+    """The engine stores a parent's inputs before it creates any child: so the spec is never lost."""
+
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(FLEET_COMPONENT, "fleet", {"spec": msgspec.json.encode(spec).decode()})
+        self.spec = spec
+
+    def child(self, **options: Any) -> pulumi.ResourceOptions:
+        """Most names are fixed, so a replacement must free its name first."""
+        return pulumi.ResourceOptions(parent=self, **{"delete_before_replace": True, **options})
+
+
+def program_for(spec: Spec) -> Callable[[], None]:
+    def program() -> None:
+        try:
+            fleet = Fleet(spec)
+            outputs = cloud_of(spec).part("program").declare(fleet)
+            for name, value in outputs.items():
+                pulumi.export(name, value)
+            fleet.register_outputs({})
+        except GpuTuiError as error:
+            raise pulumi.RunError(str(error)) from error
+        except Exception as error:
+            # The SDK reports an escaping gRPC UNAVAILABLE as success, and the engine would
+            # then delete everything that the program had not declared yet.
+            raise RuntimeError(f"{type(error).__name__}: {error}") from error
+
+    return program
+
+
+def node_output(
+    name: str, address: pulumi.Input[str | None], private_address: pulumi.Input[str | None]
+) -> dict[str, Any]:
+    return {"name": name, "address": address, "private_address": private_address}

@@ -1,0 +1,28 @@
+"""The clouds: every folder here that has a `rules.py`."""
+
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+
+from gpu_tui.base.errors import UsageError, choices
+from gpu_tui.clouds.cloud import Cloud
+from gpu_tui.clouds.spec import Spec
+
+
+@cache
+def clouds() -> dict[str, Cloud]:
+    folders = sorted(path.parent.name for path in Path(__file__).parent.glob("*/rules.py"))
+    found: list[Cloud] = [import_module(f"{__package__}.{name}.rules").CLOUD for name in folders]
+    return {cloud.name: cloud for cloud in sorted(found, key=lambda cloud: cloud.plugin is None)}
+
+
+def cloud_named(written: str) -> Cloud:
+    word = " ".join(written.lower().split())
+    for cloud in clouds().values():
+        if word in (cloud.name, cloud.title.lower(), *cloud.aliases):
+            return cloud
+    raise UsageError(f"{written[:60]!r} is not a known provider. {choices(word, clouds())}")
+
+
+def cloud_of(spec: Spec) -> Cloud:
+    return cloud_named(spec.profile.provider)

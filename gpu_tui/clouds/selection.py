@@ -1,0 +1,93 @@
+"""Finding the offer that a profile asks for, or the nearest thing that exists."""
+
+from collections.abc import Sequence
+
+from gpu_tui.base.errors import Mistake, choices
+from gpu_tui.catalog.offers import Offer, cheapest_first, gpu_key, gpus_named
+from gpu_tui.clouds.cloud import Cloud
+from gpu_tui.profiles.model import Node
+from gpu_tui.profiles.values import shown
+
+
+class NoOffer(Exception):
+    def __init__(self, key: str, problem: str) -> None:
+        self.mistake = Mistake(key, problem)
+
+
+def find_gpu(cloud: Cloud, offers: Sequence[Offer], written: str) -> str:
+    found = gpus_named(written, offers)
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise NoOffer("node.gpu", f"{shown(written)} could be {' or '.join(found)}. Write one.")
+    for gpu, advice in cloud.retired_gpus.items():
+        if gpu_key(gpu) == gpu_key(written):
+            raise NoOffer("node.gpu", f"{gpu} is retired on {cloud.title}. {advice}")
+    sold = sorted({offer.gpu for offer in offers})
+    raise NoOffer(
+        "node.gpu", f"{shown(written)} is not sold by {cloud.title}. {choices(written, sold)}"
+    )
+
+
+def find_location(
+    cloud: Cloud, offers: Sequence[Offer], gpu: str | None, written: str, key: str
+) -> str:
+    """With no `gpu`, any location that sells one will do."""
+    places = sorted({offer.location for offer in offers if gpu in (None, offer.gpu)})
+    for place in places:
+        if place.casefold() == written.casefold():
+            return place
+    if inside := [place for place in places if place.casefold()[:-1] == f"{written.casefold()}-"]:
+        raise NoOffer(
+            key, f"{shown(written)} is a region, not a zone. Choose from: {', '.join(inside)}."
+        )
+    raise NoOffer(
+        key,
+        f"{cloud.title} sells no {gpu or 'GPU'} in {shown(written)}. {choices(written, places)}",
+    )
+
+
+def pick_offer(
+    cloud: Cloud, offers: Sequence[Offer], node: Node, location: str, kept_machine: str | None
+) -> Offer:
+    """The named machine, else the one that the fleet already has, else the cheapest."""
+    here = [offer for offer in offers if offer.gpu == node.gpu and offer.location == location]
+    if not here:
+        raise NoOffer("node.gpu", f"{node.gpu} is not sold in {location}, where this fleet landed.")
+    fitting = [offer for offer in here if offer.gpus == node.gpu_count]
+    if node.machine:
+        fitting = [_named_machine(here, fitting, node, location)]
+    if not fitting:
+        counts = sorted({offer.gpus for offer in here})
+        closest = min(counts, key=lambda count: abs(count - node.gpu_count))
+        raise NoOffer(
+            "node.gpus",
+            f"no machine in {location} carries {node.gpu_count} × {node.gpu}. "
+            f"Nearest: {closest}. Allowed: {', '.join(map(str, counts))}.",
+        )
+    sold = [offer for offer in fitting if node.spot or not cloud.spot_only(offer)]
+    if not sold:
+        others = [f"{o.machine} ({o.gpus} GPUs)" for o in here if not cloud.spot_only(o)]
+        raise NoOffer(
+            "node.spot",
+            f"{fitting[0].machine} is sold only as Spot. Set spot = true"
+            + (f", or take {others[0]} on demand." if others else "."),
+        )
+    kept = [offer for offer in sold if offer.machine == kept_machine]
+    return (kept or cheapest_first(sold, node.spot))[0]
+
+
+def _named_machine(here: list[Offer], fitting: list[Offer], node: Node, location: str) -> Offer:
+    wanted = (node.machine or "").casefold()
+    for offer in fitting:
+        if offer.machine.casefold() == wanted:
+            return offer
+    machines = [offer.machine for offer in fitting or here]
+    if counts := [str(offer.gpus) for offer in here if offer.machine.casefold() == wanted]:
+        problem = f"carries {' or '.join(counts)} × {node.gpu}, but node.gpus is {node.gpu_count}"
+    else:
+        problem = f"does not carry {node.gpu} in {location}"
+    raise NoOffer(
+        "node.machine",
+        f"{shown(node.machine)} {problem}. {choices(wanted, dict.fromkeys(machines))}",
+    )

@@ -1,0 +1,166 @@
+"""The rules of each kind of fleet that hold on every cloud."""
+
+from collections.abc import Iterator
+
+from gpu_tui.base.errors import Mistake
+from gpu_tui.clouds.cloud import Cloud
+from gpu_tui.clouds.spec import Spec
+from gpu_tui.profiles.model import Profile
+from gpu_tui.profiles.schema import given
+
+MAX_DECLARED_NODES = 256  # the engine rewrites all its state at each step, so time is quadratic
+_POLICY = ("scale.metric", "scale.target", "scale.cooldown")
+
+
+def _because(reason: str, *keys: str) -> dict[str, str]:
+    return dict.fromkeys(keys, reason)
+
+
+_NOT_SERVERS = _because('only kind = "servers" adopts machines', "servers")
+_NO_CLUSTER = _because('it is for kind = "kubernetes"', "node.kubernetes_version")
+_NO_DATA_DISK = _because('only kind = "instances" has data disks', "node.data_disk_gb")
+_UNSUPPORTED = {
+    "instances": _NOT_SERVERS
+    | _NO_CLUSTER
+    | _because(
+        'instances have a fixed count; kind = "group" autoscales',
+        "scale.min",
+        "scale.max",
+        *_POLICY,
+    ),
+    "group": _NOT_SERVERS | _NO_CLUSTER | _NO_DATA_DISK,
+    "kubernetes": _NOT_SERVERS
+    | _NO_DATA_DISK
+    | _because("a pool scales on pending pods", *_POLICY)
+    | _because("the cloud manages a pool's nodes", "node.image", "node.startup_script")
+    | _because("a pool shrinks by itself when idle", "limits.idle_after"),
+    "servers": _NO_CLUSTER
+    | _NO_DATA_DISK
+    | _because(
+        "adopted servers stay as they are",
+        *("location", "fallback_locations", "node.machine", "node.spot", "node.disk_gb"),
+        *("node.image", "access.ssh_keys", "access.allow_from", "access.ports", "labels"),
+    )
+    | _because("the list of servers is the size", "scale.count", "scale.min", "scale.max", *_POLICY)
+    | _because(
+        "releasing a server does not end its bill",
+        *("limits.expires_after", "limits.idle_after", "limits.action"),
+    ),
+}
+
+
+def unsupported_keys(cloud: Cloud, kind: str) -> dict[str, str]:
+    """The dotted keys that a shape cannot honour, each with the reason."""
+    return {**_UNSUPPORTED[kind], **cloud.unsupported(kind)}
+
+
+def why_not_stoppable(cloud: Cloud, kind: str) -> str:
+    if cloud.stop_refusal:
+        return cloud.stop_refusal
+    if kind != "instances":
+        return f"the cloud would replace the stopped nodes of a {kind} fleet"
+    return ""
+
+
+def check_shape(cloud: Cloud, profile: Profile) -> Iterator[Mistake]:
+    unsupported = unsupported_keys(cloud, profile.kind)
+    written = [*given(profile), *(f"{cloud.name}.{key}" for key in profile.settings)]
+    for key in written:
+        if key in unsupported:
+            yield Mistake(key, f"cannot be honoured: {unsupported[key]}. Remove it.")
+    if profile.kind == "servers":
+        yield from _check_servers(profile)
+    else:
+        yield from _check_size(cloud, profile)
+        yield from _check_ports(profile)
+        yield from _check_limits(cloud, profile)
+
+
+def _check_servers(profile: Profile) -> Iterator[Mistake]:
+    if not profile.servers:
+        yield Mistake("servers", "is missing. Add a [[servers]] table with a host.")
+    addresses = [(server.host.lower(), server.port) for server in profile.servers]
+    if len(set(addresses)) < len(addresses):
+        yield Mistake("servers", "names one server twice. Remove the repeat.")
+
+
+def _check_size(cloud: Cloud, profile: Profile) -> Iterator[Mistake]:
+    scale, kind = profile.scale, profile.kind
+    bounds = [bound for bound in (scale.min, scale.max) if bound is not None]
+    if scale.count is None and (not bounds or kind == "instances"):
+        either = "" if kind == "instances" else ", or min and max to autoscale"
+        yield Mistake("scale.count", f"is missing. Give a number of nodes{either}.")
+    elif scale.count is not None and bounds:
+        yield Mistake(
+            "scale.count",
+            "cannot stand beside min or max. Keep count for a fixed size, "
+            "or min and max to autoscale.",
+        )
+    elif scale.count is not None:
+        for key in sorted(set(given(scale, "scale.")) & set(_POLICY)):
+            yield Mistake(key, "has no effect on a fixed count. Remove it, or give min and max.")
+    elif scale.min is None or scale.max is None:
+        missing = "scale.min" if scale.min is None else "scale.max"
+        yield Mistake(missing, "is missing. Autoscaling needs both min and max.")
+    elif scale.min > scale.max:
+        yield Mistake("scale.min", f"{scale.min} is above max. Nearest: {scale.max}.")
+    elif scale.min == 0 and kind == "group":
+        yield Mistake(
+            "scale.min",
+            "a group cannot scale to 0: with no node there is no use to measure. Nearest: 1. "
+            + ("" if cloud.smallest_pool else 'kind = "kubernetes" can reach 0.'),
+        )
+    elif scale.min < cloud.smallest_pool:
+        yield Mistake(
+            "scale.min",
+            f"a pool on {cloud.title} cannot scale to {scale.min}. Nearest: {cloud.smallest_pool}.",
+        )
+    if cloud.declares_nodes(kind) and scale.most > MAX_DECLARED_NODES:
+        better = "group" if cloud.scales_groups else "kubernetes"
+        yield Mistake(
+            "scale.count" if scale.count else "scale.max",
+            f"{scale.most} separate machines would make every deploy very slow. "
+            f'Allowed: up to {MAX_DECLARED_NODES}. For more, use a cloud-side group: kind = "{better}".',
+        )
+
+
+def _check_ports(profile: Profile) -> Iterator[Mistake]:
+    ports = [entry.port for entry in profile.access.ports if entry.port]
+    if 22 in ports:
+        yield Mistake("access.ports", "holds SSH's port, 22. Use access.allow_from for it.")
+    if len(set(ports)) < len(ports):
+        yield Mistake("access.ports", "names a port twice. Join the two `from` lists.")
+
+
+def _check_limits(cloud: Cloud, profile: Profile) -> Iterator[Mistake]:
+    limits = profile.limits
+    refusal = why_not_stoppable(cloud, profile.kind)
+    if limits.action == "stop" and refusal:
+        yield Mistake("limits.action", f'cannot be "stop": {refusal}. Allowed: destroy.')
+    if (
+        (limits.expires_after or limits.idle_after)
+        and profile.node.data_disk_gb
+        and not limits.action
+    ):
+        yield Mistake(
+            "limits.action",
+            'must be written out when there is a data disk, which "destroy" deletes. '
+            f"Allowed: destroy{'' if refusal else ', stop'}.",
+        )
+
+
+def shape_warnings(cloud: Cloud, spec: Spec) -> Iterator[str]:
+    profile = spec.profile
+    if spec.kind != "servers" and not profile.access.allow_from:
+        door = "The cluster's API" if spec.kind == "kubernetes" else "SSH"
+        yield f"{door} is open to the whole internet. Set access.allow_from to narrow it."
+    for entry in profile.access.ports:
+        if {"0.0.0.0/0", "::/0"} & set(entry.sources):
+            yield f"Port {entry.port} is open to the whole internet."
+    if cloud.cost(spec).max_hourly is None:
+        yield "The price is unknown, which does not mean free."
+    if profile.node.spot:
+        yield "Spot nodes can be taken back at any time, and Spot prices are estimates."
+    if spec.offer.in_stock is False:
+        yield f"{spec.offer.machine} was out of stock in {spec.location} on {spec.price_date}."
+    yield from cloud.warnings(spec)

@@ -1,0 +1,88 @@
+"""A profile with every open choice made: what a program deploys, and what the stack stores."""
+
+import os
+import re
+
+from msgspec import Struct
+
+from gpu_tui.catalog.offers import Offer
+from gpu_tui.profiles.model import Profile
+
+SPEC_VERSION = 1
+ID_LABEL = "gpu-tui-id"
+FLEET_COMPONENT = "gpu-tui:index:Fleet"
+SERVER_TYPE = "gputui:index:Server"  # served by our own provider plugin
+
+
+class Boot(Struct, frozen=True):
+    """What a boot script is made from. Its text is kept until one of these changes."""
+
+    image: str
+    open_module: bool
+    startup_script: str = ""
+    data_device: str = ""
+    keys: tuple[str, ...] = ()
+    gpu_metrics_agent: bool = False
+
+
+class Spec(Struct, frozen=True, kw_only=True):
+    version: int = SPEC_VERSION
+    id: str
+    profile: Profile
+    offer: Offer
+    price_date: str
+    fallbacks: tuple[Offer, ...] = ()
+    project: str = ""
+    image: str = ""
+    keys: tuple[str, ...] = ()
+    boot: Boot | None = None
+    user_data: str = ""
+    slots: tuple[int, ...] = ()  # the numbers of the nodes that the program itself declares
+    stopped: bool = False
+    ever_autoscaled: bool = False
+    author: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.profile.name
+
+    @property
+    def kind(self) -> str:
+        return self.profile.kind
+
+    @property
+    def location(self) -> str:
+        return self.offer.location
+
+    @property
+    def prefix(self) -> str:
+        """Starts every resource's name. At most 23 characters, which suits the strictest cloud."""
+        slug = re.sub(r"[^a-z0-9]+", "-", self.name.lower()).strip("-")
+        slug = slug if slug[:1].isalpha() else f"f{slug}"
+        return f"{slug[:16].rstrip('-')}-{self.id}"
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return {**self.profile.labels, ID_LABEL: self.id}
+
+    @property
+    def ssh_sources(self) -> tuple[str, ...]:
+        return self.profile.access.allow_from or ("0.0.0.0/0",)
+
+    def node_name(self, slot: int) -> str:
+        return f"{self.prefix}-{slot}"
+
+
+def new_fleet_id() -> str:
+    return "".join("abcdefghijkmnpqrstuvwxyz23456789"[byte % 32] for byte in os.urandom(6))
+
+
+def resized(slots: tuple[int, ...], size: int) -> tuple[int, ...]:
+    """Grow into the lowest free numbers, and shrink from the highest."""
+    taken = set(slots)
+    free = [slot for slot in range(size) if slot not in taken]
+    return tuple(sorted([*sorted(slots), *free][:size]))
+
+
+def by_ip_version(ranges: tuple[str, ...]) -> tuple[list[str], list[str]]:
+    return [r for r in ranges if ":" not in r], [r for r in ranges if ":" in r]

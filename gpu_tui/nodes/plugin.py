@@ -1,0 +1,157 @@
+"""A Pulumi provider plugin, served from the worker's own process so that none can linger.
+
+This is the wire protocol only. What the resources are is up to a `Resources`.
+"""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+
+import grpc
+from google.protobuf import empty_pb2, struct_pb2
+from pulumi.runtime.proto import plugin_pb2, provider_pb2_grpc
+from pulumi.runtime.proto import provider_pb2 as wire
+
+from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.base.properties import differences, reveal, whole_numbers
+from gpu_tui.nodes.resources import Resources
+
+_Diff = wire.PropertyDiff
+_KINDS = {
+    ("add", False): _Diff.ADD,
+    ("add", True): _Diff.ADD_REPLACE,
+    ("delete", False): _Diff.DELETE,
+    ("delete", True): _Diff.DELETE_REPLACE,
+    ("update", False): _Diff.UPDATE,
+    ("update", True): _Diff.UPDATE_REPLACE,
+}
+
+
+def _plain(struct: struct_pb2.Struct) -> dict[str, Any]:
+    def value(item: Any) -> Any:
+        if isinstance(item, struct_pb2.Struct):
+            return {key: value(child) for key, child in item.items()}
+        return (
+            [value(child) for child in item.items()]
+            if isinstance(item, struct_pb2.ListValue)
+            else item
+        )
+
+    properties: dict[str, Any] = whole_numbers(reveal(value(struct)))
+    return properties
+
+
+def _struct(properties: dict[str, Any]) -> struct_pb2.Struct:
+    struct = struct_pb2.Struct()
+    struct.update(properties)
+    return struct
+
+
+def _type_and_stack(urn: str) -> tuple[str, str]:
+    stack, _project, types, _name = urn.split("::", 3)
+    return types.rpartition("$")[2], stack.rpartition(":")[2]
+
+
+def _refusing(method: Callable[..., Any]) -> Callable[..., Any]:
+    def call(self: Any, request: Any, context: grpc.ServicerContext) -> Any:
+        try:
+            return method(self, request)
+        except GpuTuiError as error:
+            context.abort(grpc.StatusCode.UNKNOWN, str(error))
+
+    return call
+
+
+class _Provider(provider_pb2_grpc.ResourceProviderServicer):
+    def __init__(self, resources: Resources) -> None:
+        self._resources = resources
+
+    def GetPluginInfo(self, request: Any, context: Any) -> Any:
+        return plugin_pb2.PluginInfo()
+
+    def Attach(self, request: Any, context: Any) -> Any:
+        return empty_pb2.Empty()
+
+    def Cancel(self, request: Any, context: Any) -> Any:
+        return empty_pb2.Empty()
+
+    def Configure(self, request: Any, context: Any) -> Any:
+        # Without acceptSecrets the engine sends values bare, and marks matching outputs secret.
+        return wire.ConfigureResponse(supportsPreview=True)
+
+    @_refusing
+    def Invoke(self, request: wire.InvokeRequest) -> Any:
+        result = self._resources.invoke(request.tok, _plain(request.args))
+        return wire.InvokeResponse(**{"return": _struct(result)})  # type: ignore[arg-type]
+
+    @_refusing
+    def Check(self, request: wire.CheckRequest) -> Any:
+        self._resources.check(_type_and_stack(request.urn)[0], _plain(request.news))
+        return wire.CheckResponse(inputs=request.news)
+
+    @_refusing
+    def Diff(self, request: wire.DiffRequest) -> Any:
+        token, old_inputs = _type_and_stack(request.urn)[0], _plain(request.old_inputs)
+        old = self._resources.observed(token, old_inputs, _plain(request.olds))
+        detail, replaces = {}, set()
+        for path, before, after in differences(old, _plain(request.news)):
+            replace = self._resources.forces_replacement(token, path, before, after)
+            change = "add" if before is None else "delete" if after is None else "update"
+            detail[path] = _Diff(kind=_KINDS[change, replace])
+            if replace:
+                replaces.add(path.partition(".")[0].partition("[")[0])
+        return wire.DiffResponse(
+            changes=wire.DiffResponse.DIFF_SOME if detail else wire.DiffResponse.DIFF_NONE,
+            diffs=sorted({path.partition(".")[0].partition("[")[0] for path in detail}),
+            replaces=sorted(replaces),
+            detailedDiff=detail,
+            hasDetailedDiff=True,
+        )
+
+    @_refusing
+    def Create(self, request: wire.CreateRequest) -> Any:
+        if request.preview:
+            return wire.CreateResponse(properties=request.properties)
+        token, stack = _type_and_stack(request.urn)
+        resource_id, outputs = self._resources.create(token, _plain(request.properties), stack)
+        return wire.CreateResponse(id=resource_id, properties=_struct(outputs))
+
+    @_refusing
+    def Read(self, request: wire.ReadRequest) -> Any:
+        token = _type_and_stack(request.urn)[0]
+        outputs = self._resources.read(token, request.id, _plain(request.properties))
+        if outputs is None:
+            return wire.ReadResponse()
+        return wire.ReadResponse(id=request.id, properties=_struct(outputs))
+
+    @_refusing
+    def Update(self, request: wire.UpdateRequest) -> Any:
+        token, old, new = (
+            _type_and_stack(request.urn)[0],
+            _plain(request.olds),
+            _plain(request.news),
+        )
+        if request.preview:
+            outputs = self._resources.foresee(token, old, new)
+        else:
+            outputs = self._resources.update(token, request.id, old, new)
+        return wire.UpdateResponse(properties=_struct(outputs))
+
+    @_refusing
+    def Delete(self, request: wire.DeleteRequest) -> Any:
+        self._resources.delete(_type_and_stack(request.urn)[0], request.id)
+        return empty_pb2.Empty()
+
+
+@contextmanager
+def serving(resources: Resources) -> Iterator[int]:
+    """Yield the loopback port to name in `PULUMI_DEBUG_PROVIDERS`."""
+    server = grpc.server(ThreadPoolExecutor(max_workers=64))
+    provider_pb2_grpc.add_ResourceProviderServicer_to_server(_Provider(resources), server)
+    port = server.add_insecure_port("127.0.0.1:0")
+    server.start()
+    try:
+        yield port
+    finally:
+        server.stop(0)

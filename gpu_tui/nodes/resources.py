@@ -1,0 +1,40 @@
+"""What a provider plugin of our own has to answer, in plain values."""
+
+from typing import Any
+
+Properties = dict[str, Any]
+
+
+class Resources:
+    """`token` is a resource's type. A refusal is a `GpuTuiError`, whose text the engine reports."""
+
+    def create(self, token: str, inputs: Properties, fleet: str) -> tuple[str, Properties]:
+        """Return the new resource's id and outputs."""
+        raise NotImplementedError
+
+    def read(self, token: str, resource_id: str, known: Properties) -> Properties | None:
+        """Return the current outputs, or None if the resource is gone."""
+        raise NotImplementedError
+
+    def update(self, token: str, resource_id: str, old: Properties, new: Properties) -> Properties:
+        raise NotImplementedError
+
+    def delete(self, token: str, resource_id: str) -> None:
+        raise NotImplementedError
+
+    def invoke(self, token: str, arguments: Properties) -> Properties:
+        raise NotImplementedError
+
+    def check(self, token: str, inputs: Properties) -> None:
+        """Refuse inputs before anything is created. In a preview some may be unknown."""
+
+    def observed(self, token: str, inputs: Properties, outputs: Properties) -> Properties:
+        """The last inputs, corrected by any drift that the outputs show."""
+        return inputs
+
+    def foresee(self, token: str, old: Properties, new: Properties) -> Properties:
+        """The outputs that an update will certainly have."""
+        return new
+
+    def forces_replacement(self, token: str, path: str, old: Any, new: Any) -> bool:
+        return False
