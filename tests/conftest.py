@@ -1,0 +1,42 @@
+"""Every test gets an empty home, no credentials, and no network beyond loopback."""
+
+import ipaddress
+import os
+import socket
+
+import pytest
+from hypothesis import settings
+
+from gpu_tui.clouds.registry import clouds
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+FOREIGN = ("PULUMI_", "XDG_", "AWS_", "GPU_TUI_", "SSH_AUTH_SOCK", "KUBECONFIG", "NO_COLOR")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    credentials = [prefix for cloud in clouds().values() for prefix in cloud.credential_prefixes]
+    for name in list(os.environ):
+        if name.startswith((*FOREIGN, *credentials)):
+            monkeypatch.delenv(name)
+    (tmp_path / "user").mkdir()
+    monkeypatch.setenv("HOME", str(tmp_path / "user"))
+    monkeypatch.setenv("GPU_TUI_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("GPU_TUI_SANDBOX_DELAY", "0")
+    resolve = socket.getaddrinfo
+
+    def loopback_only(host, *rest, **options):
+        if host not in ("localhost", None) and not _is_loopback(host):
+            pytest.fail(f"a test tried to reach {host}")
+        return resolve(host, *rest, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
+
+
+def _is_loopback(host):
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False

@@ -1,0 +1,32 @@
+"""Profiles and specs for tests, from a few keywords."""
+
+from pathlib import Path
+
+import tomlkit
+
+from gpu_tui.catalog.offers import Catalog
+from gpu_tui.clouds.checking import Context, read_profile
+from gpu_tui.clouds.resolving import resolve
+
+PLACES = {
+    "gcp": ("us-central1-a", "L4"),
+    "linode": ("us-ord", "RTX4000-Ada"),
+    "ovh": ("GRA11", "L4"),
+}
+SHAPES = [(cloud, kind) for cloud in PLACES for kind in ("instances", "group", "kubernetes")]
+
+
+def profile_text(provider="linode", kind="instances", **tables):
+    profile = {"provider": provider, "kind": kind}
+    if kind != "servers":
+        location, gpu = PLACES[provider]
+        scale = {"count": 2} if kind == "instances" else {"min": 1, "max": 3}
+        profile |= {"location": location, "scale": scale}
+        tables["node"] = {"gpu": gpu, **tables.get("node", {})}
+    return tomlkit.dumps(profile | tables)
+
+
+def spec_of(provider="linode", kind="instances", name="lab", deployed=None, **tables):
+    context = Context(Catalog(), sandbox=True, deployed=deployed)
+    profile = read_profile(profile_text(provider, kind, **tables), Path(f"{name}.toml"), context)
+    return resolve(profile, context, "abc234")
