@@ -1,0 +1,62 @@
+"""Nodes' names and addresses: their order, choosing one, and refusing unsafe ones."""
+
+import re
+from collections.abc import Iterable
+
+from gpu_tui.base.errors import GpuTuiError, UsageError, choices
+from gpu_tui.base.text import printable
+from gpu_tui.clouds.api import Node
+from gpu_tui.profiles.values import shown
+
+_WORD = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]*")
+_HOST = re.compile(r"[A-Za-z0-9:][A-Za-z0-9.:_-]*")
+
+
+def in_rank_order(nodes: Iterable[Node]) -> list[Node]:
+    """By name, with node-2 before node-10."""
+
+    def key(node: Node) -> list[str | int]:
+        parts = re.split(r"([0-9]+)", node.name)
+        return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+    return sorted(nodes, key=key)
+
+
+def pick_node(nodes: Iterable[Node], text: str) -> Node:
+    """By name, by the name's end, or by rank. With no text, rank 0."""
+    ranked = in_rank_order(nodes)
+    if not ranked:
+        raise GpuTuiError("The fleet has no nodes.", "Deploy it, or scale it up.")
+    # A whole last part comes before a rank: `3` is lab-3 even after lab-1 has gone.
+    for matches in (
+        [node for node in ranked if node.name == text],
+        [node for node in ranked if node.name.endswith(f"-{text}")],
+        [node for rank, node in enumerate(ranked) if str(rank) == (text or "0")],
+        [node for node in ranked if node.name.endswith(text) and not text.isdigit()],
+    ):
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            names = printable(" or ".join(node.name for node in matches[:16]))
+            raise UsageError(f"{shown(text)} could be {names}.", "Give the whole name.")
+    raise UsageError(
+        f"There is no node {shown(text)}.", printable(choices(text, [n.name for n in ranked]))
+    )
+
+
+def checked_address(node: Node) -> str:
+    """The address to connect to, once no part of the node could pass for an option or a line."""
+    for part, text, pattern in (
+        ("name", node.name, _WORD),
+        ("user", node.user, _WORD),
+        ("address", node.address, _HOST),
+        ("private address", node.private_address or None, _HOST),
+    ):
+        if text is not None and not pattern.fullmatch(text):
+            raise GpuTuiError(
+                f"A node's {part}, {shown(text)}, is refused.",
+                "Allowed: letters, digits, dots, underscores and dashes, but no dash first.",
+            )
+    if node.address is None:
+        raise GpuTuiError(f"{node.name} has no address.", "Start it, or wait for it to boot.")
+    return node.address

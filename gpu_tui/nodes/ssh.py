@@ -1,0 +1,169 @@
+"""The system's OpenSSH, under the user's own configuration and with host keys that we pin."""
+
+import hashlib
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from gpu_tui.base.errors import GpuTuiError, UsageError, from_os_error
+from gpu_tui.base.files import private_folder
+from gpu_tui.base.paths import Home
+from gpu_tui.clouds.api import Node
+from gpu_tui.clouds.spec import Spec
+from gpu_tui.nodes.connections import socket_path
+from gpu_tui.nodes.names import checked_address
+from gpu_tui.nodes.process import run_process
+from gpu_tui.nodes.transport import Reply, last_line
+from gpu_tui.profiles.values import shown
+
+_LIST_NODES = ("get", "--raw=/api/v1/nodes")  # --raw skips the slow discovery of the API
+_KUBECTL_TIMEOUT_S = 30
+_MAX_NODE_LIST_BYTES = 64 * 1024 * 1024
+_LIVELY = {"ConnectTimeout": "10", "ServerAliveInterval": "15", "ServerAliveCountMax": "3"}
+_BATCH = {
+    "BatchMode": "yes",
+    "LogLevel": "ERROR",
+    # Whatever the user's configuration sets up for a shell.
+    "RequestTTY": "no",
+    "RemoteCommand": "none",
+    "ClearAllForwardings": "yes",
+    "PermitLocalCommand": "no",
+}
+# A reused connection would keep forwards open, and keep the groups of a login made while booting.
+_OWN_CONNECTION = {"ControlPath": "none"}
+
+
+class Ssh:
+    """A `Transport` to one fleet. `unattended` does without the login session's SSH agent."""
+
+    def __init__(
+        self,
+        home: Home,
+        fleet_id: str,
+        identity_file: str | None = None,
+        *,
+        unattended: bool = False,
+    ) -> None:
+        self._sandbox = home.sandbox
+        # A file per machine, so that forgetting one never races with ssh pinning another.
+        self._pins = home.state / "known_hosts" / fleet_id
+        self._identity_file = identity_file
+        self._unattended = unattended
+
+    @classmethod
+    def of(cls, home: Home, spec: Spec, *, unattended: bool = False) -> "Ssh":
+        return cls(home, spec.id, spec.profile.access.identity_file, unattended=unattended)
+
+    async def run(self, node: Node, command: str, *, timeout: float, stdin: bytes = b"") -> Reply:
+        try:
+            socket = socket_path(repr((node, self._pins, self._identity_file, self._unattended)))
+        except OSError as error:
+            raise from_os_error(error) from error
+        reuse = {"ControlMaster": "auto", "ControlPath": _quoted(socket), "ControlPersist": "120"}
+        argv = [*self._command(node, _BATCH | reuse), checked_address(node), command]
+        return await run_process(argv, timeout=timeout, stdin=stdin, env=self.environment())
+
+    async def kubernetes_nodes(self, kubeconfig: str) -> str:
+        self._refuse_sandbox()
+        with tempfile.TemporaryFile() as nameless:
+            nameless.write(kubeconfig.encode())
+            nameless.seek(0)
+            reply = await run_process(
+                ["kubectl", f"--kubeconfig=/dev/fd/{nameless.fileno()}", *_LIST_NODES],
+                timeout=_KUBECTL_TIMEOUT_S,
+                pass_fds=[nameless.fileno()],
+                limit=_MAX_NODE_LIST_BYTES,
+            )
+        if reply.status:
+            raise GpuTuiError(
+                f"kubectl cannot list the cluster's nodes: {last_line(reply.stderr)}.",
+                "Check that access.allow_from holds your address.",
+            )
+        return reply.stdout
+
+    def shell_command(self, node: Node, forwards: Sequence[str] = ()) -> list[str]:
+        """An interactive shell. A forward is `PORT` or `LOCAL:REMOTE`."""
+        options = _OWN_CONNECTION | ({"ExitOnForwardFailure": "yes"} if forwards else {})
+        tunnels = [f"-L{_forward(text)}" for text in forwards]
+        return [*self._command(node, options), *tunnels, checked_address(node)]
+
+    def batch_command(self, node: Node) -> list[str]:
+        """ssh with its options, to be followed by the node's address and a command."""
+        return self._command(node, _BATCH | _OWN_CONNECTION)
+
+    def environment(self) -> dict[str, str]:
+        hidden = ("SSH_AUTH_SOCK", "SSH_AGENT_PID") if self._unattended else ()
+        return {name: value for name, value in os.environ.items() if name not in hidden}
+
+    def settings(self, node: Node) -> dict[str, str]:
+        """Who logs in and which host key is trusted, as ssh_config spells it."""
+        checked_address(node)
+        alias = _alias(node)
+        try:
+            private_folder(self._pins)  # without it ssh would go on, and pin nothing
+        except OSError as error:
+            raise from_os_error(error) from error
+        settings = {
+            "User": node.user,
+            "Port": str(node.port),
+            "HostKeyAlias": alias,
+            "UserKnownHostsFile": _quoted(self._pins / alias),
+            "GlobalKnownHostsFile": os.devnull,
+            "StrictHostKeyChecking": "accept-new",
+            "CheckHostIP": "no",
+            "UpdateHostKeys": "no",
+        }
+        # The path travels with the stack. A teammate who lacks the file uses their own keys.
+        key = os.path.expanduser(self._identity_file or "")  # noqa: PTH111 (Path's can raise)
+        if os.access(key, os.F_OK):
+            settings |= {"IdentityFile": _quoted(Path(key)), "IdentitiesOnly": "yes"}
+        return settings
+
+    def forget_others(self, nodes: Iterable[Node]) -> None:
+        """Drop the pins of this fleet's machines that are not among `nodes`."""
+        kept = {_alias(node) for node in nodes}
+        for pin in self._pins.glob("*"):
+            if pin.name not in kept:
+                pin.unlink(missing_ok=True)
+
+    def _command(self, node: Node, options: dict[str, str]) -> list[str]:
+        self._refuse_sandbox()
+        options = self.settings(node) | _LIVELY | options
+        return ["ssh", *(f"-o{name}={value}" for name, value in options.items())]
+
+    def _refuse_sandbox(self) -> None:
+        if self._sandbox:
+            raise GpuTuiError(
+                "The sandbox's nodes are simulated: there is nothing to connect to.",
+                "Use this on a real fleet, without --sandbox.",
+            )
+
+
+def _alias(node: Node) -> str:
+    machine = node.id or f"{node.name} {node.address} {node.port}"
+    return f"gpu-tui-{hashlib.sha256(ascii(machine).encode()).hexdigest()[:16]}"
+
+
+def _quoted(path: Path) -> str:
+    text = str(path)
+    if "${" in text or re.search(r"[\x00-\x1f]", text):  # ssh has no escape for these
+        raise GpuTuiError(
+            f"ssh cannot be given the path {shown(text)}.",
+            "Use one with no ${ and no control character.",
+        )
+    escaped = re.sub(r'["\\]', r"\\\g<0>", text).replace("%", "%%")
+    return f'"{escaped}"'
+
+
+def _forward(text: str) -> str:
+    ports = text.split(":")
+    if not re.fullmatch(r"[0-9]{1,5}(:[0-9]{1,5})?", text) or not all(
+        0 < int(port) < 65536 for port in ports
+    ):
+        raise UsageError(
+            f"{shown(text)} is not a port to forward.",
+            "Give PORT or LOCAL:REMOTE, each from 1 to 65535, as in 8888 or 9000:8888.",
+        )
+    return f"127.0.0.1:{ports[0]}:localhost:{ports[-1]}"
