@@ -1,0 +1,153 @@
+"""One command on all of a fleet's nodes at once."""
+
+import asyncio
+import codecs
+import io
+import os
+import resource
+import time
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+
+from msgspec import Struct
+
+from gpu_tui.base.errors import GpuTuiError, UsageError
+from gpu_tui.base.text import printable
+from gpu_tui.clouds.api import Node
+from gpu_tui.nodes.names import checked_address, in_rank_order
+from gpu_tui.nodes.probe import sentence
+from gpu_tui.nodes.process import STDERR, STDOUT, run_process
+from gpu_tui.nodes.ssh import Ssh
+from gpu_tui.nodes.transport import NO_CONNECTION, Reply, connection_fault, last_line, sh
+
+MAX_LINE = 64 * 1024
+_DETACH_TIMEOUT_S = 60
+_KEPT_BYTES = 8192  # enough for ssh's longest complaint
+
+OnLine = Callable[[Node, str, bool], None]  # the node, the line, and whether it came on stderr
+
+# Without a terminal, sshd lets a command run on after its connection has gone. Our stdin stays
+# open for as long as we are there, so its end is the sign to stop the command.
+_ATTACHED = """
+exec 3<&0 </dev/null
+{ read -r _ <&3; kill 0; } >/dev/null 2>&1 &
+env "$@" 3<&-
+status=$?
+kill $!
+exit $status
+"""
+_DETACHED = """
+log=$HOME/.gpu-tui/logs/$1
+shift
+program=$(for word; do case $word in *=*) ;; *) printf %s "$word"; break ;; esac; done)
+command -v -- "$program" >/dev/null || { printf '%s is not found\\n' "$program" >&2; exit 127; }
+(umask 077 && mkdir -p "${log%/*}" && : >"$log") || exit
+setsid -f env "$@" </dev/null >>"$log" 2>&1 && printf '\\n%s\\n' "$log"
+"""
+
+
+class Outcome(Struct, frozen=True):
+    """`problem` is empty if `status` is 0. `log` is a detached command's log on the node."""
+
+    node: Node
+    status: int
+    problem: str = ""
+    log: str = ""
+
+
+async def execute(
+    ssh: Ssh, nodes: Iterable[Node], argv: Sequence[str], on_line: OnLine, *, detach: bool = False
+) -> list[Outcome]:
+    """Outcomes in rank order. Cancelling ends the command on the nodes, unless it is detached."""
+    if not argv or any("\0" in argument for argument in argv):
+        raise UsageError("There is no command to run.", "Give it after --, as in: -- nvidia-smi -L")
+    ranked = in_rank_order(nodes)
+    ranks = {node: rank for rank, node in enumerate(ranked)}
+    log_name = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}.log"
+
+    async def run_on(node: Node) -> Outcome:
+        master = ranked[0].private_address or ranked[0].address or ""
+        words = [
+            f"NODE_RANK={ranks[node]}",
+            f"NNODES={len(ranked)}",
+            f"MASTER_ADDR={master}",
+            *argv,
+        ]
+        login = [*ssh.batch_command(node), checked_address(node)]
+        if detach:
+            command = [*login, sh(_DETACHED, log_name, *words)]
+            reply = await run_process(command, timeout=_DETACH_TIMEOUT_S, env=ssh.environment())
+            if reply.status == 0:
+                return Outcome(node, 0, log=last_line(reply.stdout))
+            return _failure(node, reply, f"The command did not start: {last_line(reply.stderr)}.")
+        streams = {fd: _Lines(node, fd == STDERR, on_line) for fd in (STDOUT, STDERR)}
+        reply = await run_process(
+            [*login, sh(_ATTACHED, *words)],
+            stdin=None,
+            env=ssh.environment(),
+            limit=_KEPT_BYTES,
+            listener=lambda fd, data: streams[fd].feed(data),
+        )
+        for lines in streams.values():
+            lines.feed(b"", final=True)
+        if reply.status == 0:
+            return Outcome(node, 0)
+        return _failure(node, reply, f"The command ended with status {reply.status}.")
+
+    return await on_each(ranked, run_on)
+
+
+async def on_each(
+    nodes: Sequence[Node], job: Callable[[Node], Awaitable[Outcome]]
+) -> list[Outcome]:
+    """All at once. One node's `GpuTuiError` is its outcome; any other error stops them all."""
+    if not nodes:
+        raise GpuTuiError("The fleet has no nodes.", "Deploy it, or scale it up.")
+    _allow_open_files(256 + 8 * len(nodes))
+
+    async def guarded(node: Node) -> Outcome:
+        try:
+            return await job(node)
+        except GpuTuiError as error:
+            return Outcome(node, NO_CONNECTION, sentence(error))
+
+    tasks = [asyncio.create_task(guarded(node)) for node in nodes]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def _failure(node: Node, reply: Reply, problem: str) -> Outcome:
+    if reply.status == NO_CONNECTION:
+        fault = connection_fault(node, reply.stderr)
+        # A command may end with 255 too, so only a complaint that we know is taken for ssh's.
+        if fault.state != "unreachable" or "ssh: " in reply.stderr:
+            return Outcome(node, reply.status, sentence(fault))
+        problem = f"{problem} That status can also mean a failed connection."
+    return Outcome(node, reply.status, problem)
+
+
+def _allow_open_files(count: int) -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < count:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (count if hard < 0 else min(count, hard), hard))
+
+
+class _Lines:
+    """Cuts a stream into printable lines. A progress bar's carriage return ends one too."""
+
+    def __init__(self, node: Node, is_stderr: bool, on_line: OnLine) -> None:
+        self._node, self._is_stderr, self._on_line = node, is_stderr, on_line
+        utf8 = codecs.getincrementaldecoder("utf-8")("replace")
+        self._decoder = io.IncrementalNewlineDecoder(utf8, translate=True)
+        self._rest = ""
+
+    def feed(self, data: bytes, final: bool = False) -> None:
+        *lines, self._rest = (self._rest + self._decoder.decode(data, final)).split("\n")
+        if self._rest and (final or len(self._rest) >= MAX_LINE):
+            lines.append(self._rest)
+            self._rest = ""
+        for line in lines:
+            self._on_line(self._node, printable(line), self._is_stderr)
