@@ -1,0 +1,98 @@
+"""Adopted servers as Pulumi resources. A server is only ever changed if its profile asks."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+
+import msgspec
+from msgspec import Struct
+
+from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.base.paths import Home
+from gpu_tui.clouds.api import Node
+from gpu_tui.clouds.spec import SERVER_TYPE, Boot
+from gpu_tui.nodes.names import checked_address
+from gpu_tui.nodes.probe import examine
+from gpu_tui.nodes.resources import Properties, Resources
+from gpu_tui.nodes.server_setup import install_driver, run_script
+from gpu_tui.nodes.ssh import Ssh
+from gpu_tui.nodes.transport import NodeFault, Transport
+
+TransportFor = Callable[[str, str | None], Transport]  # from the fleet's id and its identity_file
+
+
+class _Setup(Struct, frozen=True, rename="camel"):
+    install_driver: bool = False
+    boot: Boot = Boot("", open_module=True)
+
+
+class _Server(Struct, frozen=True, rename="camel"):
+    name: str
+    node_id: str
+    host: str
+    user: str
+    port: int
+    identity_file: str | None = None
+    setup: _Setup | None = None
+
+    @property
+    def node(self) -> Node:
+        return Node(self.name, self.node_id, self.host, user=self.user, port=self.port)
+
+
+class Servers(Resources):
+    """The outputs are the inputs and `gpus`, the names of the GPUs found."""
+
+    def __init__(self, home: Home, transport_for: TransportFor | None = None) -> None:
+        self._transport_for: TransportFor = transport_for or partial(Ssh, home)
+
+    def check(self, token: str, inputs: Properties) -> None:
+        checked_address(_server(token, inputs).node)
+
+    def create(self, token: str, inputs: Properties, fleet: str) -> tuple[str, Properties]:
+        server = _server(token, inputs)
+        return server.node_id, inputs | {"gpus": asyncio.run(self._adopt(server, None))}
+
+    def update(self, token: str, resource_id: str, old: Properties, new: Properties) -> Properties:
+        had = _server(token, old).setup
+        return new | {"gpus": asyncio.run(self._adopt(_server(token, new), had))}
+
+    def read(self, token: str, resource_id: str, known: Properties) -> Properties:
+        server = _server(token, known)
+        try:
+            reading = asyncio.run(examine(self._transport(server), server.node))
+        except NodeFault:  # no sign that the server is gone, and `status` reports it
+            return known
+        return known | {"gpus": [gpu.name for gpu in reading.gpus]} if reading.gpus else known
+
+    def delete(self, token: str, resource_id: str) -> None:
+        """Releasing leaves the server as it is."""
+
+    def _transport(self, server: _Server) -> Transport:
+        fleet_id = server.node_id.partition("-")[0]  # a server's id starts with its fleet's
+        return self._transport_for(fleet_id, server.identity_file)
+
+    async def _adopt(self, server: _Server, had: _Setup | None) -> list[str]:
+        transport, node = self._transport(server), server.node
+        old, new = had or _Setup(), server.setup or _Setup()
+        reading = await examine(transport, node)
+        if new.install_driver and not (
+            old.install_driver and old.boot.open_module == new.boot.open_module
+        ):
+            await install_driver(transport, node, new.boot, has_driver=bool(reading.gpus))
+            reading = await examine(transport, node)
+        if new.boot.startup_script not in ("", old.boot.startup_script):
+            await run_script(transport, node, new.boot.startup_script)
+        return [gpu.name for gpu in reading.gpus]
+
+
+def _server(token: str, properties: Properties) -> _Server:
+    way_out = "It may be from a later release. Upgrade gpu-tui."
+    if token != SERVER_TYPE:
+        raise GpuTuiError(f"The resource type {token} is not known.", way_out)
+    try:
+        return msgspec.convert(properties, _Server)
+    except msgspec.ValidationError as error:
+        raise GpuTuiError(
+            f"A server's properties are not understood ({error}).", way_out
+        ) from error
