@@ -42,6 +42,15 @@ class Check(Struct, frozen=True):
     hint: str = ""
 
 
+class Rented(Struct, frozen=True):
+    """A server that the user already rents. `host` is empty if it has no IPv4 address."""
+
+    host: str
+    name: str
+    product: str
+    location: str
+
+
 class CloudApi(Protocol):
     """Read-only. A question that cannot be answered raises `GpuTuiError`: empty means none."""
 
@@ -53,4 +62,4 @@ class CloudApi(Protocol):
     def kubeconfig(self, spec: Spec) -> str: ...
 
     def preflight(self, spec: Spec | None) -> list[Check]:
-        """Never raises: a check that cannot be made is `unknown`. With no spec, credentials only."""
+        """Never raises: what cannot be checked is `unknown`. With no spec, credentials only."""

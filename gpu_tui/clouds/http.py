@@ -1,0 +1,216 @@
+"""HTTP as every cloud's client needs it: bounded in time, retried, typed, and silent on secrets."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import msgspec
+import requests
+from msgspec.structs import replace
+
+from gpu_tui import __version__
+from gpu_tui.base.errors import Failed, Failure, GpuTuiError
+from gpu_tui.base.text import printable
+from gpu_tui.clouds.cloud import Cloud
+
+Reply = TypeVar("Reply")
+Signer = Callable[[requests.PreparedRequest], Mapping[str, str]]
+
+PATIENCE_S = 90.0  # for one question, with all its calls, pages and retries
+TIMEOUT_S = 30.0
+FIRST_PAUSE_S = 0.5
+ATTEMPTS = 4
+MAX_PAGES = 200
+_PASSING = (408, 429, 500, 502, 503, 504)
+_TRY_AGAIN = "Check this machine's network and the cloud's status page, then try again."
+
+
+class Refused(Failed):
+    """The cloud answered, with an error."""
+
+    def __init__(self, failure: Failure, status: int) -> None:
+        super().__init__(failure)
+        self.status = status
+
+
+class Http:
+    """The calls that answer one question. They share a deadline, so make a new one for the next."""
+
+    def __init__(self, cloud: Cloud, patience_s: float | None = None) -> None:
+        self.cloud = cloud
+        self.deadline = time.monotonic() + (patience_s or PATIENCE_S)
+        self._secrets: list[str] = []
+        self._session = requests.Session()
+        self._session.headers["User-Agent"] = f"gpu-tui/{__version__}"
+
+    def secret(self, value: str, source: str) -> str:
+        """Note a value that no error may show, and make sure that a header can carry it."""
+        value = value.strip()
+        if not (value.isascii() and value.isprintable()):
+            raise self.bad_login(
+                f"{source} holds a line break or another character that no token has.",
+                "Copy it again.",
+            )
+        return self.hide(value)
+
+    def hide(self, value: str) -> str:
+        if value and value not in self._secrets:
+            self._secrets.append(value)
+        return value
+
+    def redact(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "[secret]")
+        return printable(text)
+
+    def bad_login(self, message: str, hint: str) -> Failed:
+        return Failed(Failure(self.redact(message), hint, kind="auth"))
+
+    def explained(self, text: str) -> Failure:
+        return self.cloud.explain(self.redact(text)[:4000])
+
+    def timeout(self) -> float:
+        left = self.deadline - time.monotonic()
+        if left <= 0:
+            raise self.too_slow()
+        return min(left, TIMEOUT_S)
+
+    def too_slow(self) -> GpuTuiError:
+        return GpuTuiError(f"{self.cloud.title} did not answer in time.", _TRY_AGAIN)
+
+    def incomplete(self, reason: str) -> GpuTuiError:
+        return GpuTuiError(
+            f"{self.cloud.title}'s list is incomplete: {printable(reason)}.", "Try again later."
+        )
+
+    def send(
+        self, url: str, sign: Signer | None = None, method: str = "GET", **options: Any
+    ) -> requests.Response:
+        """Every call that we make only reads, even a POST, so each may be repeated."""
+
+        # As `auth`, this sees the final URL, and keeps ~/.netrc from replacing our credentials.
+        def signed(request: requests.PreparedRequest) -> requests.PreparedRequest:
+            request.headers.update(sign(request) if sign else {})
+            return request
+
+        for attempt in range(1, ATTEMPTS + 1):
+            pause = FIRST_PAUSE_S * 2 ** (attempt - 1)
+            try:
+                response = self._session.request(
+                    method,
+                    url,
+                    auth=signed,
+                    timeout=self.timeout(),
+                    allow_redirects=False,
+                    **options,
+                )
+            except requests.Timeout:
+                problem = self.too_slow()
+            except (OSError, ValueError) as error:  # a bad URL or CA file comes unwrapped
+                problem = self._unreachable(url, error)
+                if not isinstance(error, requests.ConnectionError):
+                    break
+            else:
+                if response.status_code < 300:
+                    return response
+                problem = self._refusal(response)
+                if response.status_code not in _PASSING:
+                    break
+                pause = max(pause, _retry_after(response))
+            if attempt == ATTEMPTS or time.monotonic() + pause >= self.deadline:
+                break
+            time.sleep(pause)
+        raise problem
+
+    def read(self, response: requests.Response, model: type[Reply]) -> Reply:
+        try:
+            return msgspec.json.decode(response.content, type=model, strict=False)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise GpuTuiError(
+                f"{self.cloud.title}'s reply to {_call(response)} makes no sense: "
+                f"{self.redact(str(error))}.",
+                "Try again later. If it stays so, check for a proxy, or upgrade gpu-tui.",
+            ) from None
+
+    def pages(self, fetch: Callable[[str], tuple[list[Reply], str]]) -> list[Reply]:
+        """`fetch` takes a cursor, at first empty, and gives a page and the next cursor, if any."""
+        items: list[Reply] = []
+        cursor = ""
+        for _ in range(MAX_PAGES):
+            page, cursor = fetch(cursor)
+            items += page
+            if not cursor:
+                return items
+        raise self.incomplete(f"it had not ended after {MAX_PAGES} pages")
+
+    def _unreachable(self, url: str, error: Exception) -> GpuTuiError:
+        return GpuTuiError(
+            self.redact(f"{self.cloud.title} cannot be reached at {url}."),
+            _TRY_AGAIN,
+            self.redact(str(error)),
+        )
+
+    def _refusal(self, response: requests.Response) -> Refused:
+        try:
+            said = ", ".join(dict.fromkeys(_texts(response.json())))
+        except requests.JSONDecodeError:
+            said = response.text.strip()
+        status = response.status_code
+        failure = self.explained(
+            f"{self.cloud.title} answered {status} to {_call(response)}: {said or response.reason}"
+        )
+        if status in _PASSING and not failure.hint:
+            wait = _retry_after(response)
+            failure = replace(failure, hint=f"Try again {f'in {wait:.0f}s' if wait else 'later'}.")
+        return Refused(failure, status)
+
+
+def _call(response: requests.Response) -> str:
+    return f"{response.request.method} {urlsplit(response.url).path}"
+
+
+def _texts(value: Any) -> Iterator[str]:
+    """The strings in an error's JSON, whichever shape the cloud gives it."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
+    elif isinstance(value, str):
+        yield value
+
+
+def _retry_after(response: requests.Response) -> float:
+    """Seconds or a date. Anything else leaves the pause to us."""
+    asked = response.headers.get("Retry-After", "").strip()
+    if asked.isdecimal():
+        return float(asked)
+    with suppress(ValueError):
+        return max(0.0, parsedate_to_datetime(asked).timestamp() - time.time())
+    return 0.0
+
+
+def unless_missing(call: Callable[[], Reply]) -> Reply | None:
+    try:
+        return call()
+    except Refused as refusal:
+        if refusal.status != 404:
+            raise
+        return None
+
+
+def in_background(call: Callable[[], Reply]) -> Future[Reply]:
+    """On a daemon thread, unlike a pool's, so that a hung call never holds up the exit."""
+    future: Future[Reply] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except BaseException as error:  # noqa: BLE001 - raised again by `result()`
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future

@@ -1,0 +1,71 @@
+"""What every cloud's preflight shares: a time limit, errors as checks, and quota arithmetic."""
+
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+
+from msgspec import Struct
+
+from gpu_tui.base.errors import Failure, GpuTuiError
+from gpu_tui.clouds.api import Check
+from gpu_tui.clouds.cloud import Cloud
+from gpu_tui.clouds.http import Http, Refused, in_background
+from gpu_tui.clouds.resolving import STAND_IN_PROJECT
+from gpu_tui.clouds.spec import Spec
+from gpu_tui.profiles.model import Profile
+
+PATIENCE_S = 15.0
+CREDENTIALS = "Credentials"
+Probe = Callable[[], list[Check]]
+
+
+class Quota(Struct, frozen=True):
+    """A negative limit is no limit."""
+
+    limit: float
+    usage: float = 0
+
+
+def run_checks(http: Http, identify: Callable[[], str], probes: Mapping[str, Probe]) -> list[Check]:
+    """Credentials first, then the rest at once. A probe's key is its title if it cannot be made."""
+    login = in_background(lambda: [Check(CREDENTIALS, "ok", identify())])
+    checks = _outcome(http, CREDENTIALS, login)
+    if checks[0].result == "failed":
+        return checks + [Check(title, "unknown", "Needs credentials.") for title in probes]
+    running = {title: in_background(probe) for title, probe in probes.items()}
+    return checks + [c for title, future in running.items() for c in _outcome(http, title, future)]
+
+
+def _outcome(http: Http, title: str, future: Future[list[Check]]) -> list[Check]:
+    try:
+        return future.result(max(0, http.deadline - time.monotonic()))
+    except TimeoutError:
+        problem = http.too_slow()
+    except GpuTuiError as error:
+        problem = error
+    failure = Failure.of(problem)
+    # Being denied a look at something says nothing about whether the deploy would be denied.
+    rejected = title == CREDENTIALS and isinstance(problem, Refused) and problem.status == 401
+    certain = rejected or failure.kind in ("auth", "billing")
+    return [Check(title, "failed" if certain else "unknown", failure.message, failure.hint)]
+
+
+def project_of(cloud: Cloud, spec: Spec | None) -> str:
+    """Empty if none is set: a stand-in's name must not be asked about, as a stranger may own it."""
+    project = spec.project if spec else cloud.project(Profile())
+    return "" if project == STAND_IN_PROJECT else project
+
+
+def quota_check(name: str, quota: Quota | None, needed: float, own: float, hint: str) -> Check:
+    """`own` is what the fleet uses now, which both `needed` and the quota's usage include."""
+    title = f"Quota: {name}"
+    need = f"The fleet needs {needed:,.0f} at its maximum"
+    if quota is None:
+        return Check(title, "unknown", f"{need}; the cloud does not report this quota.")
+    if quota.limit < 0:
+        return Check(title, "ok", f"{need}; there is no limit.")
+    others = max(0, quota.usage - own)
+    detail = f"{need}; the limit is {quota.limit:,.0f}, and others use {others:,.0f}."
+    if needed + others > quota.limit:
+        return Check(title, "failed", detail, hint)
+    return Check(title, "ok", detail)
