@@ -3,11 +3,11 @@
 from gpu_tui.clouds.failures import STOCKOUT, TRY_ELSEWHERE, Known
 
 LOGIN = "gcloud auth application-default login --no-launch-browser"
-_RAISE_QUOTA = "Ask for more under IAM & Admin > Quotas in Google's console, or deploy fewer GPUs."
+RAISE_QUOTA = "Ask for more under IAM & Admin > Quotas in Google's console, or deploy fewer GPUs."
 
 KNOWN = (
-    Known("quota", r"Quota '(\w+)' exceeded", r"The project's \1 quota is too low.", _RAISE_QUOTA),
-    Known("quota", r"QUOTA_EXCEEDED|quotaExceeded", "A project quota is too low.", _RAISE_QUOTA),
+    Known("quota", r"Quota '(\w+)' exceeded", r"The project's \1 quota is too low.", RAISE_QUOTA),
+    Known("quota", r"QUOTA_EXCEEDED|quotaExceeded", "A project quota is too low.", RAISE_QUOTA),
     Known(
         STOCKOUT,
         r"does not have enough resources available|is currently unavailable in the"
@@ -41,8 +41,15 @@ KNOWN = (
         "Ask the project's owner for a role that holds it.",
     ),
     Known(
+        "permission",
+        r"The caller does not have permission",
+        "Your account lacks a permission in this project, or the project does not exist.",
+        "Check the project's id, and ask its owner for access.",
+    ),
+    Known(
         "auth",
-        r"invalid_grant|rapt_required|invalid_rapt|invalid authentication credentials",
+        r"invalid_grant|rapt_required|invalid_rapt|invalid authentication credentials"
+        r"|invalid_token|invalid_client|Reauthentication is needed",
         "Your Google credentials have expired.",
         f"Log in again: {LOGIN}",
     ),

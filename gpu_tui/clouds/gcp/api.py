@@ -1,0 +1,70 @@
+"""Google Cloud's answers to our questions."""
+
+import json
+
+from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.clouds import preflight
+from gpu_tui.clouds.api import Check, CloudApi, Found, Members
+from gpu_tui.clouds.belonging import cluster_gone, require_kubernetes
+from gpu_tui.clouds.gcp.client import Client, Login
+from gpu_tui.clouds.gcp.inventory import inventory
+from gpu_tui.clouds.gcp.members import find_cluster, members
+from gpu_tui.clouds.gcp.preflight import checks
+from gpu_tui.clouds.gcp.rules import CLOUD
+from gpu_tui.clouds.http import Http
+from gpu_tui.clouds.spec import Spec
+
+
+class GoogleApi:
+    def __init__(self) -> None:
+        self._login = Login()
+
+    def inventory(self, spec: Spec) -> list[Found]:
+        return inventory(self._client(spec), spec)
+
+    def members(self, spec: Spec) -> Members:
+        return members(self._client(spec), spec)
+
+    def kubeconfig(self, spec: Spec) -> str:
+        require_kubernetes(spec)
+        cluster = find_cluster(self._client(spec), spec)
+        if cluster is None:
+            raise cluster_gone(spec)
+        authority = cluster.master_auth.cluster_ca_certificate
+        if not (cluster.endpoint and authority):
+            raise GpuTuiError(f"Cluster {cluster.name} has no address yet.", "Try again shortly.")
+        return gke_kubeconfig(cluster.name, cluster.endpoint, authority)
+
+    def preflight(self, spec: Spec | None) -> list[Check]:
+        http = Http(CLOUD, preflight.PATIENCE_S)
+        self._login = Login()  # the user may have just logged in as someone else
+        return checks(Client(http, self._login, preflight.project_of(CLOUD, spec)), spec)
+
+    def _client(self, spec: Spec) -> Client:
+        return Client(Http(CLOUD), self._login, spec.project)
+
+
+def connect() -> CloudApi:
+    return GoogleApi()
+
+
+def gke_kubeconfig(name: str, endpoint: str, ca_certificate: str) -> str:
+    """It holds no secret: Google's plugin logs in for each call. The certificate is base64."""
+    cluster = {"server": f"https://{endpoint}", "certificate-authority-data": ca_certificate}
+    plugin = {
+        "apiVersion": "client.authentication.k8s.io/v1beta1",
+        "command": "gke-gcloud-auth-plugin",
+        # The login that deployed the cluster; without this the plugin needs gcloud's own too.
+        "args": ["--use_application_default_credentials"],
+        "installHint": "Install it with: gcloud components install gke-gcloud-auth-plugin",
+        "provideClusterInfo": True,
+    }
+    config = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": name,
+        "clusters": [{"name": name, "cluster": cluster}],
+        "users": [{"name": name, "user": {"exec": plugin}}],
+        "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+    }
+    return json.dumps(config, indent=2) + "\n"

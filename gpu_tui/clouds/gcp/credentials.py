@@ -1,0 +1,147 @@
+"""Google credentials, looked for where Pulumi's provider looks, and turned into a token.
+
+`google.auth.default()` is not used: where it finds nothing, it probes the metadata address unasked.
+"""
+
+import json
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+import google.auth.exceptions
+from google.auth import (
+    aws,
+    external_account_authorized_user,
+    identity_pool,
+    impersonated_credentials,
+    pluggable,
+)
+from google.auth.transport.requests import Request
+from google.oauth2 import credentials as user_credentials
+from google.oauth2 import service_account
+from msgspec import Struct
+
+from gpu_tui.base.errors import Failed, GpuTuiError
+from gpu_tui.clouds.gcp.errors import LOGIN
+from gpu_tui.clouds.http import Http
+
+_ACCESS_TOKEN = "GOOGLE_OAUTH_ACCESS_TOKEN"
+_KEY_VARIABLES = (
+    "GOOGLE_CREDENTIALS", "GOOGLE_CLOUD_KEYFILE_JSON", "GCLOUD_KEYFILE_JSON",
+    "GOOGLE_APPLICATION_CREDENTIALS",
+)  # fmt: skip
+_GCLOUD_LOGIN = "~/.config/gcloud/application_default_credentials.json"
+_SCOPES = [
+    "https://www.googleapis.com/auth/cloud-platform",
+    "https://www.googleapis.com/auth/userinfo.email",
+]
+_KEPT_S = 120  # spares a poll its login, yet follows a change of account soon
+
+
+class Token(Struct, frozen=True):
+    value: str
+    source: str
+    kept_until: float
+
+
+class _Granted(Struct):
+    access_token: str
+
+
+def routed(url: str) -> str:
+    """`GPU_TUI_GCP_API=BASE` sends each call for https://HOST/PATH to BASE/HOST/PATH."""
+    base = os.environ.get("GPU_TUI_GCP_API", "").rstrip("/")
+    return f"{base}/{url.removeprefix('https://')}" if base and url.startswith("https://") else url
+
+
+def log_in(http: Http) -> Token:
+    credentials, source = _find(http)
+    if account := os.environ.get("GOOGLE_IMPERSONATE_SERVICE_ACCOUNT"):
+        impersonating: Any = impersonated_credentials.Credentials
+        credentials = impersonating(credentials, account, _SCOPES)
+    transport = Request()
+
+    def bounded(url: str, *arguments: Any, **options: Any) -> Any:
+        return transport(routed(url), *arguments, **options | {"timeout": http.timeout()})
+
+    try:
+        if not credentials.valid:
+            credentials.refresh(bounded)
+    except google.auth.exceptions.TransportError as error:
+        raise GpuTuiError(
+            "Google's login service cannot be reached.",
+            "Check this machine's network, then try again.",
+            http.redact(str(error)),
+        ) from None
+    except (google.auth.exceptions.GoogleAuthError, ValueError, TypeError) as error:
+        raise Failed(http.explained(f"Logging in with {source} failed: {error}")) from None
+    return Token(http.secret(credentials.token, source), source, time.monotonic() + _KEPT_S)
+
+
+def _find(http: Http) -> tuple[Any, str]:
+    ready: Any = user_credentials.Credentials
+    if token := http.secret(os.environ.get(_ACCESS_TOKEN, ""), _ACCESS_TOKEN):
+        return ready(token), _ACCESS_TOKEN
+    for name in _KEY_VARIABLES:
+        if value := os.environ.get(name, "").strip():
+            return _load(http, value, name), name
+    if os.access(Path(_GCLOUD_LOGIN).expanduser(), os.F_OK):
+        return _load(http, _GCLOUD_LOGIN, _GCLOUD_LOGIN), _GCLOUD_LOGIN
+    if os.environ.get("GPU_TUI_GCP_METADATA") == "1":
+        return ready(_metadata_token(http)), "this VM's service account"
+    raise http.bad_login(
+        "There are no Google credentials on this machine.",
+        f"Log in: {LOGIN}\nOn a Google VM, GPU_TUI_GCP_METADATA=1 uses the VM's service account.",
+    )
+
+
+def _load(http: Http, path_or_json: str, source: str) -> Any:
+    """No error here quotes the value or the library: either may show a key."""
+    hint = f"Give it a key file's path or its JSON, or remove it and log in: {LOGIN}"
+    try:
+        inline = path_or_json.startswith("{")
+        info = json.loads(path_or_json if inline else Path(path_or_json).expanduser().read_bytes())
+        for holder in (info, info.get("source_credentials", {})):
+            for key in ("refresh_token", "client_secret", "private_key"):
+                http.hide(str(holder.get(key, "")))
+        return _from_info(info)
+    except OSError as error:
+        raise http.bad_login(f"{source} cannot be read: {error.strerror}.", hint) from None
+    except (
+        google.auth.exceptions.GoogleAuthError,
+        ValueError, TypeError, KeyError, AttributeError, RuntimeError,
+    ):  # fmt: skip
+        raise http.bad_login(f"{source} does not hold Google credentials.", hint) from None
+
+
+def _from_info(info: dict[str, Any]) -> Any:
+    loaders: dict[str, Any] = {
+        "authorized_user": user_credentials.Credentials.from_authorized_user_info,
+        "external_account_authorized_user": external_account_authorized_user.Credentials.from_info,
+    }
+    if info["type"] in loaders:  # a person's scopes were settled when they logged in
+        return loaders[info["type"]](info)
+    federated: Any = identity_pool.Credentials
+    if "environment_id" in info.get("credential_source", {}):
+        federated = aws.Credentials
+    elif "executable" in info.get("credential_source", {}):
+        federated = pluggable.Credentials
+    loaders = {
+        "service_account": service_account.Credentials.from_service_account_info,
+        "external_account": federated.from_info,
+        "impersonated_service_account": (
+            impersonated_credentials.Credentials.from_impersonated_service_account_info
+        ),
+    }
+    return loaders[info["type"]](info, scopes=_SCOPES)
+
+
+def _metadata_token(http: Http) -> str:
+    host = os.environ.get("GCE_METADATA_HOST") or "metadata.google.internal"
+    response = http.send(
+        f"http://{host}/computeMetadata/v1/instance/service-accounts/default/token",
+        headers={"Metadata-Flavor": "Google"},
+        proxies={"http": "", "all": ""},  # the token travels unencrypted
+    )
+    return http.hide(http.read(response, _Granted).access_token)

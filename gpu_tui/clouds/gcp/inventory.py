@@ -1,0 +1,94 @@
+"""Everything of a fleet's in a Google project, with the ids that Pulumi's state gives it."""
+
+from collections.abc import Callable
+from functools import partial
+
+from gpu_tui.clouds.api import Found
+from gpu_tui.clouds.belonging import named_for
+from gpu_tui.clouds.gcp import resources as types
+from gpu_tui.clouds.gcp.client import CONTAINER, IAM, PROJECTS, Client
+from gpu_tui.clouds.gcp.replies import Account, Cluster, Instance, Policy, Resource, relative
+from gpu_tui.clouds.gcp.rules import needed_roles, settings_of
+from gpu_tui.clouds.http import in_background
+from gpu_tui.clouds.spec import ID_LABEL, Spec
+
+_GLOBAL = {
+    "networks": types.NETWORK,
+    "firewalls": types.FIREWALL,
+    "instanceTemplates": types.TEMPLATE,
+}
+_ZONAL = {"instanceGroupManagers": types.GROUP, "autoscalers": types.AUTOSCALER}
+
+
+def belongs(spec: Spec, name: str, labels: dict[str, str]) -> bool:
+    return labels.get(ID_LABEL) == spec.id or named_for(spec, name)
+
+
+def inventory(client: Client, spec: Spec) -> list[Found]:
+    searches: list[Callable[[Client, Spec], list[Found]]] = [_machines]
+    searches += [partial(_collection, name) for name in _GLOBAL | _ZONAL]
+    if spec.kind == "kubernetes":
+        searches.append(_clusters)
+    if not settings_of(spec.profile).service_account:
+        searches += [_accounts, _grants] if needed_roles(spec.profile) else [_accounts]
+    client.token()  # so that a failed login is tried once, and not by each search
+    running = [in_background(partial(search, client, spec)) for search in searches]
+    return [found for search in running for found in search.result()]
+
+
+def _found(token: str, resource: Resource) -> Found:
+    return Found(token, resource.name, relative(resource.self_link))
+
+
+def _collection(name: str, client: Client, spec: Spec) -> list[Found]:
+    if name in _GLOBAL:
+        every = client.listed(f"{client.compute}/global/{name}", "items", Resource)
+    else:
+        every = client.everywhere(name, Resource)
+    return [_found((_GLOBAL | _ZONAL)[name], r) for r in every if belongs(spec, r.name, r.labels)]
+
+
+def _machines(client: Client, spec: Spec) -> list[Found]:
+    """A boot disk is part of its VM, and is listed only once it has outlived it."""
+    listing = in_background(lambda: client.everywhere("disks", Resource))
+    vms = [
+        vm for vm in client.everywhere("instances", Instance) if belongs(spec, vm.name, vm.labels)
+    ]
+    parts = {relative(disk.source) for vm in vms for disk in vm.disks if disk.auto_delete}
+    disks = [_found(types.DISK, d) for d in listing.result() if belongs(spec, d.name, d.labels)]
+    return [_found(types.INSTANCE, vm) for vm in vms] + [d for d in disks if d.id not in parts]
+
+
+def _clusters(client: Client, spec: Spec) -> list[Found]:
+    locations = f"projects/{client.project}/locations"
+    found = []
+    for cluster in client.listed(f"{CONTAINER}/{locations}/-/clusters", "clusters", Cluster):
+        if belongs(spec, cluster.name, cluster.resource_labels):
+            path = f"{locations}/{cluster.location}/clusters/{cluster.name}"
+            found.append(Found(types.CLUSTER, cluster.name, path))
+            found += [
+                Found(types.POOL, pool.name, f"{path}/nodePools/{pool.name}")
+                for pool in cluster.node_pools
+            ]
+    return found
+
+
+def _accounts(client: Client, spec: Spec) -> list[Found]:
+    # Listed, because asking for a missing account by name can be answered with 403.
+    path = f"{IAM}/projects/{client.project}/serviceAccounts"
+    return [
+        Found(types.ACCOUNT, spec.prefix, account.name)
+        for account in client.listed(path, "accounts", Account, pageSize="100")
+        if account.email.startswith(f"{spec.prefix}@")
+    ]
+
+
+def _grants(client: Client, spec: Spec) -> list[Found]:
+    path = f"{PROJECTS}/projects/{client.project}:getIamPolicy"
+    policy = client.call(path, Policy, "POST", json={"options": {"requestedPolicyVersion": 3}})
+    return [
+        Found(types.GRANT, binding.role, f"{client.project}/{binding.role}/{member}")
+        for binding in policy.bindings
+        for member in binding.members
+        if member.startswith(f"serviceAccount:{spec.prefix}@") and not binding.condition
+    ]

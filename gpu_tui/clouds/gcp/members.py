@@ -1,0 +1,125 @@
+"""A Google fleet's GPU VMs, and Google's reason when there are too few."""
+
+import time
+from collections.abc import Iterable
+
+from gpu_tui.clouds.api import Members, Node
+from gpu_tui.clouds.belonging import (
+    NodeState,
+    cluster_gone,
+    is_declared_node,
+    members_of,
+)
+from gpu_tui.clouds.gcp.client import COMPUTE, CONTAINER, Client
+from gpu_tui.clouds.gcp.machines import LOGIN
+from gpu_tui.clouds.gcp.replies import (
+    Autoscaler,
+    Cluster,
+    Group,
+    GroupErrors,
+    Instance,
+    Interface,
+    Managed,
+    relative,
+)
+from gpu_tui.clouds.http import unless_missing
+from gpu_tui.clouds.spec import Spec
+
+_RECENT_S = 30 * 60  # a group that is still short tries again sooner than this
+_STATES: dict[str, NodeState] = {
+    "RUNNING": "running",
+    **dict.fromkeys(("PENDING", "PROVISIONING", "STAGING", "REPAIRING"), "starting"),
+}
+# An autoscaler also reports harmless things, such as having reached its maximum.
+_OBSTACLES = ("NOT_ENOUGH_QUOTA_AVAILABLE", "ZONE_RESOURCE_STOCKOUT", "REGION_RESOURCE_STOCKOUT")
+
+
+def members(client: Client, spec: Spec) -> Members:
+    if spec.kind == "group":
+        return _of_group(client, spec)
+    if spec.kind == "kubernetes":
+        return _of_pool(client, spec)
+    vms = client.everywhere("instances", Instance, filter=f"name eq {spec.prefix}-.*")
+    nodes = [_node(vm) for vm in vms if is_declared_node(spec, vm.name)]
+    return members_of(nodes, len(spec.slots))
+
+
+def find_cluster(client: Client, spec: Spec) -> Cluster | None:
+    path = f"{CONTAINER}/projects/{client.project}/locations/{spec.location}/clusters/{spec.prefix}"
+    return unless_missing(lambda: client.call(path, Cluster))
+
+
+def _node(vm: Instance) -> Node:
+    interface = next(iter(vm.network_interfaces), Interface())
+    address = next((config.nat_ip for config in interface.access_configs), None)
+    state = _STATES.get(vm.status, "stopped")
+    return Node(vm.name, vm.id, address, interface.network_ip, state, LOGIN)
+
+
+def _of_group(client: Client, spec: Spec) -> Members:
+    zone = f"{client.compute}/zones/{spec.location}"
+    path, fewest = f"{zone}/instanceGroupManagers/{spec.prefix}", spec.profile.scale.fewest
+    group = unless_missing(lambda: client.call(path, Group))
+    if group is None:
+        return Members((), fewest, f"Google has no managed group {spec.prefix} in {spec.location}.")
+
+    def reason() -> str:
+        return _latest_error(client, path) or _obstacles(client, spec, zone)
+
+    # A new group is empty until its autoscaler first acts.
+    wanted = max(group.target_size, fewest) if spec.ever_autoscaled else group.target_size
+    return members_of(_managed(client, path, group), wanted, reason)
+
+
+def _of_pool(client: Client, spec: Spec) -> Members:
+    count = spec.profile.scale.count or 0  # GKE does not hold a pool at its minimum
+    cluster = find_cluster(client, spec)
+    if cluster is None:
+        return Members((), count, cluster_gone(spec).message)
+    pool = next((p for p in cluster.node_pools if p.name == f"{spec.prefix}-gpu"), None)
+    if pool is None:
+        return Members((), count, _joined(cluster.conditions) or "The cluster has no GPU pool.")
+    paths = [f"{COMPUTE}/{relative(url)}" for url in pool.instance_group_urls]
+    groups = {path: client.call(path, Group) for path in paths}
+    nodes = [node for path, group in groups.items() for node in _managed(client, path, group)]
+
+    def reason() -> str:
+        errors = _joined(_latest_error(client, path) for path in paths)
+        return errors or _joined(pool.conditions) or pool.status_message
+
+    return members_of(nodes, max(count, sum(g.target_size for g in groups.values())), reason)
+
+
+def _managed(client: Client, path: str, group: Group) -> list[Node]:
+    """The group's own list has no addresses, and also names VMs that it has yet to make."""
+    listed = client.listed(f"{path}/listManagedInstances", "managedInstances", Managed, "POST")
+    names = {entry.instance.rpartition("/")[2] for entry in listed}
+    instances = path.rpartition("/instanceGroupManagers/")[0] + "/instances"
+    vms = client.listed(
+        instances, "items", Instance, filter=f"name eq {group.base_instance_name}-.*"
+    )
+    return [_node(vm) for vm in vms if vm.name in names]
+
+
+def _latest_error(client: Client, path: str) -> str:
+    # One page: a stock-out logs thousands of errors, and Google lists the newest first.
+    errors = client.call(f"{path}/listErrors", GroupErrors).items
+    recent = [entry for entry in errors if time.time() - entry.timestamp.timestamp() < _RECENT_S]
+    return str(max(recent, key=lambda entry: entry.timestamp).error) if recent else ""
+
+
+def _obstacles(client: Client, spec: Spec, zone: str) -> str:
+    if not spec.ever_autoscaled:
+        return ""
+    autoscaler = unless_missing(
+        lambda: client.call(f"{zone}/autoscalers/{spec.prefix}", Autoscaler)
+    )
+    if autoscaler is None:
+        return "The group has no autoscaler."
+    return _joined(
+        f"{d.type}: {d.message}" for d in autoscaler.status_details if d.type in _OBSTACLES
+    )
+
+
+def _joined(reasons: Iterable[object]) -> str:
+    return "\n".join(dict.fromkeys(filter(None, map(str, reasons))))

@@ -1,0 +1,137 @@
+"""The parts of Google's replies that we read."""
+
+from datetime import datetime
+
+from msgspec import Struct, field
+
+
+class Reply(Struct, rename="camel"):
+    pass
+
+
+class Page(Reply):
+    next_page_token: str = ""
+    unreachables: list[str] = []
+    missing_zones: list[str] = []
+
+
+class Notice(Reply):
+    code: str = ""
+    message: str = ""
+
+    def __str__(self) -> str:
+        return ": ".join(filter(None, (self.code, self.message)))
+
+
+class Scope(Reply):
+    warning: Notice = field(default_factory=Notice)
+
+
+def relative(link: str) -> str:
+    """A link from `projects/` on, which is how Pulumi's state names Compute Engine resources."""
+    return "projects/" + link.partition("projects/")[2]
+
+
+class Resource(Reply):
+    name: str
+    self_link: str
+    labels: dict[str, str] = {}
+
+
+class AccessConfig(Reply):
+    nat_ip: str | None = field(default=None, name="natIP")
+
+
+class Interface(Reply):
+    network_ip: str | None = field(default=None, name="networkIP")
+    access_configs: list[AccessConfig] = []
+
+
+class Accelerator(Reply):
+    accelerator_type: str
+    accelerator_count: int
+
+
+class AttachedDisk(Reply):
+    source: str = ""
+    auto_delete: bool = False
+    disk_size_gb: int = 0
+
+
+class Scheduling(Reply):
+    preemptible: bool = False
+    provisioning_model: str = ""
+
+
+class Instance(Resource):
+    id: str = ""
+    status: str = ""
+    zone: str = ""
+    machine_type: str = ""
+    network_interfaces: list[Interface] = []
+    guest_accelerators: list[Accelerator] = []
+    disks: list[AttachedDisk] = []
+    scheduling: Scheduling = field(default_factory=Scheduling)
+
+
+class Group(Reply):
+    base_instance_name: str
+    target_size: int = 0
+
+
+class Managed(Reply):
+    instance: str = ""
+
+
+class GroupError(Reply):
+    timestamp: datetime
+    error: Notice
+
+
+class GroupErrors(Reply):
+    items: list[GroupError] = []
+
+
+class StatusDetail(Reply):
+    type: str
+    message: str = ""
+
+
+class Autoscaler(Reply):
+    status_details: list[StatusDetail] = []
+
+
+class Pool(Reply):
+    name: str
+    status_message: str = ""
+    conditions: list[Notice] = []
+    instance_group_urls: list[str] = []
+
+
+class MasterAuth(Reply):
+    cluster_ca_certificate: str = ""
+
+
+class Cluster(Reply):
+    name: str
+    location: str
+    endpoint: str = ""
+    master_auth: MasterAuth = field(default_factory=MasterAuth)
+    resource_labels: dict[str, str] = {}
+    conditions: list[Notice] = []
+    node_pools: list[Pool] = []
+
+
+class Account(Reply):
+    name: str
+    email: str
+
+
+class Binding(Reply):
+    role: str
+    members: list[str] = []
+    condition: dict[str, str] | None = None
+
+
+class Policy(Reply):
+    bindings: list[Binding] = []

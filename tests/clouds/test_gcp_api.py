@@ -1,0 +1,231 @@
+import json
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from gpu_tui.base.errors import Failed, GpuTuiError
+from gpu_tui.clouds.api import Found
+from gpu_tui.clouds.gcp import resources as types
+from gpu_tui.clouds.gcp.rules import CLOUD
+from tests.clouds.api_server import everything_said, serving
+from tests.clouds.google_project import (
+    ACCOUNTS,
+    CLUSTERS,
+    COMPUTE,
+    LINK,
+    PROJECT,
+    TOKEN,
+    ZONE,
+    api_off,
+    fleet,
+    open_project,
+    put_everywhere,
+    refusal,
+    resource,
+    vm,
+)
+
+EMAIL = "lab-abc234@proj.iam.gserviceaccount.com"
+CLUSTER = CLUSTERS.format("us-central1-a") + "/lab-abc234"
+OURS = {"gpu-tui-id": "abc234"}
+
+
+@pytest.fixture
+def google(monkeypatch):
+    with serving(monkeypatch) as server:
+        open_project(server, monkeypatch)
+        yield server
+
+
+def test_an_empty_project_has_nothing_and_unused_apis_are_left_alone(google):
+    assert CLOUD.connect().inventory(fleet(gcp={"service_account": "me@proj.example"})) == []
+    assert {call.path.split("/")[1] for call in google.calls} == {"compute.googleapis.com"}
+    assert {call.headers["Authorization"] for call in google.calls} == {f"Bearer {TOKEN}"}
+
+
+def test_inventory_finds_every_type_in_any_zone_with_its_state_id(google):
+    boot = resource("disks", "lab-abc234-0", "zones/europe-west4-a")
+    attached = [{"source": boot["selfLink"], "autoDelete": True}]
+    put_everywhere(
+        google,
+        "instances",
+        vm("lab-abc2345-0"),
+        vm("lab-abc234-0", zone="europe-west4-a", disks=attached),
+        vm("gke-node-x1", labels=OURS),
+    )
+    put_everywhere(google, "disks", boot, resource("disks", "lab-abc234-0-data"))
+    for name in ("instanceGroupManagers", "autoscalers"):
+        put_everywhere(google, name, resource(name, "lab-abc234"), resource(name, "other"))
+    named = {"networks": "", "firewalls": "-ssh", "instanceTemplates": "-2026"}
+    for name, suffix in named.items():
+        items = [
+            resource(name, "default", "global"),
+            resource(name, f"lab-abc234{suffix}", "global"),
+        ]
+        google.routes[f"{COMPUTE}/global/{name}"] = {"items": items}
+    cluster = {"name": "lab-abc234", "location": "us-east1-c", "nodePools": [{"name": "gpu"}]}
+    google.routes[CLUSTERS.format("-")] = {"clusters": [cluster, cluster | {"name": "other"}]}
+    google.routes[ACCOUNTS] = {
+        "accounts": [
+            {"name": f"projects/proj/serviceAccounts/{email}", "email": email}
+            for email in (EMAIL, f"x{EMAIL}")
+        ]
+    }
+    bindings = [
+        {"role": "roles/viewer", "members": ["user:ada@example.org", f"serviceAccount:{EMAIL}"]},
+        {"role": "roles/editor", "members": [f"deleted:serviceAccount:{EMAIL}?uid=1"]},
+    ]
+    google.routes[f"{PROJECT}:getIamPolicy"] = {"bindings": bindings}
+
+    found = CLOUD.connect().inventory(fleet("kubernetes"))
+
+    zone, gke = "projects/proj/zones/us-central1-a", "projects/proj/locations/us-east1-c/clusters"
+    paths = [
+        (types.INSTANCE, "projects/proj/zones/europe-west4-a/instances/lab-abc234-0"),
+        (types.INSTANCE, f"{zone}/instances/gke-node-x1"),
+        (types.DISK, f"{zone}/disks/lab-abc234-0-data"),
+        (types.NETWORK, "projects/proj/global/networks/lab-abc234"),
+        (types.FIREWALL, "projects/proj/global/firewalls/lab-abc234-ssh"),
+        (types.TEMPLATE, "projects/proj/global/instanceTemplates/lab-abc234-2026"),
+        (types.GROUP, f"{zone}/instanceGroupManagers/lab-abc234"),
+        (types.AUTOSCALER, f"{zone}/autoscalers/lab-abc234"),
+        (types.CLUSTER, f"{gke}/lab-abc234"),
+        (types.POOL, f"{gke}/lab-abc234/nodePools/gpu"),
+    ]
+    assert found == [
+        *(Found(token, path.rpartition("/")[2], path) for token, path in paths),
+        Found(types.ACCOUNT, "lab-abc234", f"projects/proj/serviceAccounts/{EMAIL}"),
+        Found(types.GRANT, "roles/viewer", f"proj/roles/viewer/serviceAccount:{EMAIL}"),
+    ]
+    assert {entry.type for entry in found} == set(types.TYPES)
+
+
+@pytest.mark.parametrize(
+    ("path", "reply", "words"),
+    [
+        (f"{COMPUTE}/aggregated/instances", {"unreachables": ["zones/a"]}, "zones/a did not"),
+        (
+            f"{COMPUTE}/aggregated/disks",
+            {"items": {"zones/a": {"warning": {"code": "UNREACHABLE"}}}},
+            "incomplete",
+        ),
+        (CLUSTERS.format("-"), {"missingZones": ["us-east1-b"]}, "us-east1-b did not"),
+        (f"{COMPUTE}/global/networks", b"<html>", "makes no sense"),
+        (ACCOUNTS, refusal(500, "Internal error"), "Internal error"),
+    ],
+)
+def test_a_partial_inventory_is_an_error(google, path, reply, words):
+    google.routes[path] = reply
+    with pytest.raises(GpuTuiError, match=words):
+        CLOUD.connect().inventory(fleet("kubernetes"))
+
+
+@pytest.mark.parametrize(
+    ("reply", "kind"),
+    [
+        (api_off("compute.googleapis.com"), "api"),
+        (refusal(403, "This API method requires billing to be enabled."), "billing"),
+        (refusal(403, "Required 'compute.instances.list' permission for 'proj'"), "permission"),
+        (refusal(401, f"Request had invalid authentication credentials: {TOKEN}"), "auth"),
+    ],
+)
+def test_known_errors_are_explained(google, reply, kind):
+    google.routes[f"{COMPUTE}/aggregated/instances"] = reply
+    with pytest.raises(Failed) as caught:
+        CLOUD.connect().members(fleet())
+    assert caught.value.failure.kind == kind
+    assert TOKEN not in everything_said(caught.value)
+
+
+def test_declared_nodes_are_those_that_pulumi_reports(google):
+    machines = vm("lab-abc234-10", "TERMINATED"), vm("lab-abc234-2"), vm("lab-abc234-backup")
+    put_everywhere(google, "instances", *machines)
+    spec = fleet()
+    members = CLOUD.connect().members(spec)
+    interface = {"networkIp": "10.128.0.2", "accessConfigs": [{"natIp": "203.0.113.5"}]}
+    outputs = {"instanceId": "8812345678901234567", "networkInterfaces": [interface]}
+    assert members.wanted == 2
+    assert members.nodes == (
+        CLOUD.node(spec, outputs | {"name": "lab-abc234-2"}),
+        CLOUD.node(spec, outputs | {"name": "lab-abc234-10", "currentStatus": "TERMINATED"}),
+    )
+
+
+def put_group(google, name, wanted, running, error_age=None):
+    path = f"{ZONE}/instanceGroupManagers/{name}"
+    google.routes[path] = {"baseInstanceName": name, "targetSize": wanted}
+    listed = [{"instance": f"{LINK}/instances/{name}-{n}"} for n in range(wanted)]
+    google.routes[f"{path}/listManagedInstances"] = {"managedInstances": listed}
+    machines = [vm(f"{name}-{n}") for n in (*range(running), "abandoned")]
+    google.routes[f"{ZONE}/instances"] = {"items": machines}
+    google.routes[f"{path}/listErrors"] = {}
+    if error_age is not None:
+        error = {"code": "ZONE_RESOURCE_POOL_EXHAUSTED", "message": "Try another zone."}
+        moment = (datetime.now(UTC) - timedelta(minutes=error_age)).isoformat()
+        google.routes[f"{path}/listErrors"] = {"items": [{"timestamp": moment, "error": error}]}
+
+
+@pytest.mark.parametrize(
+    ("running", "error_age", "problem"),
+    [(1, 2, "ZONE_RESOURCE_POOL_EXHAUSTED: Try another zone."), (1, 600, ""), (2, 2, "")],
+)
+def test_a_group_gives_only_a_recent_reason_and_only_when_short(
+    google, running, error_age, problem
+):
+    put_group(google, "lab-abc234", 2, running, error_age)
+    members = CLOUD.connect().members(fleet("group", scale={"count": 2}))
+    assert [node.name for node in members.nodes] == [f"lab-abc234-{n}" for n in range(running)]
+    assert (members.wanted, members.problem) == (2, problem)
+
+
+def test_an_autoscaler_that_cannot_start_says_why(google):
+    put_group(google, "lab-abc234", 0, 0)
+    details = [
+        {"type": "MISSING_CUSTOM_METRIC_DATA_POINTS", "message": "No data."},
+        {"type": "NOT_ENOUGH_QUOTA_AVAILABLE", "message": "Quota 'GPUS' exceeded."},
+    ]
+    google.routes[f"{ZONE}/autoscalers/lab-abc234"] = {"statusDetails": details}
+    members = CLOUD.connect().members(fleet("group"))
+    assert (members.nodes, members.wanted) == ((), 1)
+    assert members.problem == "NOT_ENOUGH_QUOTA_AVAILABLE: Quota 'GPUS' exceeded."
+
+
+@pytest.mark.parametrize("kind", ["group", "kubernetes"])
+def test_a_deleted_group_or_cluster_has_no_members(google, kind):
+    members = CLOUD.connect().members(fleet(kind))
+    assert members.nodes == ()
+    assert "lab-abc234 in us-central1-a" in members.problem
+
+
+def test_a_cluster_has_only_its_gpu_pool_as_members(google):
+    groups = f"{LINK}/zones/us-central1-a/instanceGroupManagers"
+    condition = {"code": "GCE_STOCKOUT", "message": "No L4."}
+    pools = [
+        {"name": f"lab-abc234-{name}", "instanceGroupUrls": [f"{groups}/gke-{name}"]}
+        for name in ("system", "gpu")
+    ]
+    pools[1]["conditions"] = [condition]
+    google.routes[CLUSTER] = {"name": "lab-abc234", "location": "us-central1-a", "nodePools": pools}
+    put_group(google, "gke-gpu", 3, 1)
+    members = CLOUD.connect().members(fleet("kubernetes"))
+    assert [node.name for node in members.nodes] == ["gke-gpu-0"]
+    assert (members.wanted, members.problem) == (3, "GCE_STOCKOUT: No L4.")
+
+
+def test_the_kubeconfig_is_built_once_the_cluster_has_an_address(google):
+    api, spec = CLOUD.connect(), fleet("kubernetes")
+    with pytest.raises(GpuTuiError, match="has no kubeconfig"):
+        api.kubeconfig(fleet())
+    with pytest.raises(GpuTuiError, match="has no cluster"):
+        api.kubeconfig(spec)
+    google.routes[CLUSTER] = {"name": "lab-abc234", "location": "us-central1-a"}
+    with pytest.raises(GpuTuiError, match="no address yet"):
+        api.kubeconfig(spec)
+    access = {"endpoint": "203.0.113.9", "masterAuth": {"clusterCaCertificate": "Q0E="}}
+    google.routes[CLUSTER] |= access
+    config = json.loads(api.kubeconfig(spec))
+    assert config["clusters"][0]["cluster"] == {
+        "server": "https://203.0.113.9",
+        "certificate-authority-data": "Q0E=",
+    }
+    assert config["users"][0]["user"]["exec"]["command"] == "gke-gcloud-auth-plugin"
