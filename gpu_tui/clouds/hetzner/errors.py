@@ -1,5 +1,23 @@
-"""Adoption's errors come from our own provider plugin, already explained."""
+"""Robot's errors. Those of adoption come from our own provider plugin, already explained."""
 
 from gpu_tui.clouds.failures import Known
 
-KNOWN: tuple[Known, ...] = ()
+LOGIN = (
+    "Make a webservice user in Robot's settings, then export HETZNER_ROBOT_USER and "
+    "HETZNER_ROBOT_PASSWORD."
+)
+
+KNOWN = (
+    Known(
+        "auth",
+        r"Hetzner answered 401",
+        "Robot refused the user or the password. Repeated tries can get this address blocked.",
+        LOGIN,
+    ),
+    Known(
+        "limit",
+        r"RATE_LIMIT_EXCEEDED",
+        "Robot has had too many requests from this account.",
+        "Try again later, or type in the server's address.",
+    ),
+)

@@ -6,13 +6,14 @@ LOGIN = (
     "Make keys at https://www.ovh.com/auth/api/createToken from any browser, then export "
     "OVH_ENDPOINT, OVH_APPLICATION_KEY, OVH_APPLICATION_SECRET and OVH_CONSUMER_KEY."
 )
+RAISE_QUOTA = "Raise it under Quota & Regions in OVHcloud's control panel."
 
 KNOWN = (
     Known(
         "quota",
         r"Quota exceeded for (?:resources: \[')?(\w+)",
         r"The project's quota of \1 is too low in this region.",
-        "Raise it under Quota & Regions in OVHcloud's control panel.",
+        RAISE_QUOTA,
     ),
     Known(
         STOCKOUT,
@@ -41,7 +42,8 @@ KNOWN = (
     Known(
         "auth",
         r"OVH client seems to be misconfigured|This application key is invalid"
-        r"|This credential is not valid",
+        r"|This credential (?:is not valid|does not exist)|You must login first"
+        r"|Invalid signature|invalid_client",
         "The OVHcloud credentials are missing, wrong or expired.",
         LOGIN,
     ),

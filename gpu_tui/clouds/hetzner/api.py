@@ -1,0 +1,69 @@
+"""Adopted servers need no API. Robot's read-only listing only saves typing their addresses."""
+
+import base64
+import os
+
+from msgspec import Struct
+
+from gpu_tui.clouds.api import Check, CloudApi, Found, Members, Rented
+from gpu_tui.clouds.belonging import not_a_cluster
+from gpu_tui.clouds.hetzner.errors import LOGIN
+from gpu_tui.clouds.hetzner.resources import server_node
+from gpu_tui.clouds.hetzner.rules import CLOUD
+from gpu_tui.clouds.http import Http, Refused
+from gpu_tui.clouds.spec import Spec
+
+_ROBOT = "https://robot-ws.your-server.de"
+_PATIENCE_S = 20
+
+
+class AdoptedServers:
+    def inventory(self, spec: Spec) -> list[Found]:
+        return []  # the servers are the user's, and outlive the fleet
+
+    def members(self, spec: Spec) -> Members:
+        nodes = tuple(server_node(spec, server) for server in spec.profile.servers)
+        return Members(nodes, len(nodes))
+
+    def kubeconfig(self, spec: Spec) -> str:
+        raise not_a_cluster(spec)
+
+    def preflight(self, spec: Spec | None) -> list[Check]:
+        return []
+
+
+def connect() -> CloudApi:
+    return AdoptedServers()
+
+
+class _Server(Struct):
+    server_ip: str | None
+    server_name: str | None
+    product: str
+    dc: str | None
+
+
+class _Entry(Struct):
+    server: _Server
+
+
+def rented_servers() -> list[Rented]:
+    """Every server in the Robot account, those with GPUs first."""
+    http = Http(CLOUD, _PATIENCE_S)
+    user = os.environ.get("HETZNER_ROBOT_USER", "").strip()
+    password = http.hide(os.environ.get("HETZNER_ROBOT_PASSWORD", ""))
+    if not (user and password):
+        raise http.bad_login("There are no Hetzner Robot credentials.", LOGIN)
+    login = http.hide(base64.b64encode(os.fsencode(f"{user}:{password}")).decode())
+    url = (os.environ.get("GPU_TUI_ROBOT_API") or _ROBOT).rstrip("/") + "/server"
+    try:
+        response = http.send(url, lambda _: {"Authorization": f"Basic {login}"})
+    except Refused as refusal:
+        if "SERVER_NOT_FOUND" in refusal.message:  # how Robot says that the list is empty
+            return []
+        raise
+    servers = [entry.server for entry in http.read(response, list[_Entry])]
+    rented = [
+        Rented(s.server_ip or "", s.server_name or "", s.product, s.dc or "") for s in servers
+    ]
+    return sorted(rented, key=lambda server: not server.product.startswith("GEX"))

@@ -1,0 +1,123 @@
+"""Linode's answers to our questions."""
+
+from msgspec import Struct
+
+from gpu_tui.clouds import preflight
+from gpu_tui.clouds.api import Check, CloudApi, Found, Members, Node
+from gpu_tui.clouds.belonging import (
+    NodeState,
+    cluster_gone,
+    is_declared_node,
+    members_of,
+    named_for,
+    require_kubernetes,
+)
+from gpu_tui.clouds.http import Http
+from gpu_tui.clouds.linode import resources
+from gpu_tui.clouds.linode.client import Client
+from gpu_tui.clouds.linode.preflight import checks
+from gpu_tui.clouds.linode.rules import CLOUD
+from gpu_tui.clouds.spec import ID_LABEL, Spec
+
+_INSTANCES = "/linode/instances"
+_CLUSTERS = "/lke/clusters"
+_STATES: dict[str, NodeState] = {
+    "running": "running",
+    "billing_suspension": "failed",
+    **dict.fromkeys(("offline", "stopped", "shutting_down", "deleting"), "stopped"),
+}
+
+
+class _Resource(Struct):
+    id: int
+    label: str
+    tags: list[str] = []
+
+    def belongs_to(self, spec: Spec) -> bool:
+        tagged = f"{ID_LABEL}:{spec.id}" in map(str.lower, self.tags)
+        return tagged or named_for(spec, self.label)
+
+
+class _Instance(_Resource):
+    status: str = ""
+    ipv4: list[str] = []
+    lke_cluster_id: int | None = None
+
+
+class _PoolNode(Struct):
+    instance_id: int | None
+
+
+class _Pool(Struct):
+    count: int
+    nodes: list[_PoolNode]
+
+
+class _Kubeconfig(Struct):
+    kubeconfig: bytes  # which msgspec reads as base64
+
+
+class LinodeApi:
+    def inventory(self, spec: Spec) -> list[Found]:
+        client = Client(Http(CLOUD))
+        paths = {resources.FIREWALL: "/networking/firewalls"}
+        if spec.kind == "instances":
+            paths[resources.VOLUME] = "/volumes"
+        if spec.kind == "kubernetes":
+            paths[resources.CLUSTER] = _CLUSTERS
+        found = [
+            Found(token, resource.label, str(resource.id))
+            for token, path in paths.items()
+            for resource in client.listed(path, _Resource)
+            if resource.belongs_to(spec)
+        ]
+        clusters = {entry.id for entry in found if entry.type == resources.CLUSTER}
+        return found + [
+            Found(resources.INSTANCE, instance.label, str(instance.id))
+            for instance in client.listed(_INSTANCES, _Instance)
+            if instance.belongs_to(spec) or str(instance.lke_cluster_id) in clusters
+        ]
+
+    def members(self, spec: Spec) -> Members:
+        client = Client(Http(CLOUD))
+        if spec.kind != "kubernetes":
+            instances = client.listed(_INSTANCES, _Instance)
+            nodes = [_node(spec, i) for i in instances if is_declared_node(spec, i.label)]
+            return members_of(nodes, len(spec.slots))
+        cluster = _cluster(client, spec)
+        if cluster is None:
+            return Members((), spec.profile.scale.fewest, cluster_gone(spec).message)
+        pools = client.listed(f"{cluster}/pools", _Pool)  # LKE needs no system pool
+        ids = {node.instance_id for pool in pools for node in pool.nodes}
+        nodes = [_node(spec, i) for i in client.listed(_INSTANCES, _Instance) if i.id in ids]
+        return members_of(nodes, sum(pool.count for pool in pools))
+
+    def kubeconfig(self, spec: Spec) -> str:
+        require_kubernetes(spec)
+        client = Client(Http(CLOUD))
+        cluster = _cluster(client, spec)
+        if cluster is None:
+            raise cluster_gone(spec)
+        return client.get(f"{cluster}/kubeconfig", _Kubeconfig).kubeconfig.decode(errors="replace")
+
+    def preflight(self, spec: Spec | None) -> list[Check]:
+        return checks(Client(Http(CLOUD, preflight.PATIENCE_S)), spec)
+
+
+def connect() -> CloudApi:
+    return LinodeApi()
+
+
+def _cluster(client: Client, spec: Spec) -> str | None:
+    clusters = client.listed(_CLUSTERS, _Resource)
+    return next((f"{_CLUSTERS}/{c.id}" for c in clusters if c.belongs_to(spec)), None)
+
+
+def _node(spec: Spec, instance: _Instance) -> Node:
+    public = resources.public_address(instance.ipv4)
+    if spec.kind == "kubernetes":  # Kubernetes names a node by its instance's label
+        private = next((a for a in instance.ipv4 if not resources.public_address([a])), None)
+    else:
+        private = resources.node(spec, {"label": instance.label}).private_address
+    state = _STATES.get(instance.status, "starting")
+    return Node(instance.label, str(instance.id), public, private, state)

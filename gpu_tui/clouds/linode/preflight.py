@@ -1,0 +1,72 @@
+"""Whether a Linode account and region would accept a fleet."""
+
+import re
+from functools import cache, partial
+
+from msgspec import Struct
+
+from gpu_tui.clouds.api import Check
+from gpu_tui.clouds.linode.client import Client, Region, token_source
+from gpu_tui.clouds.linode.errors import LOGIN
+from gpu_tui.clouds.preflight import Probe, run_checks
+from gpu_tui.clouds.spec import Spec
+
+_LIMITS = Check(
+    "Quota",
+    "unknown",
+    "Linode does not report an account's limits.",
+    "A new account may need a support ticket before it can have GPU plans.",
+)
+
+
+class _Profile(Struct):
+    username: str
+    restricted: bool = False
+
+
+def checks(client: Client, spec: Spec | None) -> list[Check]:
+    reply = cache(lambda: client.send("/profile"))
+
+    def profile() -> _Profile:
+        return client.http.read(reply(), _Profile)
+
+    probes: dict[str, Probe] = {}
+    if spec:
+        probes = {
+            "Permissions": lambda: [
+                _scopes(spec, profile(), reply().headers.get("X-OAuth-Scopes"))
+            ],
+            "Region": partial(_region, client, spec),
+            "Quota": lambda: [_LIMITS],
+        }
+    return run_checks(client.http, lambda: f"{profile().username}, from {token_source()}", probes)
+
+
+def _scopes(spec: Spec, profile: _Profile, scopes: str | None) -> Check:
+    if not scopes:
+        return Check("Permissions", "unknown", "Linode did not name the token's scopes.")
+    needed = ["linodes:read_write", "firewall:read_write", "events:read_only"]
+    if spec.kind == "kubernetes":
+        needed.append("lke:read_write")
+    if spec.kind == "instances":  # disks that a fleet left behind are always looked for
+        needed.append(f"volumes:read_{'write' if spec.profile.node.data_disk_gb else 'only'}")
+    held = set(re.split(r"[\s,]+", scopes))
+    missing = [s for s in needed if not held & {"*", s, s.replace("read_only", "read_write")}]
+    if missing:
+        return Check("Permissions", "failed", f"The token lacks {', '.join(missing)}.", LOGIN)
+    if profile.restricted:
+        detail = f"The token has the scopes, but {profile.username} is a restricted user."
+        return Check("Permissions", "unknown", detail)
+    return Check("Permissions", "ok", f"The token has {', '.join(needed)}.")
+
+
+def _region(client: Client, spec: Spec) -> list[Check]:
+    needed = ["GPU Linodes", "Cloud Firewall"]
+    needed += ["Kubernetes"] if spec.kind == "kubernetes" else ["Vlans", "Metadata"]
+    if spec.profile.node.data_disk_gb:
+        needed.append("Block Storage")
+    offered = client.get(f"/regions/{spec.location}", Region).capabilities
+    if missing := [name for name in needed if name not in offered]:
+        detail = f"{spec.location} does not offer this account {', '.join(missing)}."
+        return [Check("Region", "failed", detail, "Choose another location.")]
+    return [Check("Region", "ok", f"{spec.location} offers {', '.join(needed)}.")]

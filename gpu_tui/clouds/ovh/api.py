@@ -1,0 +1,156 @@
+"""OVHcloud's answers to our questions. Its resources take no labels, so names decide."""
+
+from functools import partial
+
+from gpu_tui.clouds import preflight
+from gpu_tui.clouds.api import Check, CloudApi, Found, Members, Node
+from gpu_tui.clouds.belonging import (
+    NodeState,
+    cluster_gone,
+    is_declared_node,
+    members_of,
+    named_for,
+    require_kubernetes,
+)
+from gpu_tui.clouds.http import Http, unless_missing
+from gpu_tui.clouds.ovh import resources
+from gpu_tui.clouds.ovh.client import Client
+from gpu_tui.clouds.ovh.preflight import checks
+from gpu_tui.clouds.ovh.replies import (
+    Cluster,
+    Key,
+    Kubeconfig,
+    Pool,
+    PoolNode,
+    Resource,
+    Server,
+    State,
+)
+from gpu_tui.clouds.ovh.rules import CLOUD, LOGIN
+from gpu_tui.clouds.spec import Spec
+
+_INSTANCES = "/compute/instance"
+_POOL_NODE_STATES: dict[str, NodeState] = {
+    "READY": "running",
+    **dict.fromkeys(("DELETING", "DELETED", "SUSPENDING", "SUSPENDED"), "stopped"),
+}
+
+
+class OvhApi:
+    def inventory(self, spec: Spec) -> list[Found]:
+        client = _client(spec)
+        if spec.kind == "kubernetes":
+            return _cluster_inventory(client, spec)
+        paths = {resources.INSTANCE: _INSTANCES, resources.SECURITY_GROUP: "/securityGroup"}
+        if spec.kind == "instances":
+            paths[resources.VOLUME] = "/storage/block/volume"
+        found = [
+            Found(token, resource.name, resource.id)
+            for token, path in paths.items()
+            for resource in client.listed(client.v2 + path, Resource)
+        ]
+        keys = client.listed(f"{client.v2}/sshKey", Key)  # a key has no id but its name
+        found += [Found(resources.KEY, key.name, key.name) for key in keys]
+        return [entry for entry in found if named_for(spec, entry.name)]
+
+    def members(self, spec: Spec) -> Members:
+        client = _client(spec)
+        if spec.kind == "kubernetes":
+            return _pool_members(client, spec)
+        every = client.listed(client.v2 + _INSTANCES, Resource)
+        instances = [instance for instance in every if is_declared_node(spec, instance.name)]
+        errors = dict.fromkeys(
+            error.message
+            for instance in instances
+            if instance.resource_status == "ERROR"
+            for task in instance.current_tasks or ()
+            for error in task.errors or ()
+        )
+        return members_of(map(_node, instances), len(spec.slots), lambda: "\n".join(errors))
+
+    def kubeconfig(self, spec: Spec) -> str:
+        require_kubernetes(spec)
+        client = _client(spec)
+        for cluster in _clusters(client, spec):
+            # This POST only reads; the call that changes the file is kubeconfig/reset.
+            return client.call(
+                f"{client.v1}/kube/{cluster.id}/kubeconfig", Kubeconfig, "POST"
+            ).content
+        raise cluster_gone(spec)
+
+    def preflight(self, spec: Spec | None) -> list[Check]:
+        http = Http(CLOUD, preflight.PATIENCE_S)
+        return checks(Client(http, preflight.project_of(CLOUD, spec)), spec)
+
+
+def connect() -> CloudApi:
+    return OvhApi()
+
+
+def _client(spec: Spec) -> Client:
+    return Client(Http(CLOUD), spec.project)
+
+
+def _node(instance: Resource) -> Node:
+    current = instance.current_state or State()
+    addresses = (a for network in current.networks or () for a in network.addresses or ())
+    state: NodeState = "starting"
+    if instance.resource_status == "ERROR":
+        state = "failed"
+    elif current.power_state == "ACTIVE":
+        state = "running"
+    elif current.power_state and instance.resource_status != "CREATING":
+        state = "stopped"
+    address = next((address.ip for address in addresses if address.version == 4), None)
+    return Node(instance.name, instance.id, address, None, state, LOGIN)
+
+
+def _clusters(client: Client, spec: Spec) -> list[Cluster]:
+    """The list holds only ids, and keeps that of a deleted cluster for a moment."""
+    paths = [f"{client.v1}/kube/{id_}" for id_ in client.listed(f"{client.v1}/kube", str)]
+    clusters = (unless_missing(partial(client.call, path, Cluster)) for path in paths)
+    return [cluster for cluster in clusters if cluster and named_for(spec, cluster.name or "")]
+
+
+def _cluster_inventory(client: Client, spec: Spec) -> list[Found]:
+    found = []
+    for cluster in _clusters(client, spec):
+        path = f"{client.v1}/kube/{cluster.id}"
+        found.append(Found(resources.CLUSTER, cluster.name or "", cluster.id))
+        found += [
+            Found(resources.POOL, p.name, p.id) for p in client.listed(f"{path}/nodepool", Pool)
+        ]
+        if client.listed(f"{path}/ipRestrictions", str):
+            found.append(Found(resources.API_ACCESS, cluster.id, cluster.id))
+    servers = client.listed(f"{client.v1}/instance", Server)  # each is named after its pool
+    return found + [
+        Found(resources.INSTANCE, s.name, s.id) for s in servers if named_for(spec, s.name)
+    ]
+
+
+def _pool_members(client: Client, spec: Spec) -> Members:
+    fewest = spec.profile.scale.fewest
+    clusters = _clusters(client, spec)
+    if not clusters:
+        return Members((), fewest, cluster_gone(spec).message)
+    pools = f"{client.v1}/kube/{clusters[0].id}/nodepool"
+    pool = next((p for p in client.listed(pools, Pool) if p.name == f"{spec.prefix}-gpu"), None)
+    if pool is None:
+        return Members((), fewest, "The cluster has no GPU pool.")
+    listed = client.listed(f"{pools}/{pool.id}/nodes", PoolNode)
+    servers = {server.id: server for server in client.listed(f"{client.v1}/instance", Server)}
+    nodes = [
+        _pool_node(node, servers.get(node.instance_id or "")) for node in listed if node.instance_id
+    ]
+    statuses = {"The node pool": pool.status} | {f"Node {n.name or n.id}": n.status for n in listed}
+    errors = [
+        f"{who} is in state {status}." for who, status in statuses.items() if "ERROR" in status
+    ]
+    return members_of(nodes, pool.desired_nodes, lambda: "\n".join(errors))
+
+
+def _pool_node(node: PoolNode, server: Server | None) -> Node:
+    addresses = {a.type: a.ip for a in (server and server.ip_addresses) or () if a.version == 4}
+    state = "failed" if "ERROR" in node.status else _POOL_NODE_STATES.get(node.status, "starting")
+    public, private = addresses.get("public"), addresses.get("private")
+    return Node(node.name or node.id, node.instance_id or "", public, private, state, LOGIN)

@@ -1,0 +1,111 @@
+"""Whether an OVHcloud project would accept a fleet. Its quotas count cores and RAM, not GPUs."""
+
+from functools import partial
+
+from msgspec import field
+
+from gpu_tui.clouds.api import Check
+from gpu_tui.clouds.belonging import named_for
+from gpu_tui.clouds.http import Refused, unless_missing
+from gpu_tui.clouds.ovh.client import Client
+from gpu_tui.clouds.ovh.errors import RAISE_QUOTA
+from gpu_tui.clouds.ovh.replies import Flavor, Reply, Server
+from gpu_tui.clouds.ovh.rules import SYSTEM_FLAVOR
+from gpu_tui.clouds.preflight import Probe, Quota, quota_check, run_checks
+from gpu_tui.clouds.spec import Spec
+
+
+class _Identity(Reply):
+    account: str
+    user: str | None = None
+
+
+class _Project(Reply):
+    status: str
+    description: str | None = None
+
+
+class _Compute(Reply):
+    max_cores: int
+    used_cores: int
+    max_instances: int
+    used_instances: int
+    max_ram: int
+    used_ram: int = field(name="usedRAM")
+
+
+class _Quotas(Reply):
+    instance: _Compute | None = None
+
+
+def checks(client: Client, spec: Spec | None) -> list[Check]:
+    probes: dict[str, Probe] = {}
+    if spec and client.project:
+        probes = {"Project": partial(_project, client), "Quota": partial(_quota, client, spec)}
+    return run_checks(client.http, partial(_identity, client), probes)
+
+
+def _identity(client: Client) -> str:
+    who = client.call("/auth/details", _Identity)
+    where = f"project {client.project}" if client.project else "no project is set"
+    name = "/".join(filter(None, (who.account, who.user)))
+    return f"{name} at {client.settings['endpoint']}; {where}"
+
+
+def _project(client: Client) -> list[Check]:
+    try:
+        project = client.call(client.v1, _Project)
+    except Refused as refusal:
+        if refusal.status != 404:
+            raise
+        hint = "Give the project's id, not its name: the control panel shows it under the name."
+        return [Check("Project", "failed", f"OVHcloud knows no project {client.project}.", hint)]
+    name = project.description or client.project
+    if project.status != "ok":
+        hint = "See OVHcloud's control panel; a project needs a valid means of payment."
+        return [Check("Project", "failed", f"{name} is {project.status}.", hint)]
+    return [Check("Project", "ok", name)]
+
+
+def _quota(client: Client, spec: Spec) -> list[Check]:
+    region, machine = spec.location, spec.offer.machine
+    quotas = unless_missing(lambda: client.call(f"{client.v1}/region/{region}/quota", _Quotas))
+    if quotas is None:
+        hint = "Add the region under Quota & Regions in OVHcloud's control panel."
+        return [Check("Region", "failed", f"The project has no region {region}.", hint)]
+    flavors = client.call(f"{client.v1}/flavor", list[Flavor], region=region)
+    by_name, by_id = {f.name: f for f in flavors}, {f.id: f for f in flavors}
+    wanted = [machine] * spec.profile.scale.most + [SYSTEM_FLAVOR] * (spec.kind == "kubernetes")
+    if absent := sorted(set(wanted) - by_name.keys()):
+        detail = f"OVHcloud offers this project no {' and no '.join(absent)} in {region}."
+        return [Check("Flavor", "failed", detail, "Choose another location or GPU.")]
+    # Unknown rather than failed: the fleet may have its nodes already, or land elsewhere.
+    checks = [
+        Check("Flavor", "ok", f"{machine} is in stock in {region}.")
+        if by_name[machine].available
+        else Check("Flavor", "unknown", f"{machine} is out of stock in {region} just now.")
+    ]
+    servers = client.listed(f"{client.v1}/instance", Server)
+    own = [by_id[s.flavor_id] for s in servers if named_for(spec, s.name) and s.flavor_id in by_id]
+    needs, uses = _use([by_name[name] for name in wanted]), _use(own)
+    limits: dict[str, Quota] = {}
+    if q := quotas.instance:
+        limits = {
+            "instances": Quota(q.max_instances, q.used_instances),
+            "cores": Quota(q.max_cores, q.used_cores),
+            "MB of RAM": Quota(q.max_ram, q.used_ram),
+        }
+    return checks + [
+        quota_check(f"{name} in {region}", limits.get(name), needs[name], uses[name], RAISE_QUOTA)
+        for name in needs
+    ]
+
+
+def _use(flavors: list[Flavor]) -> dict[str, int]:
+    """A flavor's name ends in its RAM in GB, which is surer than the unit of its `ram` field."""
+    gigabytes = (flavor.name.rpartition("-")[2] for flavor in flavors)
+    return {
+        "instances": len(flavors),
+        "cores": sum(flavor.vcpus for flavor in flavors),
+        "MB of RAM": 1000 * sum(int(size) for size in gigabytes if size.isdecimal()),
+    }

@@ -1,0 +1,148 @@
+import base64
+
+import pytest
+
+from gpu_tui.base.errors import Failed, GpuTuiError
+from gpu_tui.clouds.api import Found, Members, Node
+from gpu_tui.clouds.linode import resources as types
+from gpu_tui.clouds.linode.rules import CLOUD
+from tests.clouds.api_server import (
+    Answer,
+    by_title,
+    everything_said,
+    in_turn,
+    linode_pages,
+    serving,
+)
+from tests.specs import spec_of
+
+INSTANCES, CLUSTERS = "/v4/linode/instances", "/v4/lke/clusters"
+CAPABILITIES = ["GPU Linodes", "Cloud Firewall", "Vlans", "Metadata", "Kubernetes"]
+
+
+@pytest.fixture
+def linode(monkeypatch):
+    with serving(monkeypatch) as server:
+        monkeypatch.setenv("LINODE_URL", server.url)
+        monkeypatch.setenv("LINODE_TOKEN", "s3cret")
+        for path in (INSTANCES, CLUSTERS, "/v4/volumes", "/v4/networking/firewalls"):
+            server.routes[path] = linode_pages([])
+        server.routes["/v4/profile"] = Answer(200, {"username": "ada"}, {"X-OAuth-Scopes": "*"})
+        server.routes["/v4/regions/us-ord"] = {"id": "us-ord", "capabilities": CAPABILITIES}
+        yield server
+
+
+def instance(id_, label, status="running", **more):
+    addresses = ["192.168.130.7", "203.0.113.5"]
+    return {"id": id_, "label": label, "status": status, "ipv4": addresses, **more}
+
+
+def put_cluster(linode):
+    linode.routes[CLUSTERS] = linode_pages(
+        [{"id": 6, "label": "x"}, {"id": 7, "label": "lab-abc234"}]
+    )
+    nodes = [{"instance_id": 1}, {"instance_id": None}]
+    linode.routes[f"{CLUSTERS}/7/pools"] = linode_pages([{"count": 2, "nodes": nodes}])
+    linode.routes[INSTANCES] = linode_pages(
+        [instance(1, "lke7-1-a", lke_cluster_id=7), instance(2, "lke6-1-a", lke_cluster_id=6)]
+    )
+
+
+def test_inventory_follows_pages_and_goes_by_name_or_tag(linode):
+    assert CLOUD.connect().inventory(spec_of()) == []
+    renamed = instance(3, "renamed", tags=["GPU-TUI-ID:abc234"])
+    linode.routes[INSTANCES] = linode_pages(
+        [instance(1, "lab-abc234-0"), instance(2, "lab-abc2345-0"), renamed]
+    )
+    linode.routes["/v4/volumes"] = linode_pages([{"id": 4, "label": "lab-abc234-0-data"}])
+    linode.routes["/v4/networking/firewalls"] = linode_pages([{"id": 5, "label": "lab-abc234"}])
+    assert set(CLOUD.connect().inventory(spec_of())) == {
+        Found(types.INSTANCE, "lab-abc234-0", "1"),
+        Found(types.INSTANCE, "renamed", "3"),
+        Found(types.VOLUME, "lab-abc234-0-data", "4"),
+        Found(types.FIREWALL, "lab-abc234", "5"),
+    }
+    assert not linode.asked("lke")
+
+
+@pytest.mark.parametrize(
+    ("second_page", "words"),
+    [
+        ({"data": [], "pages": 1, "results": 1}, "changed while it was being read"),
+        (Answer(500, {"errors": [{"reason": "Please try again"}]}), "Please try again"),
+        ({}, "makes no sense"),
+    ],
+)
+def test_a_list_that_breaks_off_is_an_error(linode, second_page, words):
+    first_page = {"data": [instance(1, "other")], "pages": 2, "results": 2}
+    linode.routes[INSTANCES] = in_turn(first_page, second_page)
+    with pytest.raises(GpuTuiError, match=words):
+        CLOUD.connect().inventory(spec_of())
+
+
+def test_declared_nodes_are_those_that_pulumi_reports(linode):
+    machines = [instance(1, "lab-abc234-0"), instance(2, "lab-abc234-3", "offline")]
+    linode.routes[INSTANCES] = linode_pages([*machines, instance(3, "lab-abc234-copy")])
+    spec = spec_of()
+    nodes = tuple(CLOUD.node(spec, machine | {"ipv4s": machine["ipv4"]}) for machine in machines)
+    assert CLOUD.connect().members(spec) == Members(nodes, 2)
+
+
+def test_a_cluster_brings_its_nodes_and_its_kubeconfig(linode):
+    api, spec = CLOUD.connect(), spec_of("linode", "kubernetes")
+    assert "has no cluster" in api.members(spec).problem
+    put_cluster(linode)
+    encoded = base64.b64encode(b"kind: Config\n").decode()
+    linode.routes[f"{CLUSTERS}/7/kubeconfig"] = in_turn(Answer(503, {}), {"kubeconfig": encoded})
+    assert api.members(spec) == Members((Node("lke7-1-a", "1", "203.0.113.5", "192.168.130.7"),), 2)
+    assert api.inventory(spec) == [
+        Found(types.CLUSTER, "lab-abc234", "7"),
+        Found(types.INSTANCE, "lke7-1-a", "1"),
+    ]
+    assert api.kubeconfig(spec) == "kind: Config\n"
+
+
+@pytest.mark.parametrize(
+    ("reason", "kind"),
+    [
+        ("Invalid Token s3cret", "auth"),
+        ("Your OAuth token is not authorized to use this endpoint.", "permission"),
+    ],
+)
+def test_known_errors_are_explained(linode, reason, kind):
+    linode.routes[INSTANCES] = Answer(401, {"errors": [{"reason": reason}]})
+    with pytest.raises(Failed) as caught:
+        CLOUD.connect().members(spec_of())
+    assert caught.value.failure.kind == kind
+    assert "s3cret" not in everything_said(caught.value)
+
+
+def test_the_variable_wins_over_the_file(linode, monkeypatch, tmp_path):
+    config = tmp_path / "user/.config/linode"
+    config.parent.mkdir()
+    config.write_text("[default]\ntoken = filed\n")
+    assert CLOUD.connect().preflight(None)[0].detail == "ada, from LINODE_TOKEN"
+    monkeypatch.delenv("LINODE_TOKEN")
+    assert CLOUD.connect().preflight(None)[0].detail == "ada, from ~/.config/linode"
+    assert [c.headers["Authorization"] for c in linode.calls] == ["Bearer s3cret", "Bearer filed"]
+    config.write_text("token = filed\n")
+    (check,) = CLOUD.connect().preflight(None)
+    assert check.result == "failed" and "filed" not in check.detail
+    config.unlink()
+    assert CLOUD.connect().preflight(None)[0].detail == "There is no Linode token."
+
+
+def test_preflight_passes_what_it_can_know(linode):
+    results = {check.title: check.result for check in CLOUD.connect().preflight(spec_of())}
+    assert results == {"Credentials": "ok", "Permissions": "ok", "Region": "ok", "Quota": "unknown"}
+
+
+def test_preflight_names_missing_scopes_and_capabilities(linode):
+    scopes = {"X-OAuth-Scopes": "linodes:read_write events:read_write volumes:read_only"}
+    linode.routes["/v4/profile"] = Answer(200, {"username": "ada"}, scopes)
+    linode.routes["/v4/regions/us-ord"]["capabilities"] = offered = CAPABILITIES.copy()
+    offered.remove("Vlans")
+    checks = by_title(CLOUD.connect().preflight(spec_of(node={"data_disk_gb": 20})))
+    assert checks["Permissions"].result == checks["Region"].result == "failed"
+    assert checks["Permissions"].detail.endswith("lacks firewall:read_write, volumes:read_write.")
+    assert checks["Region"].detail.endswith("Vlans, Block Storage.")

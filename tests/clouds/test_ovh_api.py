@@ -1,0 +1,226 @@
+import hashlib
+import time
+from urllib.parse import parse_qsl
+
+import pytest
+
+from gpu_tui.base.errors import Failed, GpuTuiError
+from gpu_tui.clouds.api import Found, Members, Node
+from gpu_tui.clouds.ovh import client
+from gpu_tui.clouds.ovh import resources as types
+from gpu_tui.clouds.ovh.rules import CLOUD
+from tests.clouds.api_server import Answer, by_title, everything_said, serving
+from tests.specs import spec_of
+
+V1, V2 = "/1.0/cloud/project/p1", "/v2/publicCloud/project/p1"
+INSTANCES = f"{V2}/compute/instance"
+KEYS = {"APPLICATION_KEY": "app-key", "APPLICATION_SECRET": "s3cret", "CONSUMER_KEY": "user-key"}
+CLOCK_AHEAD_S = 5000
+PUBLIC = [
+    {"ip": "2001:db8::1", "version": 6},
+    {"ip": "203.0.113.5", "version": 4, "type": "public"},
+]
+
+
+@pytest.fixture
+def ovh(monkeypatch, tmp_path):
+    with serving(monkeypatch) as server:
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(client, "SYSTEM_FILE", tmp_path / "etc.conf")
+        monkeypatch.setenv("OVH_ENDPOINT", f"{server.url}/1.0")
+        for name, value in KEYS.items():
+            monkeypatch.setenv(f"OVH_{name}", value)
+        for path in ("compute/instance", "securityGroup", "sshKey", "storage/block/volume"):
+            server.routes[f"{V2}/{path}"] = []
+        server.routes |= {
+            "/1.0/auth/time": lambda _: int(time.time()) + CLOCK_AHEAD_S,
+            "/1.0/auth/details": {"account": "ab123-ovh", "user": None},
+            V1: {"status": "ok", "description": "Research"},
+            f"{V1}/kube": [],
+            f"{V1}/instance": [],
+        }
+        yield server
+
+
+@pytest.fixture
+def logged_out(ovh, monkeypatch):
+    for name in KEYS:
+        monkeypatch.delenv(f"OVH_{name}")
+    return ovh
+
+
+def fleet(kind="instances", **tables):
+    return spec_of("ovh", kind, ovh={"project": "p1"}, **tables)
+
+
+def resource(id_, name, status="READY", **more):
+    return {"id": id_, "resourceStatus": status, "targetSpec": {"name": name}, **more}
+
+
+def server_named(id_, name):
+    return {"id": id_, "name": name, "region": "GRA11", "flavorId": "l4-90", "ipAddresses": PUBLIC}
+
+
+def test_calls_are_signed_by_the_servers_clock(ovh):
+    CLOUD.connect().members(fleet())
+    (call,) = ovh.asked(INSTANCES)
+    moment = call.headers["X-Ovh-Timestamp"]
+    signed = f"s3cret+user-key+GET+{ovh.url}{call.target}++{moment}"
+    assert call.headers["X-Ovh-Signature"] == "$1$" + hashlib.sha1(signed.encode()).hexdigest()
+    assert abs(int(moment) - time.time() - CLOCK_AHEAD_S) < 30
+
+
+def test_inventory_follows_cursors(ovh):
+    assert CLOUD.connect().inventory(fleet()) == []
+    pages = {
+        None: Answer(200, [resource("i0", "other")], {"X-Pagination-Cursor-Next": "two"}),
+        "two": [resource("i1", "lab-abc234-0", "CREATING", currentState=None)],
+    }
+    ovh.routes[INSTANCES] = lambda call: pages[call.headers["X-Pagination-Cursor"]]
+    ovh.routes[f"{V2}/securityGroup"] = [resource("g1", "lab-abc234-access")]
+    ovh.routes[f"{V2}/storage/block/volume"] = [resource("v1", "lab-abc234-0-data")]
+    ovh.routes[f"{V2}/sshKey"] = [{"name": "lab-abc234-0f0f0f"}, {"name": "laptop"}]
+    assert CLOUD.connect().inventory(fleet()) == [
+        Found(types.INSTANCE, "lab-abc234-0", "i1"),
+        Found(types.SECURITY_GROUP, "lab-abc234-access", "g1"),
+        Found(types.VOLUME, "lab-abc234-0-data", "v1"),
+        Found(types.KEY, "lab-abc234-0f0f0f", "lab-abc234-0f0f0f"),
+    ]
+    assert not ovh.asked("kube")
+    pages["two"] = Answer(400, {"message": "Bad cursor"})
+    with pytest.raises(GpuTuiError, match="Bad cursor"):
+        CLOUD.connect().inventory(fleet())
+
+
+def test_declared_nodes_are_those_that_pulumi_reports_and_a_failed_one_says_why(ovh):
+    current = {"powerState": "ACTIVE", "networks": [{"addresses": PUBLIC}]}
+    tasks = [{"errors": [{"message": "No valid host was found."}]}]
+    ovh.routes[INSTANCES] = [
+        resource("i0", "lab-abc234-0", currentState=current),
+        resource("i1", "lab-abc234-1", "ERROR", currentTasks=tasks),
+    ]
+    spec = fleet()
+    working = CLOUD.node(spec, {"id": "i0", "name": "lab-abc234-0", "currentState": current})
+    failed = Node("lab-abc234-1", "i1", state="failed", user="ubuntu")
+    assert CLOUD.connect().members(spec) == Members(
+        (working, failed), 2, "No valid host was found."
+    )
+
+
+def test_a_cluster_brings_its_pools_nodes_and_kubeconfig(ovh):
+    api, spec, kube = CLOUD.connect(), fleet("kubernetes"), f"{V1}/kube/k1"
+    assert "has no cluster" in api.members(spec).problem
+    name = "lab-abc234-gpu-node-1a"
+    ovh.routes |= {
+        f"{V1}/kube": ["just-deleted", "k0", "k1"],
+        f"{V1}/kube/k0": {"id": "k0", "name": "other"},
+        kube: {"id": "k1", "name": "lab-abc234"},
+        f"{kube}/nodepool": [
+            {"id": "n0", "name": "lab-abc234-system", "status": "READY", "desiredNodes": 1},
+            {"id": "n1", "name": "lab-abc234-gpu", "status": "USER_QUOTA_ERROR", "desiredNodes": 2},
+        ],
+        f"{kube}/nodepool/n1/nodes": [
+            {"id": "a", "name": name, "status": "READY", "instanceId": "i1"},
+            {"id": "b", "name": None, "status": "INSTALLING", "instanceId": None},
+        ],
+        f"{kube}/ipRestrictions": ["203.0.113.0/24"],
+        f"{kube}/kubeconfig": {"content": "kind: Config\n"},
+        f"{V1}/instance": [server_named("i0", "other"), server_named("i1", name)],
+    }
+    node = Node(name, "i1", "203.0.113.5", user="ubuntu")
+    assert api.members(spec) == Members((node,), 2, "The node pool is in state USER_QUOTA_ERROR.")
+    assert api.inventory(spec) == [
+        Found(types.CLUSTER, "lab-abc234", "k1"),
+        Found(types.POOL, "lab-abc234-system", "n0"),
+        Found(types.POOL, "lab-abc234-gpu", "n1"),
+        Found(types.API_ACCESS, "k1", "k1"),
+        Found(types.INSTANCE, name, "i1"),
+    ]
+    assert api.kubeconfig(spec) == "kind: Config\n"
+
+
+@pytest.mark.parametrize(
+    ("message", "kind"),
+    [
+        ("This application key is invalid: app-key", "auth"),
+        ("This call has not been granted", "permission"),
+    ],
+)
+def test_known_errors_are_explained(ovh, message, kind):
+    ovh.routes[INSTANCES] = Answer(403, {"class": "Client::Forbidden", "message": message})
+    with pytest.raises(Failed) as caught:
+        CLOUD.connect().members(fleet())
+    assert caught.value.failure.kind == kind
+    assert "app-key" not in everything_said(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("variables", "words"),
+    [
+        ({}, "no OVHcloud credentials"),
+        ({"APPLICATION_KEY": "k1"}, "lack OVH_APPLICATION_SECRET and OVH_CONSUMER_KEY"),
+        (KEYS | {"ACCESS_TOKEN": "t1"}, "More than one kind"),
+        (KEYS | {"ENDPOINT": "ovh-mars"}, "OVH_ENDPOINT is missing or wrong"),
+        ({"CLIENT_ID": "i1", "CLIENT_SECRET": "s1"}, "does not work with a URL"),
+    ],
+)
+def test_bad_credentials_fail_before_any_call(logged_out, monkeypatch, variables, words):
+    for name, value in variables.items():
+        monkeypatch.setenv(f"OVH_{name}", value)
+    (check,) = CLOUD.connect().preflight(None)
+    assert check.result == "failed" and words in check.detail
+    assert logged_out.calls == []
+
+
+def test_files_hold_a_client_and_the_nearest_file_wins(logged_out, monkeypatch, tmp_path):
+    monkeypatch.delenv("OVH_ENDPOINT")
+    monkeypatch.setattr(client, "ENDPOINTS", {"ovh-ca": f"{logged_out.url}/1.0"})
+    monkeypatch.setattr(client, "TOKEN_URLS", {"ovh-ca": f"{logged_out.url}/token"})
+    logged_out.routes["/token"] = {"access_token": "granted"}
+    (tmp_path / "etc.conf").write_text("[default]\nendpoint=ovh-ca\n")
+    (tmp_path / "user/.ovh.conf").write_text("[ovh-ca]\nclient_id=far\nclient_secret=s3cret\n")
+    (tmp_path / "ovh.conf").write_text("[ovh-ca]\nclient_id=near\n")
+    assert CLOUD.connect().preflight(None)[0].detail == "ab123-ovh at ovh-ca; no project is set"
+    login, call = logged_out.calls
+    assert dict(parse_qsl(login.body))["client_id"] == "near"
+    assert call.headers["Authorization"] == "Bearer granted"
+
+
+def put_quota(ovh, available=True):
+    flavor = {
+        "id": "l4-90",
+        "name": "l4-90",
+        "region": "GRA11",
+        "vcpus": 22,
+        "available": available,
+    }
+    ovh.routes[f"{V1}/flavor"] = [flavor]
+    used = {"usedCores": 22, "usedRAM": 90000, "usedInstances": 1}
+    limits = {"maxCores": 66, "maxRam": 270000, "maxInstances": 20}
+    ovh.routes[f"{V1}/region/GRA11/quota"] = {"instance": used | limits}
+
+
+@pytest.mark.parametrize(("user", "result"), [("lab-abc234-0", "ok"), ("other", "failed")])
+def test_quota_is_for_the_maximum_and_counts_own_nodes_once(ovh, user, result):
+    put_quota(ovh)
+    ovh.routes[f"{V1}/instance"] = [server_named("i0", user)]
+    assert {check.title: check.result for check in CLOUD.connect().preflight(fleet("group"))} == {
+        **dict.fromkeys(("Credentials", "Project", "Flavor", "Quota: instances in GRA11"), "ok"),
+        "Quota: cores in GRA11": result,
+        "Quota: MB of RAM in GRA11": result,
+    }
+
+
+def test_preflight_names_a_missing_project_region_flavor_or_stock(ovh):
+    def check(title, kind="instances"):
+        found = by_title(CLOUD.connect().preflight(fleet(kind)))[title]
+        return found.result, found.detail
+
+    ovh.routes[V1] = {"status": "suspended"}
+    assert check("Project") == ("failed", "p1 is suspended.")
+    del ovh.routes[V1]
+    assert check("Project") == ("failed", "OVHcloud knows no project p1.")
+    assert check("Region") == ("failed", "The project has no region GRA11.")
+    put_quota(ovh, available=False)
+    assert check("Flavor") == ("unknown", "l4-90 is out of stock in GRA11 just now.")
+    assert check("Flavor", "kubernetes")[1] == "OVHcloud offers this project no b3-8 in GRA11."
