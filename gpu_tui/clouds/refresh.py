@@ -1,0 +1,81 @@
+"""Fetching today's prices from the clouds that publish them, and refusing nonsense."""
+
+from functools import partial
+from importlib.util import find_spec
+
+from msgspec import Struct
+
+from gpu_tui.base.errors import GpuTuiError, from_os_error
+from gpu_tui.base.text import counted
+from gpu_tui.catalog.offers import Catalog, PriceList
+from gpu_tui.clouds.cloud import Cloud
+from gpu_tui.clouds.http import in_background
+from gpu_tui.clouds.registry import clouds
+
+_MOST_PER_GPU_HOUR = 100
+_LARGEST_CHANGE = 10  # more than this is a change of unit, not of price
+
+
+class Refreshed(Struct, frozen=True):
+    """The list now in force. `problem` says why a fetch failed; `note` is only news."""
+
+    provider: str
+    date: str
+    count: int
+    problem: str = ""
+    note: str = ""
+
+
+def refresh_prices(catalog: Catalog) -> list[Refreshed]:
+    running = [in_background(partial(_refresh, cloud, catalog)) for cloud in clouds().values()]
+    return [refresh.result() for refresh in running]
+
+
+def has_live_prices(cloud: Cloud) -> bool:
+    return find_spec(f"{__package__}.{cloud.name}.prices") is not None
+
+
+def fetch_prices(cloud: Cloud, known: PriceList) -> PriceList:
+    fetched: PriceList = cloud.part("prices").fetch(known)
+    if flaw := flaw_in(fetched, known):
+        raise GpuTuiError(f"{cloud.title}'s prices make no sense: {flaw}.", "Try again later.")
+    return fetched
+
+
+def flaw_in(prices: PriceList, known: PriceList | None = None) -> str:
+    if all(offer.hourly is None for offer in prices.offers):
+        return "no GPU machine has a price"
+    before = {(o.location, o.machine, o.gpus): o.hourly for o in known.offers} if known else {}
+    for offer in prices.offers:
+        if offer.gpus < 1:
+            return f"{offer.machine} has no GPU"
+        for price in (offer.hourly, offer.spot_hourly):
+            if price is not None and not 0 < price <= _MOST_PER_GPU_HOUR * offer.gpus:
+                return f"{offer.machine} would cost {price:g} an hour"
+        old = before.get((offer.location, offer.machine, offer.gpus))
+        if old and offer.hourly and max(old / offer.hourly, offer.hourly / old) > _LARGEST_CHANGE:
+            return f"{offer.machine} would go from {old:g} to {offer.hourly:g} an hour"
+    return ""
+
+
+def _refresh(cloud: Cloud, catalog: Catalog) -> Refreshed:
+    name, problem, note = cloud.name, "", ""
+    if not has_live_prices(cloud):
+        note = "These prices come with gpu-tui, and are not fetched."
+    else:
+        try:
+            prices = fetch_prices(cloud, PriceList(catalog.date(name), catalog.offers(name)))
+            catalog.store(name, prices)
+            note = _gaps(prices)
+        except (GpuTuiError, OSError) as error:
+            cause = from_os_error(error) if isinstance(error, OSError) else error
+            problem = f"The prices of {catalog.date(name)} are kept. {cause}"
+    return Refreshed(name, catalog.date(name), len(catalog.offers(name)), problem, note)
+
+
+def _gaps(prices: PriceList) -> str:
+    gaps = {
+        "Price": sum(offer.hourly is None for offer in prices.offers),
+        "Stock": sum(offer.in_stock is None for offer in prices.offers),
+    }
+    return " ".join(f"{what} unknown for {counted(n, 'offer')}." for what, n in gaps.items() if n)

@@ -1,0 +1,91 @@
+"""Rewrite the bundled price lists, from the clouds' APIs or from a CSV. See docs/catalog.md."""
+
+import argparse
+import csv
+import sys
+from datetime import date
+from pathlib import Path
+
+from gpu_tui.base.errors import GpuTuiError, UsageError, from_os_error
+from gpu_tui.catalog.offers import BUNDLED, Offer, PriceList, as_bundled, read_bundled
+from gpu_tui.clouds.refresh import fetch_prices, flaw_in, has_live_prices
+from gpu_tui.clouds.registry import cloud_named, clouds
+
+
+def from_apis() -> dict[str, PriceList]:
+    live = filter(has_live_prices, clouds().values())
+    return {cloud.name: fetch_prices(cloud, read_bundled(cloud.name)) for cloud in live}
+
+
+def from_csv(path: Path, day: date) -> dict[str, PriceList]:
+    offers: dict[str, list[Offer]] = {}
+    fees = {o.machine: o.setup_fee for name in clouds() for o in read_bundled(name).offers}
+    with path.open(newline="", encoding="utf-8-sig", errors="replace") as file:
+        rows = csv.DictReader(file, restval="")
+        try:
+            for row in rows:
+                offer = read_offer(row, fees)
+                offers.setdefault(offer.provider, []).append(offer)
+        except KeyError as column:
+            raise UsageError(f"{path} has no column {column}.", "See docs/catalog.md.") from None
+        except (ValueError, csv.Error, UsageError) as error:
+            raise UsageError(f"{path}, line {rows.line_num}: {error}") from None
+    if not offers:
+        raise UsageError(f"{path} has no rows.")
+    lists = {name: PriceList(day.isoformat(), tuple(found)) for name, found in offers.items()}
+    for name, prices in lists.items():
+        if flaw := flaw_in(prices):
+            raise UsageError(f"{path}: the prices of {name} make no sense: {flaw}.")
+    return lists
+
+
+def read_offer(row: dict[str, str], fees: dict[str, float | None]) -> Offer:
+    def whole(column: str) -> int | None:
+        return round(float(row[column])) if row[column] else None
+
+    def price(column: str) -> float | None:
+        return float(row[column]) if row[column] else None
+
+    if empty := [name for name in ("machine_type", "gpu", "currency") if not row[name]]:
+        raise ValueError(f"{empty[0]} is empty")
+    return Offer(
+        provider=cloud_named(row["provider"]).name,
+        location=row["zone"] or row["region"],
+        machine=row["machine_type"],
+        gpu=row["gpu"],
+        gpus=int(row["gpu_count"]),
+        gpu_memory_gb=whole("gpu_memory_gb"),
+        vcpus=whole("vcpus"),
+        memory_gb=whole("memory_gb"),
+        hourly=price("price_hour"),
+        spot_hourly=price("spot_price_hour"),
+        currency=row["currency"],
+        accelerator=row["accelerator_type"],
+        setup_fee=price("setup_fee") if "setup_fee" in row else fees.get(row["machine_type"]),
+    )
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--csv", type=Path, help="read this file instead of asking the clouds")
+    parser.add_argument(
+        "--date", type=date.fromisoformat, default=date.today(), help="of the CSV's prices"
+    )
+    parser.add_argument("--into", type=Path, default=BUNDLED, help="the folder to write to")
+    options = parser.parse_args()
+    try:
+        lists = from_csv(options.csv, options.date) if options.csv else from_apis()
+        for name, prices in lists.items():
+            path = options.into / f"{name}.csv"
+            path.write_text(as_bundled(prices))
+            unpriced = sum(offer.hourly is None for offer in prices.offers)
+            print(f"{path}: {len(prices.offers)} offers, {unpriced} with no on-demand price")
+    except (GpuTuiError, OSError) as error:
+        problem = from_os_error(error) if isinstance(error, OSError) else error
+        print(problem, file=sys.stderr)
+        return problem.exit_status
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
