@@ -8,10 +8,13 @@ import pytest
 from hypothesis import settings
 
 from gpu_tui.clouds.registry import clouds
+from gpu_tui.operations.engine import find_engine
+from tests.user import User
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
+ENGINE = find_engine()  # before any test hides the user's folders; it is only ever run
 FOREIGN = ("PULUMI_", "XDG_", "AWS_", "GPU_TUI_", "SSH_AUTH_SOCK", "KUBECONFIG", "NO_COLOR")
 
 
@@ -40,3 +43,27 @@ def _is_loopback(host):
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return False
+
+
+@pytest.fixture
+def engine(isolated, monkeypatch):
+    if not ENGINE:
+        pytest.skip("NO PULUMI ENGINE: nothing was deployed. Run `gpu-tui setup`.")
+    monkeypatch.setenv("PATH", f"{ENGINE.path.parent}{os.pathsep}{os.environ['PATH']}")
+    return ENGINE
+
+
+@pytest.fixture
+def user(isolated, tmp_path):
+    """Somebody at a shell, in the sandbox. Ask for `engine` too if they deploy."""
+    person = User(tmp_path / "home")
+    yield person
+    person.end_background_processes()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("TESTS_MUST_NOT_SKIP"):
+        report.outcome = "failed"
+    return report

@@ -27,6 +27,18 @@ class Home(Struct, frozen=True):
             folders.user_config_path, folders.user_state_path, folders.user_cache_path, sandbox
         )
 
+    @classmethod
+    def from_arguments(cls, arguments: list[str]) -> "Home":
+        config, data, cache, sandbox = arguments
+        return cls(Path(config), Path(data), Path(cache), sandbox == "sandbox")
+
+    def as_arguments(self) -> list[str]:
+        """For a process of our own that must see this same home."""
+        return [
+            *map(str, (self.config, self.data, self.cache)),
+            "sandbox" if self.sandbox else "real",
+        ]
+
     @property
     def profiles(self) -> Path:
         return self.config / "profiles"
@@ -47,6 +59,10 @@ class Home(Struct, frozen=True):
     @property
     def fleets(self) -> Path:
         return self.state / "fleets"
+
+    @property
+    def background_log(self) -> Path:
+        return self.state / "background.log"
 
     @property
     def sandbox_cloud(self) -> Path:

@@ -30,7 +30,7 @@ def money_range(low: float | None, high: float | None, currency: str) -> str:
 def span(seconds: float) -> str:
     """A length of time in its two largest units: `45s`, `1h30m`, `2d`."""
     left = max(0, int(seconds))
-    parts = []
+    parts: list[str] = []
     for unit, length in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
         count, left = divmod(left, length)
         if count or parts:

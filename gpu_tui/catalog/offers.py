@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.files import read_json, write_json
+from gpu_tui.base.text import money
 
 BUNDLED = Path(__file__).parent / "data"
 CACHE_VERSION = 1
@@ -36,6 +37,12 @@ class Offer(Struct, frozen=True, gc=False):
     accelerator: str = ""
     setup_fee: float | None = None
     in_stock: bool | None = None
+
+    @property
+    def note(self) -> str:
+        if self.setup_fee:
+            return f"{money(self.setup_fee, self.currency)} set-up"
+        return {True: "in stock", False: "out of stock", None: ""}[self.in_stock]
 
     def price(self, spot: bool) -> float | None:
         return self.spot_hourly if spot else self.hourly

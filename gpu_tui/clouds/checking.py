@@ -196,7 +196,10 @@ def _check_keys(profile: Profile, context: Context) -> Iterator[Mistake]:
 
 def _check_changes(profile: Profile, deployed: Spec) -> Iterator[Mistake]:
     was = deployed.profile
-    pairs = {"provider": (was.provider, profile.provider), "kind": (was.kind, profile.kind)}
+    pairs: dict[str, tuple[object, object]] = {
+        "provider": (was.provider, profile.provider),
+        "kind": (was.kind, profile.kind),
+    }
     if was.provider == profile.provider:
         for key in cloud_named(was.provider).fixed_settings:
             pairs[f"{was.provider}.{key}"] = (was.settings.get(key), profile.settings.get(key))

@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 from gpu_tui.base.errors import Failure, Mistake
+from gpu_tui.base.text import money
 from gpu_tui.catalog.offers import Offer
 from gpu_tui.clouds.api import CloudApi, Node
 from gpu_tui.clouds.cost import Cost
@@ -66,6 +67,12 @@ class Cloud:
 
     def spot_only(self, offer: Offer) -> bool:
         return False
+
+    def prices(self, offer: Offer) -> tuple[str, str]:
+        """On demand and Spot, telling what is not sold from what is not known."""
+        hourly = "Spot only" if self.spot_only(offer) else money(offer.hourly, offer.currency)
+        sells_spot = "node.spot" not in self.unsupported(self.kinds[0])
+        return hourly, money(offer.spot_hourly, offer.currency) if sells_spot else "-"
 
     def image(self, profile: Profile, offer: Offer) -> str:
         return ""

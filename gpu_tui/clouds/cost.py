@@ -6,13 +6,15 @@ from msgspec import Struct
 
 from gpu_tui.base.text import HOURS_PER_MONTH, money_range
 
+Per = Literal["running", "node", "disk", "fleet"]
+
 
 class Charge(Struct, frozen=True):
-    """One line of the bill: per running node, per node running or not, or once per fleet."""
+    """One line of the bill: per running node, per node running or not, per data disk, or once."""
 
     label: str
     hourly: float | None
-    per: Literal["running", "node", "fleet"]
+    per: Per
 
 
 class Cost(Struct, frozen=True):
@@ -27,10 +29,13 @@ class Cost(Struct, frozen=True):
     whole_hours: bool = False  # a node's started hour is billed in full
 
     def hourly(self, running: int, stopped: int = 0) -> float | None:
-        counts = {"running": running, "node": running + stopped, "fleet": 1}
+        nodes = running + stopped
+        return self.total({"running": running, "node": nodes, "disk": nodes, "fleet": 1})
+
+    def total(self, counts: dict[Per, int]) -> float | None:
         total = 0.0
         for charge in self.charges:
-            if counts[charge.per]:
+            if counts.get(charge.per):
                 if charge.hourly is None:
                     return None
                 total += charge.hourly * counts[charge.per]
@@ -55,7 +60,5 @@ class Cost(Struct, frozen=True):
         return money_range(low, high, self.currency)
 
 
-def storage(
-    label: str, gigabytes: int, per_gb_month: float, per: Literal["node", "fleet"]
-) -> Charge:
+def storage(label: str, gigabytes: int, per_gb_month: float, per: Per) -> Charge:
     return Charge(f"{label}, {gigabytes} GB", gigabytes * per_gb_month / HOURS_PER_MONTH, per)

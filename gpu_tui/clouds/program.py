@@ -12,7 +12,7 @@ from gpu_tui.clouds.spec import FLEET_COMPONENT, Spec
 
 
 class Fleet(pulumi.ComponentResource):
-    """The engine stores a parent's inputs before it creates any child: so the spec is never lost."""
+    """The engine stores a parent's inputs before it creates any child: the spec is safe."""
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(FLEET_COMPONENT, "fleet", {"spec": msgspec.json.encode(spec).decode()})
@@ -29,7 +29,7 @@ def program_for(spec: Spec) -> Callable[[], None]:
             fleet = Fleet(spec)
             outputs = cloud_of(spec).part("program").declare(fleet)
             for name, value in outputs.items():
-                pulumi.export(name, value)
+                pulumi.export(name, _unknown() if pulumi.runtime.is_dry_run() else value)
             fleet.register_outputs({})
         except GpuTuiError as error:
             raise pulumi.RunError(str(error)) from error
@@ -39,6 +39,12 @@ def program_for(spec: Spec) -> Callable[[], None]:
             raise RuntimeError(f"{type(error).__name__}: {error}") from error
 
     return program
+
+
+def _unknown() -> pulumi.Output[Any]:
+    """Providers preview a node's old address even when it will change, and a stack output
+    that differs from its preview breaks the saved plan. So previews promise no outputs."""
+    return pulumi.Output.from_input(pulumi.output.UNKNOWN)
 
 
 def node_output(

@@ -25,6 +25,10 @@ class Refreshed(Struct, frozen=True):
     problem: str = ""
     note: str = ""
 
+    def __str__(self) -> str:
+        listed = f"{counted(self.count, 'offer')} of {self.date}"
+        return f"{self.provider}: {listed}. {self.problem or self.note}".strip()
+
 
 def refresh_prices(catalog: Catalog) -> list[Refreshed]:
     running = [in_background(partial(_refresh, cloud, catalog)) for cloud in clouds().values()]

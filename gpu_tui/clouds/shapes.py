@@ -120,7 +120,8 @@ def _check_size(cloud: Cloud, profile: Profile) -> Iterator[Mistake]:
         yield Mistake(
             "scale.count" if scale.count else "scale.max",
             f"{scale.most} separate machines would make every deploy very slow. "
-            f'Allowed: up to {MAX_DECLARED_NODES}. For more, use a cloud-side group: kind = "{better}".',
+            f"Allowed: up to {MAX_DECLARED_NODES}. "
+            f'For more, use a cloud-side group: kind = "{better}".',
         )
 
 

@@ -5,6 +5,7 @@ import re
 
 from msgspec import Struct
 
+from gpu_tui.base.text import counted
 from gpu_tui.catalog.offers import Offer
 from gpu_tui.profiles.model import Profile
 
@@ -68,6 +69,34 @@ class Spec(Struct, frozen=True, kw_only=True):
     @property
     def ssh_sources(self) -> tuple[str, ...]:
         return self.profile.access.allow_from or ("0.0.0.0/0",)
+
+    @property
+    def gpus(self) -> str:
+        return f"{self.offer.gpus or 1}×{self.offer.gpu}" if self.offer.gpu else "own"
+
+    @property
+    def size(self) -> str:
+        return str(len(self.profile.servers) or self.profile.scale)
+
+    @property
+    def summary(self) -> str:
+        if self.kind == "servers":
+            return counted(len(self.profile.servers), "adopted server")
+        nodes = (
+            f"{self.size} {'Spot ' if self.profile.node.spot else ''}node{'s' * (self.size != '1')}"
+        )
+        where = f"{self.profile.provider} {self.kind} in {self.location}"
+        return f"{where}, {nodes} of {self.offer.machine} ({self.gpus})"
+
+    @property
+    def watcher_scales(self) -> bool:
+        """An autoscaled fleet whose nodes the program declares has no autoscaler in its cloud."""
+        return self.profile.scale.autoscaled and bool(self.slots)
+
+    @property
+    def is_watched(self) -> bool:
+        limits = self.profile.limits
+        return self.watcher_scales or bool(limits.expires_after or limits.idle_after)
 
     def node_name(self, slot: int) -> str:
         return f"{self.prefix}-{slot}"

@@ -10,6 +10,7 @@ from gpu_tui.profiles.values import shown
 
 _WORD = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]*")
 _HOST = re.compile(r"[A-Za-z0-9:][A-Za-z0-9.:_-]*")
+EXPORT_FORMATS = ("ssh-config", "hostfile", "ansible", "kubeconfig")
 
 
 def in_rank_order(nodes: Iterable[Node]) -> list[Node]:

@@ -49,6 +49,10 @@ class Gpu(Struct, frozen=True):
     power_limit: float | None = None
     mig: bool | None = None
 
+    @property
+    def use(self) -> str:
+        return "?" if self.utilization is None else f"{self.utilization:.0f}%"
+
 
 def parse_gpus(output: str, status: int = 0) -> tuple[Gpu, ...]:
     """At least one GPU, from both streams of `QUERY`; otherwise a `NodeFault`."""

@@ -68,7 +68,7 @@ class _Provider(provider_pb2_grpc.ResourceProviderServicer):
         self._resources = resources
 
     def GetPluginInfo(self, request: Any, context: Any) -> Any:
-        return plugin_pb2.PluginInfo()
+        return plugin_pb2.PluginInfo(version="999.0.0")  # the engine warns if an SDK is newer
 
     def Attach(self, request: Any, context: Any) -> Any:
         return empty_pb2.Empty()

@@ -66,7 +66,7 @@ class Ssh:
         return await run_process(argv, timeout=timeout, stdin=stdin, env=self.environment())
 
     async def kubernetes_nodes(self, kubeconfig: str) -> str:
-        self._refuse_sandbox()
+        self.refuse_sandbox()
         with tempfile.TemporaryFile() as nameless:
             nameless.write(kubeconfig.encode())
             nameless.seek(0)
@@ -129,11 +129,11 @@ class Ssh:
                 pin.unlink(missing_ok=True)
 
     def _command(self, node: Node, options: dict[str, str]) -> list[str]:
-        self._refuse_sandbox()
+        self.refuse_sandbox()
         options = self.settings(node) | _LIVELY | options
         return ["ssh", *(f"-o{name}={value}" for name, value in options.items())]
 
-    def _refuse_sandbox(self) -> None:
+    def refuse_sandbox(self) -> None:
         if self._sandbox:
             raise GpuTuiError(
                 "The sandbox's nodes are simulated: there is nothing to connect to.",

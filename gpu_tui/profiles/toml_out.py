@@ -4,10 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 import tomlkit
+from msgspec import Struct
 from tomlkit.exceptions import TOMLKitError
 
 from gpu_tui.base.errors import UsageError
+from gpu_tui.base.text import span
+from gpu_tui.profiles.model import Profile
+from gpu_tui.profiles.schema import as_data, keys
 from gpu_tui.profiles.toml_in import mend
+from gpu_tui.profiles.values import duration
 
 
 def edited(text: str, changes: Mapping[str, Any]) -> str:
@@ -43,3 +48,17 @@ def _change(table: Any, path: list[str], value: Any) -> None:
         table[name] = tomlkit.string(value, multiline=True) if multiline else value
         if multiline and value.startswith("\n"):  # TOML drops a newline that follows the quotes
             table[name] = value
+
+
+def as_toml(profile: Profile, settings: type[Struct]) -> str:
+    """A profile's text, for a fleet whose own file is not on this machine."""
+    data = as_data(profile)
+    if own := data.pop("settings", None):
+        data[profile.provider] = own
+    for path, key in [*keys(Profile), *keys(settings, f"{profile.provider}.")]:
+        table, _, name = path.partition(".")
+        if key.read is duration and (seconds := data.get(table, {}).get(name)):
+            data[table][name] = (
+                span(seconds) if duration(span(seconds)) == seconds else f"{seconds}s"
+            )
+    return tomlkit.dumps(data)

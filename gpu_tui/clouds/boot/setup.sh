@@ -16,9 +16,10 @@ set -E
 # Other first-boot jobs hold apt's lock, and mirrors have bad minutes.
 apt_get() {
   local tries=0
-  until apt-get -y -o DPkg::Lock::Timeout=600 "$@"; do
+  until apt-get -y -o DPkg::Lock::Timeout=600 -o APT::Update::Error-Mode=any "$@"; do
     ((++tries < 5)) || return 1
     sleep 20
+    dpkg --configure -a || echo "dpkg is busy or cannot finish; trying apt again"
   done
 }
 
@@ -27,10 +28,15 @@ install_driver() {
   echo 'Unattended-Upgrade::Package-Blacklist { "nvidia-"; "libnvidia-"; };' \
     >/etc/apt/apt.conf.d/60-gpu-tui
   nvidia-smi -L && return
+  if grep -rqs developer.download.nvidia.com /etc/apt/sources.list.d; then
+    echo "NVIDIA's own driver repository is in use and its driver does not work: mend that one."
+    return 1 # mixing it with Ubuntu's packages would break both
+  fi
   # Headers for the running kernel, and for the ones that will follow it.
   apt_get install "linux-headers-$(uname -r)" "linux-headers-$(uname -r | sed 's/.*-//')"
   apt_get install "nvidia-headless-580-server$MODULE" nvidia-utils-580-server
-  if lspci -n -d 10de: | grep -q ' 0680:'; then # an NVSwitch board
+  apt_get install pciutils
+  if [ -n "$(lspci -d 10de::0680)" ]; then # an NVSwitch board
     apt_get install nvidia-fabricmanager-580
   fi
   if modprobe -r nouveau && modprobe nvidia && nvidia-smi -L; then return; fi
@@ -44,6 +50,7 @@ install_driver() {
 install_containers() {
   command -v docker || apt_get install docker.io
   if ! command -v nvidia-ctk; then
+    command -v curl || apt_get install curl
     local site=https://nvidia.github.io/libnvidia-container key=/etc/apt/keyrings/nvidia-ctk.asc
     curl --fail --silent --show-error --location --retry 5 --create-dirs -o "$key" "$site/gpgkey"
     chmod a+rX "$key" "${key%/*}"

@@ -20,7 +20,7 @@ def estimate(spec: Spec) -> Cost:
     ]
     left_out = ["traffic", "tax", "discounts", "disk prices' regional differences"]
     if node.data_disk_gb:
-        charges.append(storage("data disk", node.data_disk_gb, disk_price, "node"))
+        charges.append(storage("data disk", node.data_disk_gb, disk_price, "disk"))
     if machines.disk_type(spec.offer) != "pd-balanced":
         left_out.append("disk speed above the baseline")
     if spec.kind == "kubernetes":

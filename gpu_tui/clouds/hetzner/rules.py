@@ -1,12 +1,15 @@
 """Servers that the user already rents. We never order one: the set-up fee is up to €3,599."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Annotated
 
 import msgspec
 from msgspec import Struct
 
-from gpu_tui.clouds.cloud import Cloud
+from gpu_tui.base.errors import Mistake
+from gpu_tui.catalog.offers import Offer
+from gpu_tui.clouds.cloud import NO_SPOT, Cloud
+from gpu_tui.clouds.hetzner.resources import server_name
 from gpu_tui.clouds.spec import Spec
 from gpu_tui.profiles import values as v
 from gpu_tui.profiles.model import Profile
@@ -23,7 +26,7 @@ class Settings(Struct, frozen=True, omit_defaults=True):
     install_driver: Annotated[
         bool,
         Key(
-            "Install the NVIDIA driver, Docker and the container toolkit. Needs Ubuntu; may reboot.",
+            "Install NVIDIA's driver and container toolkit, and Docker. Ubuntu only; may reboot.",
             v.boolean,
             "flag",
         ),
@@ -44,11 +47,19 @@ class Hetzner(Cloud):
     removal_word = "release"
     order_url = "https://www.hetzner.com/dedicated-rootserver/matrix-gpu/"
 
+    def unsupported(self, kind: str) -> Mapping[str, str]:
+        return NO_SPOT
+
+    def check(self, profile: Profile, offer: Offer | None) -> Iterator[Mistake]:
+        names = [server_name(server) for server in profile.servers]
+        if len(set(names)) < len(names):
+            yield Mistake("servers", "two hosts differ only in punctuation. Give one by address.")
+
     def warnings(self, spec: Spec) -> Iterator[str]:
         if settings_of(spec.profile).install_driver:
-            yield "Installs the NVIDIA driver stack on each server, restarts Docker, and may reboot."
+            yield "Installs the NVIDIA driver stack on each server, restarts Docker, may reboot."
         if spec.profile.node.startup_script:
-            yield "Runs startup_script as root on each server, and again whenever it changes."
+            yield "Runs startup_script on each server, as root if it can, and after each edit."
 
 
 CLOUD = Hetzner()

@@ -10,7 +10,7 @@ def estimate(spec: Spec) -> Cost:
     node, scale = spec.profile.node, spec.profile.scale
     charges = [Charge(f"{spec.offer.machine}, with disk and address", spec.offer.hourly, "node")]
     if node.data_disk_gb:
-        charges.append(storage("data disk", node.data_disk_gb, _VOLUME_PER_GB_MONTH, "node"))
+        charges.append(storage("data disk", node.data_disk_gb, _VOLUME_PER_GB_MONTH, "disk"))
     left_out = ("traffic", "tax", "rounding up to whole hours")
     return Cost(
         spec.offer.currency, scale.fewest, scale.most, tuple(charges), left_out, whole_hours=True

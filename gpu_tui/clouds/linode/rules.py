@@ -105,6 +105,8 @@ class Linode(Cloud):
             yield Mistake(key, f"is more than an LKE pool holds. Nearest: {_MAX_POOL}.")
 
     def warnings(self, spec: Spec) -> Iterator[str]:
+        if spec.kind == "kubernetes":
+            yield "LKE is reported to ignore a pool's firewall at times: check, or NodePorts are open."
         if "blackwell" in spec.offer.machine:
             yield "Linode sells this plan only to accounts that it has approved for it."
 

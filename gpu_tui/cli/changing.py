@@ -1,0 +1,203 @@
+"""Commands that change a fleet."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from gpu_tui.base.errors import Failed, GpuTuiError
+from gpu_tui.base.paths import Home
+from gpu_tui.base.text import printable
+from gpu_tui.cli.common import (
+    find_fleet,
+    fleet_argument,
+    json_option,
+    seconds,
+    wait_for,
+    yes_option,
+)
+from gpu_tui.cli.operating import Answers, operate, show_review
+from gpu_tui.cli.output import complain, has_terminal, say, show, show_json
+from gpu_tui.fleets import saved
+from gpu_tui.fleets.overview import Fleet, Fleets
+from gpu_tui.fleets.record import FleetFolder
+from gpu_tui.operations.messages import Action
+from gpu_tui.operations.requests import request_for, scale_request
+from gpu_tui.profiles.model import MAX_NODES
+
+
+def _changes_a_fleet(command: Callable[..., None]) -> click.Command:
+    for decorate in (
+        click.pass_obj,
+        click.option("--delete-data", is_flag=True, help="Allow deleting data disks."),
+        click.option("--detach", is_flag=True, help="Return as soon as it has begun."),
+        yes_option,
+        fleet_argument(),
+    ):
+        command = decorate(command)
+    return click.command()(command)
+
+
+def _ready_fleet(home: Home, reference: str, answers: Answers) -> tuple[Fleets, Fleet]:
+    """On a terminal, an interrupted fleet goes through recovery first; elsewhere it is refused."""
+    fleets = Fleets(home)
+    fleet = find_fleet(fleets, reference)
+    if fleet.state == "interrupted" and has_terminal() and not answers.yes:
+        say(
+            f"An operation on {fleet.name} was interrupted, so it must be recovered first.",
+            "yellow",
+        )
+        operate(fleets, fleet, request_for(home, fleet, "recover"), Answers())
+        fleet = fleets.find(reference)
+    return fleets, fleet
+
+
+def _do(home: Home, action: Action, reference: str, flags: dict[str, Any]) -> None:
+    answers = Answers(**flags)
+    fleets, fleet = _ready_fleet(home, reference, answers)
+    operate(fleets, fleet, request_for(home, fleet, action), answers)
+
+
+@click.command()
+@fleet_argument()
+@json_option
+@click.pass_obj
+def preview(home: Home, fleet: str, as_json: bool) -> None:
+    """Show what `up` would change.
+
+    \b
+    Example:
+      gpu-tui preview trainers
+    """
+    import msgspec
+
+    from gpu_tui.operations.client import Worker
+
+    found = find_fleet(Fleets(home), fleet)
+    request = request_for(home, found, "up")
+    worker = Worker(home)
+    if found.spec:
+        worker.warm(found.spec.profile.provider)
+    review = wait_for(worker.review(request, say))
+    worker.close()
+    if as_json:
+        steps = [
+            {
+                "name": c.name,
+                "op": c.op,
+                "harm": c.harm.name.lower(),
+                "effect": c.effect and c.effect.text,
+            }
+            for c in review.changes
+        ]
+        checks = msgspec.to_builtins(review.checks)
+        show_json(
+            {
+                "changes": review.counts,
+                "steps": steps,
+                "warnings": review.warnings,
+                "checks": checks,
+            }
+        )
+    else:
+        show_review(review)
+    if review.refusal:
+        say("`up` would be refused:")
+        complain(Failed(review.refusal))
+
+
+@_changes_a_fleet
+@click.option("--wait", is_flag=True, help="Return only when the minimum of nodes is ready.")
+@click.option("--timeout", default="20m", show_default=True, help="How long --wait waits.")
+@click.option("--overwrite", is_flag=True, help="Replace a different saved profile of this name.")
+def up(home: Home, fleet: str, wait: bool, timeout: str, overwrite: bool, **flags: Any) -> None:
+    """Deploy a profile, or apply its changes.
+
+    \b
+    Example:
+      gpu-tui up trainers.toml --yes --wait
+    """
+    answers, patience = Answers(**flags), seconds(timeout)
+    if wait and answers.detach:
+        raise click.UsageError("Give --wait or --detach, not both.")
+    fleets, found = _ready_fleet(home, fleet, answers)
+    request = request_for(home, found, "up")
+    if not overwrite and (other := saved.would_overwrite(fleets, found)):
+        question = printable(f"{other} is a different profile named {found.name}.")
+        if (
+            answers.yes
+            or not has_terminal()
+            or not click.confirm(f"{question} Replace it?", err=True)
+        ):
+            raise GpuTuiError(question, "Give yours another name, or add --overwrite.")
+    operate(fleets, found, request, answers)
+    if wait:
+        from gpu_tui.operations.survey import wait_until_ready
+
+        wait_for(wait_until_ready(home, FleetFolder(home, found.name).load(), patience, show))
+
+
+@_changes_a_fleet
+@click.option("--count", type=click.IntRange(1, MAX_NODES), help="A fixed size.")
+@click.option("--min", "fewest", type=click.IntRange(0, MAX_NODES), help="Fewest nodes.")
+@click.option("--max", "most", type=click.IntRange(1, MAX_NODES), help="Most nodes.")
+def scale(
+    home: Home, fleet: str, count: int | None, fewest: int | None, most: int | None, **flags: Any
+) -> None:
+    """Change a fleet's size, and nothing else.
+
+    \b
+    Examples:
+      gpu-tui scale trainers --count 5
+      gpu-tui scale trainers --min 1 --max 10
+    """
+    answers = Answers(**flags)
+    fleets, found = _ready_fleet(home, fleet, answers)
+    request = scale_request(home, found, count, fewest, most)
+    operate(fleets, found, request, answers)
+
+
+@_changes_a_fleet
+def stop(home: Home, fleet: str, **flags: Any) -> None:
+    """Stop Google Cloud instances, keeping their disks.
+
+    \b
+    Example:
+      gpu-tui stop workbench
+    """
+    _do(home, "stop", fleet, flags)
+
+
+@_changes_a_fleet
+def start(home: Home, fleet: str, **flags: Any) -> None:
+    """Start stopped instances.
+
+    \b
+    Example:
+      gpu-tui start workbench
+    """
+    _do(home, "start", fleet, flags)
+
+
+@_changes_a_fleet
+def refresh(home: Home, fleet: str, **flags: Any) -> None:
+    """Find what changed in the cloud, and take note of it.
+
+    \b
+    Example:
+      gpu-tui refresh trainers --yes
+    """
+    _do(home, "refresh", fleet, flags)
+
+
+@_changes_a_fleet
+def destroy(home: Home, fleet: str, **flags: Any) -> None:
+    """Delete a fleet's resources, or release adopted servers.
+
+    The profile stays.
+
+    \b
+    Example:
+      gpu-tui destroy trainers
+    """
+    _do(home, "destroy", fleet, flags)

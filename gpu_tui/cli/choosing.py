@@ -1,0 +1,168 @@
+"""Commands that need no engine and no cloud."""
+
+import click
+import msgspec
+
+from gpu_tui.base.errors import GpuTuiError, UsageError, choices
+from gpu_tui.base.paths import Home
+from gpu_tui.base.text import money
+from gpu_tui.catalog.offers import Catalog, cheapest_first, gpus_named
+from gpu_tui.cli.common import fleet_argument, json_option
+from gpu_tui.cli.output import complain, say, show, show_json, show_table
+from gpu_tui.clouds import resolving
+from gpu_tui.clouds.registry import cloud_named, cloud_of, clouds
+from gpu_tui.clouds.spec import Spec
+from gpu_tui.fleets.overview import Fleets
+from gpu_tui.fleets.saved import require_profile
+
+
+@click.command()
+@click.option("--provider", help="Only this cloud.")
+@click.option("--gpu", help="Only this GPU.")
+@click.option("--location", help="Only this zone or region.")
+@click.option("--refresh", is_flag=True, help="First fetch today's prices and stock.")
+@json_option
+@click.pass_obj
+def offers(
+    home: Home,
+    provider: str | None,
+    gpu: str | None,
+    location: str | None,
+    refresh: bool,
+    as_json: bool,
+) -> int:
+    """List GPU machines and their prices, cheapest first.
+
+    \b
+    Example:
+      gpu-tui offers --provider gcp --gpu L4 --location us-central1
+    """
+    catalog = Catalog(home.cache)
+    failed = refresh and _refresh(catalog)
+    providers = [cloud_named(provider).name] if provider else list(clouds())
+    found = [offer for name in providers for offer in catalog.offers(name)]
+    if gpu:
+        if not (meant := gpus_named(gpu, found)):
+            raise UsageError(
+                f"No offer has {gpu!r}. {choices(gpu, sorted({o.gpu for o in found}), 30)}"
+            )
+        found = [offer for offer in found if offer.gpu in meant]
+    if location:
+        place = location.strip().casefold()
+        found = [o for o in found if f"{o.location.casefold()}-".startswith(f"{place}-")]
+    found = cheapest_first(found)
+    for problem in catalog.problems:
+        say(str(problem), "yellow")
+    if as_json:
+        rows = (msgspec.structs.asdict(offer) for offer in found)
+        show_json(
+            [
+                r | {"location": r["location"] or None, "date": catalog.date(r["provider"])}
+                for r in rows
+            ]
+        )
+    else:
+        show_table(
+            ("PROVIDER", "LOCATION", "MACHINE", "GPUS", "PER HOUR", "SPOT", "NOTE"),
+            (
+                (
+                    o.provider, o.location or "unknown", o.machine, f"{o.gpus} × {o.gpu}",
+                    *clouds()[o.provider].prices(o), o.note,
+                )
+                for o in found
+            ),
+        )  # fmt: skip
+    dates = ", ".join(f"{name} {catalog.date(name)}" for name in providers)
+    say(f"Machines only, before tax. Prices as of: {dates}.")
+    return int(failed)
+
+
+def _refresh(catalog: Catalog) -> bool:
+    from gpu_tui.clouds.refresh import refresh_prices
+
+    results = refresh_prices(catalog)
+    for result in results:
+        say(str(result), "yellow" if result.problem else None)
+    return any(result.problem for result in results)
+
+
+def _spec(fleets: Fleets, reference: str) -> tuple[Spec, list[str]]:
+    fleet = fleets.find(reference)
+    context = fleets.context(fleet.record.live_spec)
+    spec = resolving.resolve(require_profile(fleet), context, resolving.STAND_IN_ID)
+    missing = [] if fleets.home.sandbox else resolving.missing_parts(spec)
+    return spec, [*(f"{part.message} {part.hint}" for part in missing), *resolving.warnings(spec)]
+
+
+@click.command()
+@fleet_argument("references", nargs=-1, required=True, metavar="FLEET...")
+@click.pass_obj
+def validate(home: Home, references: tuple[str, ...]) -> int:
+    """Check profiles, and report every mistake.
+
+    \b
+    Example:
+      gpu-tui validate sample_fleets/*.toml
+    """
+    fleets, status = Fleets(home), 0
+    for reference in references:
+        try:
+            spec, warnings = _spec(fleets, reference)
+        except GpuTuiError as error:
+            complain(error)
+            status = 2
+        else:
+            price = cloud_of(spec).cost(spec).per_hour()
+            show(f"{spec.name}: valid. {spec.summary}, {price} per hour.")
+            for warning in warnings:
+                say(f"{spec.name}: warning: {warning}", "yellow")
+    return status
+
+
+@click.command()
+@fleet_argument()
+@json_option
+@click.pass_obj
+def plan(home: Home, fleet: str, as_json: bool) -> None:
+    """Show a profile's cost and resources, with no engine or account.
+
+    \b
+    Example:
+      gpu-tui plan trainers --json
+    """
+    spec, warnings = _spec(Fleets(home), fleet)
+    from gpu_tui.operations.plan import planned_resources
+
+    cost, resources = cloud_of(spec).cost(spec), planned_resources(spec)
+    if as_json:
+        totals = {
+            "min_hourly": cost.min_hourly,
+            "max_hourly": cost.max_hourly,
+            "date": spec.price_date,
+        }
+        show_json(
+            {
+                "name": spec.name,
+                "offer": msgspec.to_builtins(spec.offer),
+                "cost": msgspec.to_builtins(cost) | totals,
+                "warnings": warnings,
+                "resources": resources,
+            }
+        )
+        return
+    show(f"{spec.name}: {spec.summary}\n")
+    show_table(("RESOURCE", "TYPE"), ((r["name"], r["type"]) for r in resources))
+    show()
+    show_table(
+        ("CHARGE", "PER HOUR", ""),
+        (
+            (c.label, money(c.hourly, cost.currency), "" if c.per == "fleet" else "each")
+            for c in cost.charges
+        ),
+    )
+    show(
+        f"\n{cost.per_hour()} per hour, {cost.per_month()} per month (prices of {spec.price_date})."
+    )
+    show(f"Left out: {', '.join(cost.left_out)}.")
+    for warning in warnings:
+        say(f"warning: {warning}", "yellow")

@@ -1,0 +1,84 @@
+"""What many commands share."""
+
+import time
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+import click
+
+from gpu_tui.base.errors import GpuTuiError, UsageError
+from gpu_tui.base.paths import Home
+from gpu_tui.cli.output import say
+from gpu_tui.fleets.overview import Fleet, Fleets, UnknownFleet
+from gpu_tui.profiles import values
+from gpu_tui.profiles.config import shared_backend
+from gpu_tui.watch.alarms import alarms
+from gpu_tui.watch.presence import ensure_watcher, watched_records
+
+Result = TypeVar("Result")
+
+
+def wait_for(work: Coroutine[Any, Any, Result]) -> Result:
+    import asyncio  # only here, since `list` and `--help` must start quickly
+
+    return asyncio.run(work)
+
+
+def _fleet_names(context: click.Context, _parameter: click.Parameter, typed: str) -> list[Any]:
+    from click.shell_completion import CompletionItem
+
+    sandbox = context.find_root().params.get("sandbox") or "sandbox" in context.command_path.split()
+    names = [f.name for f in Fleets(Home.locate(bool(sandbox))).all() if f.name.startswith(typed)]
+    return names or [CompletionItem(typed, type="file")]
+
+
+def fleet_argument(name: str = "fleet", **options: Any) -> Any:
+    return click.argument(name, shell_complete=_fleet_names, **options)
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+
+
+def seconds(written: str) -> int:
+    try:
+        return values.duration(written)
+    except values.BadValue as problem:
+        raise UsageError(str(problem)) from None
+
+
+def refuse_if_read_only() -> None:
+    if click.get_current_context().find_root().params["read_only"]:
+        raise UsageError("This command can change things, and --read-only was given.")
+
+
+def keep_watch(home: Home, command: str) -> None:
+    """Every command restarts a dead watcher, and repeats what is wrong."""
+    records = watched_records(home)
+    if command != "watch" and not click.get_current_context().params["read_only"]:
+        ensure_watcher(home, records)
+    for alarm in alarms(home, records, time.time()):
+        say(alarm.text, "red" if alarm.urgent else "yellow")
+
+
+def catch_up(home: Home, name: str | None = None) -> None:
+    """With a shared backend, see what teammates have done."""
+    if not shared_backend(home):
+        return
+    from gpu_tui.operations.client import sync
+
+    try:
+        problems = wait_for(sync(home, name))
+    except GpuTuiError as error:
+        problems = (f"{error}\nShowing what this machine last saw.",)
+    for problem in problems:
+        say(problem, "yellow")
+
+
+def find_fleet(fleets: Fleets, reference: str) -> Fleet:
+    try:
+        name = fleets.find(reference).name
+    except UnknownFleet:
+        name = None
+    catch_up(fleets.home, name)
+    return fleets.find(reference)

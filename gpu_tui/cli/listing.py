@@ -1,0 +1,103 @@
+"""Commands that only read what is on disk."""
+
+import time
+from pathlib import Path
+
+import click
+import msgspec
+
+from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.base.paths import Home
+from gpu_tui.cli.common import catch_up, fleet_argument, json_option
+from gpu_tui.cli.output import say, show, show_json, show_table
+from gpu_tui.fleets.overview import Fleets
+from gpu_tui.fleets.record import FleetFolder
+from gpu_tui.fleets.rows import HEADINGS, row
+
+
+@click.command("list")
+@json_option
+@click.pass_obj
+def list_fleets(home: Home, as_json: bool) -> None:
+    """List saved profiles and deployed fleets.
+
+    \b
+    Example:
+      gpu-tui list --json
+    """
+    catch_up(home)
+    fleets = Fleets(home).all()
+    if as_json:
+        show_json(
+            [
+                {
+                    "name": fleet.name,
+                    "state": fleet.state,
+                    "provider": fleet.spec and fleet.spec.profile.provider,
+                    "kind": fleet.spec and fleet.spec.kind,
+                    "location": fleet.spec and fleet.spec.location,
+                    "deadline": fleet.record.deadline,
+                    "problem": str(problem) if (problem := fleet.problem) else None,
+                }
+                for fleet in fleets
+            ]
+        )
+    elif fleets:
+        show_table([heading.upper() for heading in HEADINGS], (row(f, time.time()) for f in fleets))
+    else:
+        say("No fleets yet. Run gpu-tui with no command and press n, or `up` a profile.")
+    for fleet in fleets:
+        for problem in filter(None, (fleet.profile_problem, fleet.record_problem)):
+            say(str(problem), "yellow")
+
+
+@click.command()
+@fleet_argument()
+@click.option("--follow", "-f", is_flag=True, help="Go on until the operation ends.")
+@click.option("--debug", is_flag=True, help="Include the engine's debug messages.")
+@click.option("--history", is_flag=True, help="List past operations and their journals instead.")
+@click.pass_obj
+def logs(home: Home, fleet: str, follow: bool, debug: bool, history: bool) -> None:
+    """Show the log of a fleet's latest operation.
+
+    \b
+    Example:
+      gpu-tui logs trainers --follow
+    """
+    from gpu_tui.cli import operating
+    from gpu_tui.fleets.history import past_operations
+
+    name = Fleets(home).find(fleet).name
+    if not (past := past_operations(FleetFolder(home, name))):
+        raise GpuTuiError(f"No operation on {name} has run from this machine.")
+    if history:
+        show_table(
+            ("WHEN", "ACTION", "OUTCOME", "TOOK", "WHY", "JOURNAL"),
+            ((*p.cells, p.path) for p in past),
+        )
+    else:
+        operating.follow(home, past[0].path, debug=debug, to_the_end=follow)
+
+
+@click.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@json_option
+def replay(file: Path, as_json: bool) -> None:
+    """Fold a journal, or a Pulumi --event-log, into its steps.
+
+    \b
+    Example:
+      gpu-tui replay events.jsonl --json
+    """
+    from gpu_tui.fleets import following
+    from gpu_tui.fleets.progress import urn_name, urn_type
+
+    progress = following.replay(file)
+    if as_json:
+        show_json({"steps": msgspec.to_builtins(progress.steps)})
+    else:
+        rows = ((urn_name(s.urn), urn_type(s.urn), s.op, s.state) for s in progress.steps)
+        show_table(("RESOURCE", "TYPE", "OP", "STATE"), rows)
+    for line in progress.log:
+        if line.severity in ("warning", "error"):
+            (say if as_json else show)(str(line))

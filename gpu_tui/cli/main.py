@@ -1,0 +1,107 @@
+"""The entry point: options for all commands, and how errors leave."""
+
+import gc
+import os
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from gpu_tui import __version__
+from gpu_tui.base.errors import GpuTuiError, from_os_error
+from gpu_tui.base.paths import Home
+from gpu_tui.cli.output import complain, has_terminal
+
+# A command's module loads only when it is used.
+_SECTIONS = {
+    "Choosing": {"choosing": ("offers", "validate", "plan")},
+    "Changing": {
+        "changing": ("preview", "up", "scale", "stop", "start", "refresh", "destroy"),
+        "mending": ("cancel", "recover"),
+    },
+    "Looking": {"listing": ("list", "logs", "replay"), "status": ("status", "boot-log")},
+    "Getting in": {"access": ("ssh", "exec", "cp", "export", "pulumi")},
+    "Money": {"money": ("cost", "extend", "watch")},
+    "This machine": {"setup": ("setup", "doctor"), "sandbox": ("sandbox",)},
+}
+_MODULES = {
+    name: module
+    for section in _SECTIONS.values()
+    for module, names in section.items()
+    for name in names
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        defined = vars(import_module(f"{__package__}.{_MODULES[cmd_name]}")).values()
+        return next(c for c in defined if isinstance(c, click.Command) and c.name == cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, section in _SECTIONS.items():
+            commands = (self.get_command(ctx, name) for names in section.values() for name in names)
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(c.name or "", c.get_short_help_str(66)) for c in commands if c]
+                )
+
+
+@click.group(
+    "gpu-tui",
+    cls=_Commands,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.option("--sandbox", is_flag=True, help="Use a simulated cloud: no account, no bill.")
+@click.option("--read-only", is_flag=True, help="Watch without being able to change anything.")
+@click.version_option(__version__, message="%(prog)s %(version)s")
+@click.pass_context
+def main(context: click.Context, sandbox: bool, read_only: bool) -> None:
+    """Choose a GPU fleet, see its price, and watch Pulumi deploy it.
+
+    With no command, opens the app. FLEET is a profile's path, a saved profile's name, or a
+    deployed fleet's.
+
+    \b
+    Examples:
+      gpu-tui --sandbox
+      gpu-tui up trainers.toml
+    """
+    home = context.obj = Home.locate(sandbox or context.invoked_subcommand == "sandbox")
+    if context.invoked_subcommand:
+        from gpu_tui.cli.common import keep_watch
+
+        gc.enable()
+        keep_watch(home, context.invoked_subcommand)
+    elif has_terminal() and sys.stdout.isatty():
+        from gpu_tui.ui.app import run_app
+
+        context.exit(run_app(home, read_only))
+    else:
+        raise click.UsageError("The app needs a terminal. Without one, give a command.")
+
+
+def run() -> NoReturn:
+    gc.disable()  # start-up makes no garbage worth looking for
+    try:
+        status = main.main(prog_name="gpu-tui", standalone_mode=False)
+        sys.stdout.flush()
+    except click.ClickException as error:
+        error.show()
+        status = error.exit_code
+    except (click.Abort, KeyboardInterrupt):
+        status = 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit would flush again
+        status = 1
+    except (GpuTuiError, OSError) as error:
+        known = from_os_error(error) if isinstance(error, OSError) else error
+        complain(known)
+        status = known.exit_status
+    sys.exit(status if isinstance(status, int) else 0)

@@ -1,0 +1,58 @@
+"""Commands for when an operation should stop, or has."""
+
+import click
+
+from gpu_tui.base.errors import GpuTuiError, UsageError
+from gpu_tui.base.paths import Home
+from gpu_tui.cli.common import find_fleet, fleet_argument, refuse_if_read_only, yes_option
+from gpu_tui.cli.operating import Answers, operate
+from gpu_tui.cli.output import has_terminal, say
+from gpu_tui.fleets.overview import Fleets
+from gpu_tui.fleets.record import FleetFolder
+from gpu_tui.operations import cancel as cancelling
+from gpu_tui.operations.requests import request_for
+
+
+@click.command()
+@fleet_argument()
+@yes_option
+@click.pass_obj
+def cancel(home: Home, fleet: str, yes: bool) -> None:
+    """Stop an operation once its running steps finish.
+
+    A second `cancel`, confirmed, stops it at once.
+
+    \b
+    Example:
+      gpu-tui cancel trainers
+    """
+    refuse_if_read_only()
+    folder = FleetFolder(home, Fleets(home).find(fleet).name)
+    if not cancelling.is_cancelling(folder):
+        cancelling.cancel(folder)
+        say("Cancelling: running steps will finish. Run this again to stop at once.")
+        return
+    if not yes:
+        if not has_terminal():
+            raise UsageError(cancelling.STOPPING_AT_ONCE, "Add --yes to do that.")
+        if not click.confirm(f"{cancelling.STOPPING_AT_ONCE} Stop at once?", err=True):
+            raise GpuTuiError("Declined. The running steps will finish.")
+    cancelling.cancel(folder, at_once=True)
+    say(f"Stopping at once. Next: {home.command(f'recover {folder.name}')}")
+
+
+@click.command()
+@fleet_argument()
+@yes_option
+@click.option("--break-lock", is_flag=True, help="Remove a lock that is held from another host.")
+@click.pass_obj
+def recover(home: Home, fleet: str, yes: bool, break_lock: bool) -> None:
+    """After a crash, clear the lock and adopt what was created.
+
+    \b
+    Example:
+      gpu-tui recover trainers
+    """
+    fleets = Fleets(home)
+    found = find_fleet(fleets, fleet)
+    operate(fleets, found, request_for(home, found, "recover"), Answers(yes, break_lock=break_lock))

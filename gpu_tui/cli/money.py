@@ -1,0 +1,109 @@
+"""Commands about what is being spent."""
+
+import time
+
+import click
+import msgspec
+from msgspec.structs import replace
+
+from gpu_tui.base.paths import Home
+from gpu_tui.base.text import money
+from gpu_tui.cli.common import (
+    catch_up,
+    find_fleet,
+    fleet_argument,
+    json_option,
+    refuse_if_read_only,
+    seconds,
+    wait_for,
+    yes_option,
+)
+from gpu_tui.cli.operating import Answers, operate
+from gpu_tui.cli.output import say, show, show_json, show_table
+from gpu_tui.fleets.overview import Fleets
+from gpu_tui.fleets.spend import all_spend, caveats, totals
+from gpu_tui.operations.requests import request_for
+from gpu_tui.watch.presence import ensure_watcher, systemd_unit, watched_records
+
+
+@click.command()
+@json_option
+@click.pass_obj
+def cost(home: Home, as_json: bool) -> None:
+    """Estimate what each fleet has cost, by month.
+
+    \b
+    Example:
+      gpu-tui cost --json
+    """
+    catch_up(home)
+    spends, problems = all_spend(home, time.time())
+    if as_json:
+        show_json(msgspec.to_builtins(spends))
+    else:
+        months = sorted({month for spend in spends for month in spend.months})
+        rows = (
+            (
+                s.name,
+                *(
+                    money(x, s.currency)
+                    for x in (s.hourly, s.accrued, *(s.months.get(m, 0) for m in months))
+                ),
+            )
+            for s in (*spends, *totals(spends))
+        )
+        show_table(("FLEET", "PER HOUR", "SO FAR", *months), rows)
+    for line in (*caveats(spends), *problems):
+        say(line)
+
+
+@click.command()
+@fleet_argument()
+@click.argument("duration")
+@yes_option
+@click.pass_obj
+def extend(home: Home, fleet: str, duration: str, yes: bool) -> None:
+    """Give a fleet more time before it expires.
+
+    No machine is touched, so it never asks.
+
+    \b
+    Example:
+      gpu-tui extend trainers 2h
+    """
+    fleets, more = Fleets(home), seconds(duration)
+    found = find_fleet(fleets, fleet)
+    operate(
+        fleets, found, replace(request_for(home, found, "extend"), seconds=more), Answers(yes=True)
+    )
+
+
+@click.command()
+@click.option("--once", is_flag=True, help="Look once, act if need be, and return.")
+@click.option("--systemd", is_flag=True, help="Print a systemd user unit instead.")
+@click.pass_obj
+def watch(home: Home, once: bool, systemd: bool) -> int:
+    """Enforce expiry, idle limits and autoscaling.
+
+    This starts by itself when a fleet needs it. Run it yourself to outlast a reboot.
+
+    \b
+    Example, for cron:
+      gpu-tui watch --once
+    """
+    if systemd:
+        show(systemd_unit(home).rstrip())
+        return 0
+    from gpu_tui.watch import loop
+
+    refuse_if_read_only()
+    if once:
+        return int(not wait_for(loop.watch_once(home, show)))
+    try:
+        ours = wait_for(loop.watch(home, show))
+    except KeyboardInterrupt:
+        ensure_watcher(home, watched_records(home))
+        say("\nA detached watcher takes over.")
+        raise
+    say("Nothing needs watching." if ours else "A watcher is already running.")
+    return 0

@@ -1,0 +1,145 @@
+"""The course of every command that changes something: review, ask, apply, follow."""
+
+import time
+from pathlib import Path
+
+import click
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gpu_tui.base.errors import Failed, GpuTuiError, UsageError
+from gpu_tui.base.paths import Home
+from gpu_tui.cli.common import refuse_if_read_only, wait_for
+from gpu_tui.cli.output import has_terminal, say, show, show_table
+from gpu_tui.clouds.api import Check
+from gpu_tui.clouds.resources import Harm
+from gpu_tui.fleets.following import Follower
+from gpu_tui.fleets.overview import Fleet, Fleets
+from gpu_tui.operations.messages import SIGNS, Apply, Request, Review
+from gpu_tui.operations.requests import keep_profile_in_step
+from gpu_tui.watch.presence import refresh_watcher
+
+
+class Answers(Struct, frozen=True):
+    """What the command line has already said."""
+
+    yes: bool = False
+    detach: bool = False
+    delete_data: bool = False
+    break_lock: bool = False
+
+
+def show_checks(checks: tuple[Check, ...] | list[Check]) -> None:
+    for check in checks:
+        colour = {"failed": "red", "unknown": "yellow"}.get(check.result)
+        show(f"  {check.result:8}{check.title}: {check.detail} {check.hint}".rstrip(), colour)
+
+
+def show_review(review: Review) -> None:
+    show(f"{review.action} {review.name}" + (f": {review.spec.summary}" if review.spec else ""))
+    for change in review.changes:
+        effect = f": {change.effect.text}" if change.effect else ""
+        colour = "red" if change.harm >= Harm.WIPE else "yellow" if change.harm else None
+        show(f"  {SIGNS[change.op]:2} {change.op} {change.name} ({change.title}){effect}", colour)
+        if change.op != "create":
+            for changed in change.properties:
+                show(f"       {changed}")
+    for finding in (*review.holders, *review.pending):
+        show(f"  {finding}")
+    for line in (review.tally, *review.cost_lines, *review.notes):
+        show(line)
+    if review.checks:
+        show("Preflight:")
+        show_checks(review.checks)
+    for warning in review.warnings:
+        say(f"warning: {warning}", "yellow")
+
+
+def operate(fleets: Fleets, fleet: Fleet, request: Request, answers: Answers) -> None:
+    from gpu_tui.operations.client import Worker
+
+    home = fleets.home
+    refuse_if_read_only()
+    if not answers.yes and not has_terminal():
+        raise UsageError(
+            f"`{request.action}` asks before it acts, and there is no terminal to ask on.",
+            "Add --yes. `preview` shows what `up` would change.",
+        )
+    worker = Worker(home)
+    try:
+        if fleet.spec and request.action in ("up", "scale", "stop", "start"):
+            worker.warm(fleet.spec.profile.provider)
+        review = wait_for(worker.review(request, say))
+        show_review(review)
+        if review.refusal:
+            raise Failed(review.refusal)
+        if review.needless:
+            keep_profile_in_step(fleets, fleet, request, review)
+            show("Nothing to do.")
+            return
+        journal = wait_for(worker.apply(_consent(review, answers)))
+    finally:
+        worker.close()
+    refresh_watcher(home)
+    try:
+        keep_profile_in_step(fleets, fleet, request, review)
+    except GpuTuiError as error:
+        say(f"The saved profile could not be updated. {error}", "yellow")
+    say(f"This goes on if you leave. To get back: {_way_back(home, fleet.name)}")
+    if not answers.detach:
+        follow(home, journal)
+
+
+def _consent(review: Review, answers: Answers) -> Apply:
+    consent = Apply(answers.delete_data, answers.break_lock)
+    if answers.yes:
+        return consent
+    review.check_consent(replace(consent, break_lock=True))
+    if review.has_foreign_lock and not consent.break_lock:
+        _require(click.confirm("Do you know that the lock's holder is dead?", err=True))
+        consent = replace(consent, break_lock=True)
+    if review.asks_for_name:
+        typed = click.prompt("Type the fleet's name to go on", "", show_default=False, err=True)
+        _require(typed.strip() == review.name)
+    else:
+        _require(click.confirm("Apply this?", err=True))
+    return consent
+
+
+def _require(agreed: bool) -> None:
+    if not agreed:
+        raise GpuTuiError("Declined. Nothing was changed.")
+
+
+def _way_back(home: Home, name: str) -> str:
+    return home.command(f"logs {name} --follow")
+
+
+def follow(home: Home, journal: Path, *, debug: bool = False, to_the_end: bool = True) -> None:
+    """Print an operation's log. Following it to a bad end raises its failure."""
+    follower, printed = Follower(journal), 0
+    try:
+        while True:
+            log = follower.catch_up().progress.log
+            for line in log[printed:]:
+                if debug or line.severity != "debug":
+                    show(f"{time.strftime('%H:%M:%S', time.localtime(line.at))} {line}")
+            printed = len(log)
+            if follower.ended or not to_the_end:
+                break
+            time.sleep(0.03)
+    except KeyboardInterrupt:
+        name = journal.parent.parent.name
+        say(f"\nIt is still running. To get back: {_way_back(home, name)}")
+        say(f"To stop it: {home.command(f'cancel {name}')}")
+        raise
+    if finished := follower.progress.finished:
+        if finished.nodes:
+            rows = ((n.name, n.address or "-", n.private_address or "-") for n in finished.nodes)
+            show_table(("NODE", "ADDRESS", "PRIVATE"), rows)
+        for remark in finished.remarks:
+            show(remark)
+    if failure := follower.failure(home):
+        if to_the_end:
+            raise Failed(failure)
+        show(str(Failed(failure)))

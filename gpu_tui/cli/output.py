@@ -1,0 +1,43 @@
+"""Results go to stdout and messages to stderr, and neither can drive the terminal."""
+
+import json
+import os
+import sys
+from collections.abc import Iterable, Sequence
+
+import click
+
+from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.base.text import printable
+
+
+def has_terminal() -> bool:
+    return bool(sys.stdin) and sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def show(text: str = "", colour: str | None = None, *, err: bool = False) -> None:
+    plain = printable(text)
+    coloured = colour and not os.environ.get("NO_COLOR")
+    click.echo(click.style(plain, fg=colour) if coloured else plain, err=err)
+
+
+def say(text: str, colour: str | None = None) -> None:
+    show(text, colour, err=True)
+
+
+def complain(error: GpuTuiError) -> None:
+    say(error.message, "red")
+    if error.hint:
+        say(error.hint)
+    if error.detail and error.detail != error.message:
+        say(f"Original text: {error.detail}")
+
+
+def show_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    cells = [list(headings), *([" ".join(str(cell).split()) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    show("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))

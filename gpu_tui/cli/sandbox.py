@@ -1,0 +1,100 @@
+"""The simulated cloud's console."""
+
+import click
+
+from gpu_tui.base.paths import Home
+from gpu_tui.cli.common import fleet_argument, json_option, refuse_if_read_only
+from gpu_tui.cli.output import show_json, show_table
+from gpu_tui.fleets.overview import Fleets
+from gpu_tui.sandbox import console
+
+
+@click.group()
+@click.pass_context
+def sandbox(context: click.Context) -> None:
+    """Look into the simulated cloud, and make trouble there.
+
+    \b
+    Example:
+      gpu-tui sandbox fault stockout --location us-central1-a
+    """
+    if context.invoked_subcommand != "ls":
+        refuse_if_read_only()
+
+
+@sandbox.command()
+@json_option
+@click.pass_obj
+def ls(home: Home, as_json: bool) -> None:
+    """List what exists.
+
+    \b
+    Example:
+      gpu-tui sandbox ls --json
+    """
+    things = console.everything(home.sandbox_cloud)
+    rows = [
+        {"fleet": t.fleet, "name": t.name, "location": t.place, "type": t.type, "id": t.id}
+        for t in things
+    ]
+    if as_json:
+        show_json(rows)
+    elif rows:
+        show_table([key.upper() for key in rows[0]], (list(row.values()) for row in rows))
+
+
+@sandbox.command()
+@click.argument("kind", type=click.Choice(("quota", "stockout", "auth", "none")))
+@click.option("--location", default="", help="Only there.")
+@click.option(
+    "--allow", type=click.IntRange(0), default=0, help="Let this many machines exist first."
+)
+@click.pass_obj
+def fault(home: Home, kind: str, location: str, allow: int) -> None:
+    """Make the cloud refuse, until `none`.
+
+    \b
+    Example:
+      gpu-tui sandbox fault quota --allow 2
+    """
+    console.set_fault(home.sandbox_cloud, kind, location, allow)
+
+
+@sandbox.command()
+@click.argument("resource", metavar="ID")
+@click.pass_obj
+def rm(home: Home, resource: str) -> None:
+    """Delete a resource, as if in the cloud's console.
+
+    \b
+    Example:
+      gpu-tui sandbox rm 1002
+    """
+    console.remove(home.sandbox_cloud, resource)
+
+
+@sandbox.command()
+@click.argument("resource", metavar="ID")
+@click.pass_obj
+def preempt(home: Home, resource: str) -> None:
+    """Take a Spot VM back, which stops it.
+
+    \b
+    Example:
+      gpu-tui sandbox preempt projects/sandbox-project/zones/us-central1-a/instances/lab-abc234-0
+    """
+    console.preempt(home.sandbox_cloud, resource)
+
+
+@sandbox.command()
+@fleet_argument()
+@click.argument("percent", type=click.IntRange(0, 100))
+@click.pass_obj
+def load(home: Home, fleet: str, percent: int) -> None:
+    """Set the CPU and GPU use of a fleet's nodes.
+
+    \b
+    Example:
+      gpu-tui sandbox load trainers 90
+    """
+    console.set_load(home.sandbox_cloud, Fleets(home).find(fleet).name, percent)

@@ -1,0 +1,77 @@
+"""Commands about this machine."""
+
+import click
+
+from gpu_tui.base.paths import Home, engine_folder
+from gpu_tui.cli.common import fleet_argument
+from gpu_tui.cli.operating import show_checks
+from gpu_tui.cli.output import say, show, show_table
+from gpu_tui.clouds.api import Check
+from gpu_tui.clouds.registry import cloud_of, clouds
+from gpu_tui.clouds.resolving import STAND_IN_ID, missing_parts, resolve
+from gpu_tui.fleets.overview import Fleets
+from gpu_tui.fleets.saved import require_profile
+from gpu_tui.profiles.config import shared_backend
+from gpu_tui.watch.presence import is_alive
+
+
+@click.command()
+def setup() -> None:
+    """Install Pulumi's engine, unless a recent one is on PATH.
+
+    \b
+    Example:
+      GPU_TUI_PULUMI_FROM=go gpu-tui setup
+    """
+    from gpu_tui.operations.engine import ensure_engine
+
+    engine = ensure_engine(say)
+    show(f"Pulumi {engine.version} is ready: {engine.path}")
+
+
+@click.command()
+@fleet_argument(required=False)
+@click.pass_obj
+def doctor(home: Home, fleet: str | None) -> int:
+    """Show the folders, and check the engine and credentials.
+
+    With a FLEET, also checks its cloud's APIs, permissions and quota. Fails if the engine is
+    missing, or if one of that fleet's checks fails.
+
+    \b
+    Example:
+      gpu-tui doctor trainers
+    """
+    from gpu_tui.operations.environment import local_state, passphrase_file
+    from gpu_tui.operations.preflight import cloud_checks, engine_check, preflight
+
+    places = {
+        "Profiles": home.profiles,
+        "Settings": home.config_file,
+        "Themes": home.themes,
+        "Fleets": home.fleets,
+        "Pulumi's state": shared_backend(home) or local_state(home),
+        "Passphrase": passphrase_file(home),
+        "Cache": home.cache,
+        "Engine": engine_folder(),
+        "Watcher": f"{'running' if is_alive(home) else 'not running'}; log: {home.background_log}",
+    }
+    show_table(("WHAT", "WHERE"), places.items())
+    show("\nThis machine")
+    show_checks(required := [engine_check()])
+    if fleet:
+        fleets = Fleets(home)
+        found = fleets.find(fleet)
+        spec = resolve(require_profile(found), fleets.context(found.record.live_spec), STAND_IN_ID)
+        missing = [] if home.sandbox else missing_parts(spec)
+        checks = [Check("Profile", "failed", part.message, part.hint) for part in missing]
+        checks += cloud_checks(home, cloud_of(spec), None) if missing else preflight(home, spec)
+        show(f"{cloud_of(spec).title}, for {spec.name}")
+        show_checks(checks)
+        required += checks
+    else:
+        for cloud in clouds().values():
+            if checks := cloud_checks(home, cloud, None):
+                show(cloud.title)
+                show_checks(checks)
+    return int(any(check.result == "failed" for check in required))

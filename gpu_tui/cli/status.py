@@ -1,0 +1,108 @@
+"""Commands that ask the nodes."""
+
+import time
+
+import click
+import msgspec
+
+from gpu_tui.base.paths import Home
+from gpu_tui.base.text import money, span
+from gpu_tui.cli.common import find_fleet, fleet_argument, json_option, wait_for
+from gpu_tui.cli.output import say, show, show_json, show_table
+from gpu_tui.fleets.overview import Fleets
+from gpu_tui.fleets.record import FleetFolder
+from gpu_tui.fleets.spend import burn
+
+
+@click.command()
+@fleet_argument()
+@json_option
+@click.pass_obj
+def status(home: Home, fleet: str, as_json: bool) -> None:
+    """Ask a fleet's nodes whether their GPUs work, and how busy they are.
+
+    \b
+    Example:
+      gpu-tui status trainers
+    """
+    from gpu_tui.operations.survey import survey
+
+    found = find_fleet(Fleets(home), fleet)
+    if problem := found.record_problem or (found.state == "saved" and found.profile_problem):
+        raise problem
+    roll, readings = wait_for(survey(home, found.record))
+    record, spec = FleetFolder(home, found.name).load(), found.spec
+    assert spec
+    trouble = found.trouble(home)
+    if as_json:
+        nodes = [
+            {
+                "name": reading.node.name,
+                "address": reading.node.address,
+                "private_address": reading.node.private_address,
+                "state": reading.state,
+                "detail": reading.detail,
+                "gpus": msgspec.to_builtins(reading.gpus),
+            }
+            for reading in readings
+        ]
+        show_json(
+            {
+                "name": found.name,
+                "state": found.state,
+                "location": spec.location or None,
+                **roll.tally(readings),
+                "hourly": burn(record),
+                "currency": spec.offer.currency,
+                "deadline": record.deadline,
+                "problem": (trouble and trouble.message) or roll.problem or None,
+                "nodes": nodes,
+            }
+        )
+    else:
+        show(f"{found.name}: {found.state}. {spec.summary}")
+        if record.live_spec:
+            price = money(burn(record), spec.offer.currency)
+            show(f"{roll.describe(readings)}; {price} per hour now.")
+        if record.deadline:
+            show(f"Expires in {span(record.deadline - time.time())}.")
+        if readings:
+            show_table(
+                ("NODE", "ADDRESS", "STATE", "GPU USE"),
+                (
+                    (
+                        r.node.name,
+                        r.node.address or "-",
+                        r.state,
+                        " ".join(g.use for g in r.gpus) or "-",
+                    )
+                    for r in readings
+                ),
+            )
+        for reading in readings:
+            if reading.detail:
+                show(f"{reading.node.name}: {reading.detail}")
+    if trouble:
+        say(f"{trouble.message} {trouble.hint}".strip(), "red")
+    if roll.problem:
+        say(roll.problem, "yellow")
+
+
+@click.command("boot-log")
+@fleet_argument()
+@click.argument("node", default="")
+@click.pass_obj
+def boot_log(home: Home, fleet: str, node: str) -> None:
+    """Show the end of a node's first-boot logs.
+
+    \b
+    Example:
+      gpu-tui boot-log trainers 0
+    """
+    from gpu_tui.cli.access import members
+    from gpu_tui.nodes import probe
+    from gpu_tui.nodes.names import pick_node
+    from gpu_tui.operations.far_end import transport
+
+    spec, nodes = members(home, fleet)
+    show(wait_for(probe.boot_log(transport(home, spec), pick_node(nodes, node))).rstrip())

@@ -1,0 +1,52 @@
+"""A fleet's past operations, from the first and last lines of their journals."""
+
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from gpu_tui.base.text import moment, span
+from gpu_tui.fleets.journal import Entry, JournalReader, journals
+from gpu_tui.fleets.record import FleetFolder
+
+_TAIL_BYTES = 256 * 1024
+
+
+class Past(Struct, frozen=True):
+    path: Path
+    action: str
+    reason: str
+    outcome: str
+    began: float
+    took: float | None
+
+    @property
+    def cells(self) -> tuple[str, ...]:
+        took = "" if self.took is None else span(self.took)
+        return moment(self.began), self.action, self.outcome, took, self.reason
+
+
+def past_operations(folder: FleetFolder) -> list[Past]:
+    """Newest first."""
+    return [_summarise(path) for path in reversed(journals(folder))]
+
+
+def _summarise(path: Path) -> Past:
+    live = JournalReader(path).is_live()
+    with path.open("rb") as file:
+        first = _entry(file.readline(_TAIL_BYTES))
+        file.seek(max(0, file.seek(0, 2) - _TAIL_BYTES))
+        endings = (_entry(line) for line in file.read().splitlines()[-3:])
+        last = next((entry for entry in endings if entry.finished), Entry())
+    action, reason = (first.started.action, first.started.reason) if first.started else ("?", "")
+    began = first.at or path.stat().st_mtime
+    if last.finished:
+        return Past(path, action, reason, last.finished.outcome, began, (last.at or began) - began)
+    return Past(path, action, reason, "running" if live else "interrupted", began, None)
+
+
+def _entry(line: bytes) -> Entry:
+    try:
+        return msgspec.json.decode(line, type=Entry)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return Entry()  # torn by a crash, so the operation reads as interrupted

@@ -1,0 +1,196 @@
+"""How far an operation has come: a pure fold over its journal's entries."""
+
+import re
+import sys
+from typing import Literal
+
+from msgspec import Struct
+
+from gpu_tui.base.text import printable, span
+from gpu_tui.fleets.journal import Entry, Finished, Metadata, Note, Started
+
+SEVERITIES = ("debug", "info", "warning", "error")
+_COLOUR_MARKUP = re.compile(r"<\{%.*?%\}>")
+_REPLACEMENT = {"create-replacement", "delete-replaced"}
+_WORDS = {
+    "create": ("creating", "created"),
+    "update": ("updating", "updated"),
+    "delete": ("deleting", "deleted"),
+    "replace": ("replacing", "replaced"),
+    "create-replacement": ("creating the replacement", "created the replacement"),
+    "delete-replaced": ("deleting the old one", "deleted the old one"),
+    "import": ("importing", "imported"),
+    "refresh": ("checking", "checked"),
+    "same": ("unchanged", "unchanged"),
+}
+_DRIFT = {"delete": "gone", "update": "drifted", "same": "unchanged"}
+
+
+class Step(Struct, gc=False):
+    urn: str
+    op: str
+    state: Literal["unfinished", "done", "failed"] = "unfinished"
+
+
+class Row(Struct):
+    """One resource, through all of its steps."""
+
+    urn: str
+    op: str
+    state: Literal["waiting", "running", "done", "failed"] = "waiting"
+    began: float = 0
+    ended: float = 0
+    drift: str = ""
+    steps_done: tuple[str, ...] = ()
+
+    @property
+    def word(self) -> str:
+        doing, done = _WORDS.get(self.op, (self.op, self.op))
+        words = {"waiting": f"to {self.op}", "running": doing, "done": self.drift or done}
+        return words.get(self.state, f"{self.op} failed")
+
+    def elapsed(self, now: float) -> float | None:
+        if self.state == "waiting":
+            return None
+        return (now if self.state == "running" else self.ended) - self.began
+
+
+class LogLine(Struct, frozen=True, gc=False):
+    at: float
+    severity: str
+    resource: str
+    text: str
+
+    def __str__(self) -> str:
+        severity = f"{self.severity}: " if self.severity != "info" else ""
+        return f"{severity}{self.resource}: {self.text}" if self.resource else severity + self.text
+
+
+def urn_name(urn: str) -> str:
+    return printable(urn.split("::", 3)[-1])
+
+
+def urn_type(urn: str) -> str:
+    parts = urn.split("::", 3)
+    return parts[2].rpartition("$")[2] if len(parts) == 4 else ""
+
+
+def is_cloud_resource(urn: str) -> bool:
+    """Not the stack, a provider or our own component."""
+    return not urn_type(urn).startswith(("pulumi:", "gpu-tui:"))
+
+
+class Progress:
+    def __init__(self) -> None:
+        self.started: Started | None = None
+        self.finished: Finished | None = None
+        self.cancelling = False
+        self.first_at = 0.0
+        self.last_at = 0.0
+        self.steps: list[Step] = []
+        self.rows: dict[str, Row] = {}
+        self.log: list[LogLine] = []
+        self._open: dict[str, list[Step]] = {}
+
+    @property
+    def counts(self) -> tuple[int, int]:
+        """Resources that are done, and all that have something to do."""
+        return sum(row.state == "done" for row in self.rows.values()), len(self.rows)
+
+    def add(self, entry: Entry) -> None:
+        self.last_at = entry.at or entry.timestamp or self.last_at
+        self.first_at = self.first_at or self.last_at
+        if note := entry.diagnostic_event or entry.note or entry.stdout_event:
+            self._say(note)
+        elif entry.resource_pre_event:
+            self._begin(entry.resource_pre_event.metadata)
+        elif entry.res_outputs_event:
+            self._end(entry.res_outputs_event.metadata, failed=False)
+        elif entry.res_op_failed_event:
+            self._end(entry.res_op_failed_event.metadata, failed=True)
+        elif policy := entry.policy_event:
+            severity = "error" if policy.enforcement_level == "mandatory" else "warning"
+            self._say(Note(policy.message, severity, policy.resource_urn))
+        elif entry.summary_event:
+            counts = (entry.summary_event.resource_changes or {}).items()
+            self._say(
+                Note(f"engine summary: {', '.join(f'{n} {op}' for op, n in counts)}", "debug")
+            )
+        elif entry.planned is not None:
+            self.rows = {step.urn: Row(step.urn, step.op) for step in entry.planned}
+        elif entry.started:
+            self.started = entry.started
+            reason = f": {entry.started.reason}" if entry.started.reason else ""
+            self._say(Note(f"{entry.started.action} {entry.started.fleet}{reason}"))
+        elif entry.finished:
+            self._finish(entry.finished)
+        self.cancelling |= entry.cancelling
+
+    def _say(self, note: Note) -> None:
+        severity = sys.intern(note.severity) if note.severity in SEVERITIES else "info"
+        resource = sys.intern(urn_name(note.urn)) if is_cloud_resource(note.urn) else ""
+        for text in printable(_COLOUR_MARKUP.sub("", note.message)).split("\n"):
+            if text.strip():
+                self.log.append(LogLine(self.last_at, severity, resource, text.expandtabs(2)))
+
+    def _row(self, step: Step) -> Row | None:
+        """None for steps that change nothing in the cloud."""
+        if step.op == "same" or not is_cloud_resource(step.urn):
+            return None
+        if (
+            step.op == "refresh"
+            and self.started
+            and self.started.action not in ("refresh", "recover")
+        ):
+            return None
+        op = "replace" if step.op in _REPLACEMENT else step.op
+        return self.rows.setdefault(step.urn, Row(step.urn, op))
+
+    def _begin(self, event: Metadata) -> None:
+        step = Step(sys.intern(event.urn), sys.intern(event.op))
+        self.steps.append(step)
+        self._open.setdefault(step.urn, []).append(step)
+        row = self._row(step)
+        if row:
+            row.began = row.began or self.last_at
+            row.state = "running"
+        quiet = not row or step.op == "replace"
+        doing = _WORDS.get(step.op, (step.op,))[0]
+        self._say(Note(doing if row else f"{doing} {urn_name(step.urn)}", _level(quiet), step.urn))
+
+    def _end(self, event: Metadata, failed: bool) -> None:
+        waiting = self._open.get(event.urn)
+        if not waiting:  # a resource can report its outputs more than once
+            return
+        step = next((step for step in waiting if step.op == event.op), waiting[0])
+        waiting[:] = [other for other in waiting if other is not step]
+        if not waiting:
+            del self._open[event.urn]
+        step.state = "failed" if failed else "done"
+        if not (row := self._row(step)):
+            return
+        row.ended = self.last_at
+        row.steps_done += (step.op,)
+        if failed:
+            row.state = "failed"
+            self._say(Note(row.word, "error", step.urn))
+        elif step.op == "refresh":
+            row.state, row.drift = "done", _DRIFT.get(event.op, "")
+            self._say(Note(row.word, "info" if event.op == "same" else "warning", step.urn))
+        else:
+            if row.op != "replace" or _REPLACEMENT.issubset(row.steps_done):
+                row.state = "done"
+            done = f"{_WORDS.get(step.op, (step.op,))[-1]} ({span(row.ended - row.began)})"
+            self._say(Note(done, _level(step.op == "replace"), step.urn))
+
+    def _finish(self, finished: Finished) -> None:
+        self.finished = finished
+        if finished.outcome == "succeeded":  # a planned step can prove needless
+            self.rows = {urn: row for urn, row in self.rows.items() if row.state != "waiting"}
+            for row in self.rows.values():
+                row.state = "done"
+        self._say(Note(f"{finished.outcome} after {span(self.last_at - self.first_at)}"))
+
+
+def _level(quiet: bool) -> str:
+    return "debug" if quiet else "info"

@@ -1,0 +1,139 @@
+"""What this home last knew about a fleet. Pulumi's state is the truth; this is quick to read."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gpu_tui.base.errors import Failed, Failure
+from gpu_tui.base.files import read_json, try_lock, write_json
+from gpu_tui.base.paths import Home
+from gpu_tui.base.text import moment
+from gpu_tui.clouds.api import Found, Node
+from gpu_tui.clouds.spec import Spec
+
+RECORD_VERSION = 1
+State = Literal["saved", "busy", "deployed", "stopped", "failed", "interrupted", "destroyed"]
+
+
+class Operation(Struct, frozen=True):
+    """An operation that has begun and not ended. `pid` means something only while it is busy."""
+
+    id: str
+    action: str
+    started: float
+    pid: int
+    host: str
+    marker: str  # in the environment of every process that its worker started
+
+
+class Clock(Struct, frozen=True):
+    """When a fleet came up or was last started, and the seconds that `extend` has added."""
+
+    started: float
+    extra: int = 0
+
+
+class Record(Struct, frozen=True, kw_only=True):
+    version: int = RECORD_VERSION
+    name: str
+    backend: str | None = None  # None is this home's own files
+    state: State = "saved"
+    spec: Spec | None = None
+    operation: Operation | None = None
+    failure: Failure | None = None
+    resources: tuple[Found, ...] = ()
+    outputs: dict[str, Any] = {}
+    nodes: tuple[Node, ...] = ()
+    wanted: int | None = None  # None until the cloud has said
+    seen: float = 0  # when `nodes` was last known to be true
+    has_run: bool = False
+    clock: Clock | None = None
+
+    @property
+    def live_spec(self) -> Spec | None:
+        """The spec, if anything may exist in the cloud."""
+        return None if self.state in ("saved", "destroyed") else self.spec
+
+    @property
+    def deadline(self) -> float | None:
+        spec = self.live_spec
+        lifetime = spec.profile.limits.expires_after if spec else None
+        if not (spec and lifetime and self.clock) or self.state == "stopped":
+            return None
+        return self.clock.started + lifetime + self.clock.extra
+
+
+class FleetFolder:
+    """One fleet's files."""
+
+    def __init__(self, home: Home, name: str) -> None:
+        self.home = home
+        self.name = name
+        self.path = home.fleets / name
+        self.journals = self.path / "journals"
+        self.work = self.path / "work"
+        self._record = self.path / "record.json"
+        self._lock = self.path / "lock"
+
+    def load(self) -> Record:
+        """The record, with `interrupted` for a busy fleet whose worker has died."""
+        record = self.stored()
+        if record.state != "busy":
+            return record
+        with try_lock(self._lock, shared=True) as unattended:
+            if not unattended:
+                return record
+            record = self.stored()  # it may have finished between the two looks
+        return replace(record, state="interrupted") if record.state == "busy" else record
+
+    def stored(self) -> Record:
+        way_out = f"`{self.home.command(f'recover {self.name}')}` rebuilds it from Pulumi's state."
+        return read_json(self._record, Record, RECORD_VERSION, way_out) or Record(name=self.name)
+
+    def save(self, record: Record) -> None:
+        """Only while holding the fleet."""
+        write_json(self._record, record)
+
+    def set_record_aside(self) -> None:
+        self._record.replace(self._record.with_suffix(".damaged"))
+
+    @contextmanager
+    def held(self, patience: float = 2) -> Iterator[None]:
+        """One writer at a time. The patience outlasts readers, who hold the lock for an instant."""
+        with try_lock(self._lock, patience=patience) as taken:
+            if not taken:
+                raise Busy(self.home, self.stored())
+            yield
+
+
+class Busy(Failed):
+    def __init__(self, home: Home, record: Record) -> None:
+        running = record.operation
+        what = (
+            f": {running.action} has been running since {moment(running.started)}"
+            if running
+            else ""
+        )
+        hint = f"Watch it with `{home.command(f'logs {record.name} --follow')}`, then try again."
+        super().__init__(Failure(f"{record.name} is busy{what}.", hint, kind="busy"))
+
+
+def interruption(home: Home, name: str) -> Failure:
+    return Failure(
+        f"An operation on {name} was interrupted. Machines may exist that Pulumi does not know of.",
+        f"Run `{home.command(f'recover {name}')}` first.",
+        kind="interrupted",
+    )
+
+
+def fleet_folders(home: Home) -> list[FleetFolder]:
+    found = sorted(home.fleets.glob("*/record.json"))
+    return [FleetFolder(home, path.parent.name) for path in found]
+
+
+def this_host() -> str:
+    return os.uname().nodename

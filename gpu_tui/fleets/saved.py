@@ -1,0 +1,123 @@
+"""Writing to the saved profiles."""
+
+from pathlib import Path
+from typing import Any
+
+from gpu_tui.base.errors import GpuTuiError, UsageError
+from gpu_tui.base.files import write_atomically
+from gpu_tui.base.paths import Home, bundled
+from gpu_tui.clouds.registry import cloud_of
+from gpu_tui.fleets.overview import Fleet, Fleets
+from gpu_tui.profiles import toml_in
+from gpu_tui.profiles.model import Profile, Scale, fleet_name
+from gpu_tui.profiles.toml_out import as_toml, edited
+from gpu_tui.profiles.values import BadValue
+
+
+def samples() -> list[Path]:
+    return sorted(bundled("sample_fleets").glob("*.toml"))
+
+
+def text_of(fleet: Fleet) -> str:
+    """The profile's text; for a fleet that has none here, one made from what was deployed."""
+    if fleet.path:
+        return toml_in.read_text(fleet.path)
+    if not fleet.record.spec:
+        raise fleet.record_problem or UsageError(f"{fleet.name} has no profile.")
+    return as_toml(fleet.record.spec.profile, cloud_of(fleet.record.spec).settings)
+
+
+def free_path(fleets: Fleets, name: str) -> Path:
+    """Where a new profile of this name goes, if the name is free."""
+    try:
+        path = fleets.home.profiles / f"{fleet_name(name)}.toml"
+    except BadValue as problem:
+        raise UsageError(f"The name {problem}") from None
+    taken = fleets.named(name)
+    if path.exists() or (taken and (taken.path or taken.record.live_spec)):
+        raise UsageError(f"There already is a fleet named {name}.", "Choose another name.")
+    return path
+
+
+def saved_path(fleets: Fleets, name: str) -> Path:
+    saved = fleets.named(name)
+    return saved.path if saved and saved.path else fleets.home.profiles / f"{name}.toml"
+
+
+def would_overwrite(fleets: Fleets, fleet: Fleet) -> Path | None:
+    """The different saved profile that a copy of this one would replace. An earlier copy of
+    the same file does not count, unless it holds edits that were never applied."""
+    target = saved_path(fleets, fleet.name)
+    if not target.exists() or (fleet.path and target.samefile(fleet.path)):
+        return None
+    saved = fleets.named(fleet.name)
+    if not saved or not saved.profile or not fleet.path:
+        return target
+    applied = fleet.record.spec and fleet.record.spec.profile
+    is_own_copy = _origin(fleet.path) in toml_in.read_text(target) and saved.profile == applied
+    return None if is_own_copy or saved.profile == fleet.profile else target
+
+
+def _origin(path: Path) -> str:
+    return f"# Copied from {str(path.absolute())!a}\n"
+
+
+def save_copy(fleets: Fleets, fleet: Fleet, text: str) -> None:
+    """Save a profile from elsewhere, with its relative paths made to work from the new place."""
+    target = saved_path(fleets, fleet.name)
+    if not (fleet.path and fleet.profile) or (target.exists() and target.samefile(fleet.path)):
+        return
+    if (saved := fleets.named(fleet.name)) and saved.profile == fleet.profile:
+        return
+    written = toml_in.parse(text, fleet.path).get("access", {})
+    paths = {
+        "ssh_keys": list(fleet.profile.access.ssh_keys),
+        "identity_file": fleet.profile.access.identity_file,
+    }
+    changes: dict[str, Any] = {f"access.{key}": paths[key] for key in paths.keys() & written.keys()}
+    if target.stem != fleet.name:
+        changes["name"] = fleet.name
+    write_atomically(target, f"{edited(text, changes).rstrip()}\n\n{_origin(fleet.path)}")
+
+
+def write_size(path: Path, scale: Scale) -> None:
+    changes: dict[str, Any] = {
+        "scale.count": scale.count,
+        "scale.min": scale.min,
+        "scale.max": scale.max,
+    }
+    if not scale.autoscaled:
+        changes |= dict.fromkeys(("scale.metric", "scale.target", "scale.cooldown"))
+    write_atomically(path, edited(toml_in.read_text(path), changes))
+
+
+def duplicate(fleets: Fleets, fleet: Fleet, name: str) -> Path:
+    path = free_path(fleets, name)
+    write_atomically(path, edited(text_of(fleet), {"name": name}))
+    return path
+
+
+def rename(fleets: Fleets, fleet: Fleet, name: str) -> Path:
+    """A fleet is found by its name, in the sandbox and out of it, so a deployed one keeps it."""
+    home = fleets.home
+    for side in (home, Home(home.config, home.data, home.cache, not home.sandbox)):
+        there = Fleets(side).named(fleet.name)
+        if there and there.state not in ("saved", "destroyed"):
+            raise GpuTuiError(
+                f"{fleet.name} is deployed{' in the sandbox' if side.sandbox else ''}, "
+                "and its machines are found by that name.",
+                "Destroy it first, or duplicate the profile.",
+            )
+    path = duplicate(fleets, fleet, name)
+    if fleet.path:
+        fleet.path.unlink()
+    return path
+
+
+def require_profile(fleet: Fleet) -> Profile:
+    """What `up` would deploy: the profile, or without one, what was last deployed."""
+    if problem := fleet.profile_problem or (None if fleet.profile else fleet.record_problem):
+        raise problem
+    profile = fleet.profile or (fleet.record.spec and fleet.record.spec.profile)
+    assert profile
+    return profile

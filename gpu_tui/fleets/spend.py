@@ -1,0 +1,226 @@
+"""What a fleet has cost so far: a ledger of what was seen running, when, and at what price."""
+
+import calendar
+import math
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.base.files import read_json, write_json
+from gpu_tui.base.paths import Home
+from gpu_tui.base.text import moment, money
+from gpu_tui.clouds.cost import Per
+from gpu_tui.clouds.registry import cloud_of
+from gpu_tui.fleets.record import FleetFolder, Record, fleet_folders
+
+LEDGER_VERSION = 1
+BLIND_AFTER_S = 15 * 60  # a cloud-sized fleet unseen for longer may have changed unnoticed
+
+
+class Usage(Struct):
+    """One billed thing. A price of None is unknown; an end of None is still running."""
+
+    item: str
+    hourly: float | None
+    currency: str
+    whole_hours: bool
+    start: float
+    end: float | None = None
+
+    def accrued(self, now: float, since: float = 0, until: float = math.inf) -> float:
+        hours = max(0, (self.end or now) - self.start) / 3600
+        billed_end = self.start + 3600 * (math.ceil(hours) if self.whole_hours else hours)
+        overlap = min(billed_end, until) - max(self.start, since)
+        return max(0, overlap) / 3600 * (self.hourly or 0)
+
+
+class Ledger(Struct):
+    version: int = LEDGER_VERSION
+    usage: list[Usage] = []
+    blind: list[tuple[float, float]] = []
+
+
+class Spend(Struct, frozen=True):
+    """An estimate. `accrued` is None if any price was unknown; `blind` is when size was."""
+
+    name: str
+    currency: str
+    hourly: float | None
+    accrued: float | None
+    months: dict[str, float | None]
+    blind: list[tuple[float, float]]
+    price_date: str
+
+
+def _billed(record: Record) -> dict[str, float | None]:
+    """Each thing that bills now, with its price per hour."""
+    spec = record.live_spec
+    if not spec:
+        return {}
+    cloud = cloud_of(spec)
+    cost = cloud.cost(spec)
+    items: dict[str, dict[Per, int]] = {
+        f"{node.name} {node.id}": {"node": 1, "running": int(node.state != "stopped")}
+        for node in record.nodes
+    }
+    for found in record.resources:
+        kind = cloud.resource_type(found.type)
+        if kind.role == "data":
+            items[found.name] = {"disk": 1}
+        elif kind.role == "pool" or kind.removal:
+            items[f"{spec.prefix} fees"] = {"fleet": 1}
+    if record.wanted is None and not record.nodes and record.state == "deployed":
+        return {f"{spec.prefix} at its minimum": cost.min_hourly}  # its members cannot be seen
+    prices = {item: cost.total(counts) for item, counts in items.items()}
+    return {item: hourly for item, hourly in prices.items() if hourly != 0}
+
+
+def burn(record: Record) -> float | None:
+    """Per hour, for what was last seen to exist. Unknown while that is not known."""
+    if record.state == "busy" and record.spec and record.operation:
+        if record.operation.action in ("up", "start", "scale"):  # its nodes are on their way
+            return cloud_of(record.spec).cost(record.spec).min_hourly
+    return None if record.state == "interrupted" else _add(_billed(record).values())
+
+
+def load_ledger(folder: FleetFolder) -> Ledger:
+    way_out = "Move it away to start this fleet's cost history anew; no machine depends on it."
+    return read_json(folder.path / "spend.json", Ledger, LEDGER_VERSION, way_out) or Ledger()
+
+
+def _blind_spell(record: Record, now: float) -> list[tuple[float, float]]:
+    spec = record.live_spec
+    if spec and record.state == "interrupted" and record.operation:
+        return [(record.operation.started, now)]
+    may_change = spec and (not cloud_of(spec).declares_nodes(spec.kind) or spec.profile.node.spot)
+    unseen = record.seen or (record.clock.started if record.clock else now)
+    return [(unseen, now)] if may_change and now - unseen > BLIND_AFTER_S else []
+
+
+def account(folder: FleetFolder, before: Record, after: Record, since: float, now: float) -> None:
+    """Enter a change. What is new counts from `since`, the earliest that it can have begun."""
+    ledger, billed = load_ledger(folder), _billed(after)
+    for usage in ledger.usage:
+        if usage.end is None:
+            if usage.item in billed and billed[usage.item] == usage.hourly:
+                del billed[usage.item]
+            else:
+                usage.end = now
+    if after.spec:
+        cost = cloud_of(after.spec).cost(after.spec)
+        repriced = {usage.item for usage in ledger.usage if usage.end == now}
+        ledger.usage += [
+            Usage(item, hourly, cost.currency, cost.whole_hours, now if item in repriced else since)
+            for item, hourly in billed.items()
+        ]
+    for start, end in _blind_spell(before, now):
+        ledger.blind = [*(spell for spell in ledger.blind if spell[0] != start), (start, end)]
+    write_json(folder.path / "spend.json", ledger)
+
+
+def spend(folder: FleetFolder, record: Record, now: float) -> list[Spend]:
+    """One for each currency that the fleet's name has been billed in."""
+    if not record.spec:
+        return []
+    ledger = load_ledger(folder)
+    by_currency: dict[str, list[Usage]] = defaultdict(list, {record.spec.offer.currency: []})
+    for usage in ledger.usage:
+        by_currency[usage.currency].append(usage)
+    return [
+        Spend(
+            record.name,
+            currency,
+            burn(record) if currency == record.spec.offer.currency else 0,
+            _sum(usages, now, 0, math.inf),
+            {month: _sum(usages, now, start, end) for month, start, end in _months(usages, now)},
+            [*ledger.blind, *_blind_spell(record, now)],
+            record.spec.price_date,
+        )
+        for currency, usages in by_currency.items()
+    ]
+
+
+def by_day(ledger: Ledger, currency: str, now: float, days: int) -> list[float]:
+    """What is known to have accrued on each of the last days, in UTC."""
+    first = (now // 86400 - days + 1) * 86400
+    usages = [usage for usage in ledger.usage if usage.currency == currency]
+    starts = (first + day * 86400 for day in range(days))
+    return [sum(usage.accrued(now, start, start + 86400) for usage in usages) for start in starts]
+
+
+def _sum(usages: list[Usage], now: float, since: float, until: float) -> float | None:
+    during = [usage for usage in usages if usage.start < until and (usage.end or now) >= since]
+    if any(usage.hourly is None for usage in during):
+        return None
+    return round(sum(usage.accrued(now, since, until) for usage in usages), 6)
+
+
+def _months(usages: list[Usage], now: float) -> list[tuple[str, float, float]]:
+    if not usages:
+        return []
+    first = time.gmtime(min(usage.start for usage in usages))
+    last = time.gmtime(max(usage.end or now for usage in usages))
+
+    def start(index: int) -> float:
+        return calendar.timegm((index // 12, index % 12 + 1, 1, 0, 0, 0))
+
+    indices = range(first.tm_year * 12 + first.tm_mon - 1, last.tm_year * 12 + last.tm_mon)
+    return [(f"{i // 12}-{i % 12 + 1:02}", start(i), start(i + 1)) for i in indices]
+
+
+def all_spend(home: Home, now: float) -> tuple[list[Spend], list[str]]:
+    """Every fleet's, and a problem for each that cannot be read."""
+    spends, problems = [], []
+    for folder in fleet_folders(home):
+        try:
+            spends += spend(folder, folder.load(), now)
+        except GpuTuiError as error:
+            problems.append(f"{folder.name} is left out. {error}")
+    return spends, problems
+
+
+def _add(amounts: Iterable[float | None]) -> float | None:
+    known = list(amounts)
+    return None if None in known else round(sum(amount or 0 for amount in known), 6)
+
+
+def totals(spends: list[Spend]) -> list[Spend]:
+    """One per currency."""
+    sums = []
+    for currency in sorted({each.currency for each in spends}):
+        same = [each for each in spends if each.currency == currency]
+        months = {m: _add(s.months.get(m, 0) for s in same) for each in same for m in each.months}
+        hourly, accrued = _add(s.hourly for s in same), _add(s.accrued for s in same)
+        sums.append(Spend(f"all in {currency}", currency, hourly, accrued, months, [], ""))
+    return sums
+
+
+def total_burn(records: Iterable[Record]) -> str:
+    """Per hour and currency. What is unknown is said, never counted as nothing."""
+    known: dict[str, float] = defaultdict(float)
+    unknown = 0
+    for record in records:
+        if record.state not in ("saved", "destroyed"):
+            hourly = burn(record)
+            if hourly is None or not record.spec:
+                unknown += 1
+            elif hourly:
+                known[record.spec.offer.currency] += hourly
+    parts = [f"{money(amount, currency)}/h" for currency, amount in sorted(known.items())]
+    return " + ".join([*parts, *([f"{unknown} unknown"] if unknown else [])]) or "nothing billing"
+
+
+def caveats(spends: list[Spend]) -> list[str]:
+    dates = ", ".join(sorted({each.price_date for each in spends}))
+    lines = [f"An estimate at list prices of {dates}, without traffic or tax."] if spends else []
+    for each in spends:
+        if each.blind:
+            spells = "; ".join(
+                f"{moment(start)} to {moment(end)}" for start, end in each.blind[-3:]
+            )
+            earlier = f", and {len(each.blind) - 3} times before" if each.blind[3:] else ""
+            lines.append(f"{each.name}'s size was not seen from {spells}{earlier}.")
+    return lines

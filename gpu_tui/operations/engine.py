@@ -1,0 +1,178 @@
+"""Finding Pulumi's CLI, and installing a pinned one if there is none."""
+
+import hashlib
+import os
+import platform
+import re
+import shutil
+import subprocess
+import tarfile
+import tempfile
+from collections import deque
+from collections.abc import Callable
+from http.client import HTTPException
+from pathlib import Path
+from typing import IO
+from urllib.request import urlopen
+
+from msgspec import Struct
+
+from gpu_tui.base.errors import GpuTuiError, UsageError
+from gpu_tui.base.files import locked, private_folder, try_lock
+from gpu_tui.base.paths import engine_folder
+
+PINNED = "3.277.0"
+OLDEST = (3, 272, 0)  # as new as the SDK
+_RELEASES = "https://github.com/pulumi/pulumi/releases/download"
+_MODULE = "github.com/pulumi/pulumi"
+_GO_PACKAGES = 1734
+_BY_HAND = (
+    f"Install Pulumi {'.'.join(map(str, OLDEST))} or later yourself "
+    "(https://www.pulumi.com/docs/install/) and put it on PATH, or install Go and try again."
+)
+Report = Callable[[str], None]
+
+
+class Engine(Struct, frozen=True):
+    path: Path
+    version: str
+
+
+def find_engine() -> Engine | None:
+    if (on_path := shutil.which("pulumi")) and (version := _usable_version(Path(on_path))):
+        return Engine(Path(on_path).absolute(), version)
+    return Engine(_own(), PINNED) if _own().is_file() else None
+
+
+def ensure_engine(report: Report) -> Engine:
+    """Safe to run twice at once and to interrupt: the binary appears whole or not at all."""
+    if engine := find_engine():
+        return engine
+    sources = {"release": _download, "go": _build}
+    if chosen := os.environ.get("GPU_TUI_PULUMI_FROM"):
+        if chosen not in sources:
+            raise UsageError(f"GPU_TUI_PULUMI_FROM is {chosen!r}.", "Allowed: release, go.")
+        sources = {chosen: sources[chosen]}
+    lock = engine_folder() / "lock"
+    with try_lock(lock) as free:
+        if not free:
+            report("Waiting for another gpu-tui that is installing Pulumi")
+    with locked(lock):
+        if not _own().is_file():
+            _install(sources, report)
+    return Engine(_own(), PINNED)
+
+
+def _own() -> Path:
+    return engine_folder() / PINNED / "bin" / "pulumi"
+
+
+def _usable_version(binary: Path) -> str | None:
+    try:
+        printed = subprocess.run(
+            [binary, "version"],
+            env={**os.environ, "PULUMI_SKIP_UPDATE_CHECK": "true"},
+            capture_output=True,
+            stdin=subprocess.DEVNULL,
+            timeout=30,
+        ).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return None  # a binary that cannot run is no engine
+    found = re.match(rb"v?(3)\.(\d+)\.(\d+)", printed)
+    version = tuple(map(int, found.groups())) if found else ()
+    return ".".join(map(str, version)) if version >= OLDEST else None
+
+
+def _install(sources: dict[str, Callable[[Path, Report], None]], report: Report) -> None:
+    for abandoned in engine_folder().glob("partial-*"):
+        shutil.rmtree(abandoned, ignore_errors=True)
+    problems = []
+    for name, fetch in sources.items():
+        with tempfile.TemporaryDirectory(prefix="partial-", dir=engine_folder()) as staging:
+            binary = Path(staging, "pulumi")
+            try:
+                fetch(binary, report)
+                if not _usable_version(binary):
+                    raise GpuTuiError("what arrived does not run on this machine")
+            except GpuTuiError as error:
+                problems.append(f"From {name}: {error.message}")
+                report(f"Pulumi cannot be had from {name}")
+            else:
+                private_folder(_own().parent)
+                binary.replace(_own())
+                return
+    raise GpuTuiError("\n".join(["Pulumi could not be installed.", *problems]), _BY_HAND)
+
+
+def _download(binary: Path, report: Report) -> None:
+    cpu = {"x86_64": "x64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
+    name = f"pulumi-v{PINNED}-{platform.system().lower()}-{cpu}.tar.gz"
+    release = f"{os.environ.get('GPU_TUI_PULUMI_MIRROR', _RELEASES)}/v{PINNED}"
+    archive = binary.with_name(name)
+    report(f"Downloading Pulumi {PINNED}")
+    try:
+        with urlopen(f"{release}/pulumi-{PINNED}-checksums.txt", timeout=30) as reply:
+            checksums = reply.read().decode(errors="replace").split()
+        with urlopen(f"{release}/{name}", timeout=30) as reply, archive.open("wb") as file:
+            digest = _copy(reply, file, report)
+        if (digest, name) not in zip(checksums[::2], checksums[1::2], strict=False):
+            raise GpuTuiError(f"{name} does not match its published checksum")
+        with tarfile.open(archive) as tar, binary.open("wb") as file:
+            member = tar.extractfile("pulumi/pulumi")
+            assert member
+            shutil.copyfileobj(member, file)
+    except (OSError, HTTPException, tarfile.TarError, KeyError, ValueError) as error:
+        raise GpuTuiError(f"the download failed ({error})") from error
+    binary.chmod(0o755)
+
+
+def _copy(source: IO[bytes], target: IO[bytes], report: Report) -> str:
+    digest = hashlib.sha256()
+    while chunk := source.read(10 << 20):
+        digest.update(chunk)
+        target.write(chunk)
+        report(f"Downloading Pulumi {PINNED}: {target.tell() >> 20} MiB")
+    return digest.hexdigest()
+
+
+def _build(binary: Path, report: Report) -> None:
+    """`go install` refuses the module's `replace` lines; as a tool of an empty module it builds."""
+    if not shutil.which("go"):
+        raise GpuTuiError("Go is not installed")
+    command = f"{_MODULE}/pkg/v3/cmd/pulumi"
+    link = f"-s -w -X {_MODULE}/sdk/v3/go/common/version.Version=v{PINNED}"
+    report(f"Fetching Pulumi {PINNED} as a Go module; building it takes about five minutes, once")
+    _go(binary.parent, ["mod", "init", "engine"])
+    _go(binary.parent, ["get", "-tool", f"{command}@v{PINNED}"])
+    _go(binary.parent, ["get", f"{_MODULE}/sdk/v3@v{PINNED}"])
+
+    def compiled(count: int) -> None:
+        if count % 100 == 1:
+            report(f"Building Pulumi: package {count} of about {_GO_PACKAGES}")
+
+    flags = ["-v", "-tags", "osusergo,grpcnotrace", "-gcflags=all=-dwarf=false", "-ldflags", link]
+    _go(binary.parent, ["build", *flags, "-o", str(binary), command], compiled)
+
+
+def _go(folder: Path, arguments: list[str], on_line: Callable[[int], None] | None = None) -> None:
+    last_lines: deque[str] = deque(maxlen=8)
+    with subprocess.Popen(
+        ["go", *arguments],
+        cwd=folder,
+        env={**os.environ, "CGO_ENABLED": "0", "GOGC": "400", "GOWORK": "off"},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+    ) as process:
+        try:
+            for count, line in enumerate(process.stdout or (), 1):
+                last_lines.append(line)
+                if on_line:
+                    on_line(count)
+            process.wait()
+        finally:
+            process.kill()
+    if process.returncode:
+        raise GpuTuiError(f"`go {arguments[0]}` failed:\n{''.join(last_lines).rstrip()}")

@@ -1,0 +1,84 @@
+"""Where Pulumi keeps a fleet's state, and the environment that its CLI runs in."""
+
+import os
+import re
+import secrets
+from collections.abc import Iterable
+from pathlib import Path
+from urllib.parse import quote
+
+from gpu_tui.base.files import locked, write_atomically
+from gpu_tui.base.paths import Home
+from gpu_tui.clouds.registry import clouds
+
+PROJECT = "gpu-tui"
+_PASSPHRASE_VARIABLES = ("PULUMI_CONFIG_PASSPHRASE", "PULUMI_CONFIG_PASSPHRASE_FILE")
+# The rest of the user's own Pulumi settings could skip checkpoints, or redirect a provider.
+_KEPT = (*_PASSPHRASE_VARIABLES, "PULUMI_ACCESS_TOKEN")
+_SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSPHRASE$|PASS(WORD)?$|_KEY$|CREDENTIALS$|KEYFILE_JSON")
+
+
+def local_state(home: Home) -> Path:
+    return home.state / "state"
+
+
+def passphrase_file(home: Home) -> Path:
+    return home.state / "passphrase"
+
+
+def pulumi_home(home: Home) -> Path:
+    return home.cache / ("pulumi-sandbox" if home.sandbox else "pulumi")
+
+
+def engine_environment(home: Home, backend: str | None) -> dict[str, str]:
+    hidden = ["PULUMI_"]
+    if home.sandbox:
+        hidden += [prefix for cloud in clouds().values() for prefix in cloud.credential_prefixes]
+    environment = {
+        name: _from_anywhere(name, value)
+        for name, value in os.environ.items()
+        if name in _KEPT or not name.startswith(tuple(hidden))
+    }
+    if not any(name in environment for name in _PASSPHRASE_VARIABLES):
+        environment["PULUMI_CONFIG_PASSPHRASE_FILE"] = str(_own_passphrase(home))
+    return environment | {
+        "PULUMI_BACKEND_URL": backend or f"file://{quote(str(local_state(home)))}",
+        "PULUMI_HOME": str(pulumi_home(home)),
+        "PULUMI_SKIP_UPDATE_CHECK": "true",
+        "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
+        "PULUMI_IGNORE_AMBIENT_PLUGINS": "true",
+        # Otherwise a mistyped passphrase writes a new salt, and the right one is then refused.
+        "PULUMI_FALLBACK_TO_STATE_SECRETS_MANAGER": "true",
+    }
+
+
+def _from_anywhere(name: str, value: str) -> str:
+    """The engine runs in a folder of its own, where a relative path would mean something else."""
+    names_a_file = name.endswith(("_FILE", "_CREDENTIALS", "_KEYFILE_JSON"))
+    return os.path.abspath(value) if names_a_file and os.path.isfile(value) else value  # noqa: PTH100, PTH113
+
+
+def _own_passphrase(home: Home) -> Path:
+    path = passphrase_file(home)
+    with locked(path.with_suffix(".lock")):
+        if not path.exists():
+            write_atomically(path, secrets.token_urlsafe(32) + "\n")
+    return path
+
+
+def is_secret_name(variable: str) -> bool:
+    return bool(_SECRET_NAME.search(variable))
+
+
+class Scrubber:
+    """Takes secrets out of text. Pulumi hides only those that it was told about."""
+
+    def __init__(self, variables: Iterable[str] = ()) -> None:
+        named = {*variables, *filter(is_secret_name, os.environ)}
+        values = (os.environ.get(name, "") for name in named)
+        self._secrets = sorted({v for v in values if len(v) >= 8 and v[0] != "/"}, key=len)[::-1]
+
+    def __call__(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "[secret]")
+        return text

@@ -1,0 +1,37 @@
+"""The one place where the sandbox is swapped in for real clouds and real nodes."""
+
+from gpu_tui.base.paths import Home
+from gpu_tui.clouds.api import CloudApi
+from gpu_tui.clouds.cloud import Cloud
+from gpu_tui.clouds.registry import clouds
+from gpu_tui.clouds.spec import SERVER_TYPE, Spec
+from gpu_tui.nodes.resources import Resources
+from gpu_tui.nodes.servers import Servers
+from gpu_tui.nodes.ssh import Ssh
+from gpu_tui.nodes.transport import Transport
+from gpu_tui.sandbox.api import SandboxApi
+from gpu_tui.sandbox.cloud import SimulatedCloud
+from gpu_tui.sandbox.nodes import SandboxNodes
+
+
+def cloud_api(home: Home, cloud: Cloud) -> CloudApi:
+    """A cloud with no plugin has nothing but adopted servers, and asks nobody about them."""
+    return (
+        SandboxApi(home.sandbox_cloud, cloud) if home.sandbox and cloud.plugin else cloud.connect()
+    )
+
+
+def transport(home: Home, spec: Spec) -> Transport:
+    return SandboxNodes(home.sandbox_cloud, spec) if home.sandbox else Ssh.of(home, spec)
+
+
+def own_providers(home: Home) -> dict[str, Resources]:
+    """The provider plugins that the worker serves itself, by package."""
+    ours = SERVER_TYPE.partition(":")[0]
+    if not home.sandbox:
+        return {ours: Servers(home)}
+    simulated = SimulatedCloud(home.sandbox_cloud)
+    return {
+        ours: Servers(home, lambda fleet_id, key: SandboxNodes(home.sandbox_cloud, None)),
+        **{cloud.plugin.name: simulated for cloud in clouds().values() if cloud.plugin},
+    }

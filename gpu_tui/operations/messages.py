@@ -1,0 +1,193 @@
+"""What a screen or command and its worker say to each other, until the journal takes over."""
+
+from collections import Counter
+from typing import Literal
+
+from msgspec import Struct
+
+from gpu_tui.base.errors import Failed, Failure, GpuTuiError, UsageError
+from gpu_tui.base.text import counted
+from gpu_tui.clouds.api import Check
+from gpu_tui.clouds.cost import Cost
+from gpu_tui.clouds.resources import Effect, Harm
+from gpu_tui.clouds.spec import Spec
+from gpu_tui.fleets.record import Clock
+
+Action = Literal["up", "scale", "stop", "start", "refresh", "destroy", "recover", "extend"]
+Op = Literal["create", "update", "replace", "delete"]
+SIGNS: dict[Op, str] = {"create": "+", "update": "~", "replace": "±", "delete": "-"}
+
+
+class Warm(Struct, frozen=True, tag=True):
+    """Load this cloud's SDK now: a request for it is likely."""
+
+    provider: str
+
+
+class Request(Struct, frozen=True, tag=True):
+    """Asks for a review. Nothing changes until `Apply`."""
+
+    action: Action
+    name: str
+    text: str | None = None  # the profile; None means the one that is deployed
+    path: str = ""
+    count: int | None = None
+    min: int | None = None
+    max: int | None = None
+    slots: tuple[int, ...] | None = None  # the nodes that the watcher wants in a group
+    seconds: int = 0  # for `extend`
+    reason: str = ""
+
+
+class Apply(Struct, frozen=True, tag=True):
+    delete_data: bool = False
+    break_lock: bool = False
+
+
+class Sync(Struct, frozen=True, tag=True):
+    """Bring records up to date with a shared backend: one fleet's, or all."""
+
+    name: str | None = None
+
+
+class Property(Struct, frozen=True):
+    path: str
+    old: str | None
+    new: str | None
+    forces_replacement: bool = False
+
+    def __str__(self) -> str:
+        values = f"{self.old or '(unset)'} → {self.new or '(unset)'}" if self.old else self.new
+        return f"{self.path}: {values}{' (forces replacement)' * self.forces_replacement}"
+
+
+class Change(Struct, frozen=True):
+    urn: str
+    name: str
+    title: str
+    op: Op
+    effect: Effect | None
+    properties: tuple[Property, ...]
+
+    @property
+    def harm(self) -> Harm:
+        return self.effect.harm if self.effect else Harm.NONE
+
+
+class LockHolder(Struct, frozen=True):
+    """`alive` is None for a process on another host."""
+
+    who: str
+    since: str
+    alive: bool | None
+
+    def __str__(self) -> str:
+        fate = {True: "is alive", False: "is dead", None: "cannot be checked from here"}
+        return f"Locked by {self.who} since {self.since}; that process {fate[self.alive]}."
+
+
+class Pending(Struct, frozen=True):
+    """A create that never reported back, and its id if the cloud has it."""
+
+    urn: str
+    name: str
+    found_id: str | None
+
+    def __str__(self) -> str:
+        if self.found_id:
+            return f"{self.name} exists in the cloud, and will be adopted."
+        return f"{self.name} was never made, and will be forgotten."
+
+
+class Review(Struct, frozen=True, tag=True, kw_only=True):
+    action: Action
+    name: str
+    spec: Spec | None  # as it will be
+    deployed: Spec | None
+    clock: Clock | None = None
+    changes: tuple[Change, ...] = ()
+    unchanged: int = 0
+    cost_before: Cost | None = None
+    cost_after: Cost | None = None
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    checks: tuple[Check, ...] = ()
+    holders: tuple[LockHolder, ...] = ()
+    pending: tuple[Pending, ...] = ()
+    refusal: Failure | None = None  # why it cannot be applied
+    needless: bool = False  # applying it would change nothing at all
+
+    @property
+    def counts(self) -> dict[str, int]:
+        counts = Counter(change.op for change in self.changes)
+        return {op: counts[op] for op in SIGNS}
+
+    @property
+    def tally(self) -> str:
+        if self.action == "recover":
+            locks = counted(len(self.holders), "lock")
+            return f"{locks}, {counted(len(self.pending), 'pending create')}."
+        words = {"update": "drifted", "delete": "gone"} if self.action == "refresh" else {}
+        parts = [f"{n} {words.get(op, f'to {op}')}" for op, n in self.counts.items() if n]
+        same = [f"{self.unchanged} unchanged"] if self.unchanged else []
+        return f"{', '.join([*parts, *same])}." if parts else "No resource changes."
+
+    @property
+    def cost_lines(self) -> list[str]:
+        before, after = self.cost_before, self.cost_after
+        if not self.spec or self.action in ("refresh", "recover", "extend"):
+            return []
+        hourly = (cost.per_hour() if cost else "nothing" for cost in (before, after))
+        monthly = (cost.per_month() if cost else "nothing" for cost in (before, after))
+        lines = [f"Per hour: {' → '.join(hourly)}", f"Per month: {' → '.join(monthly)}"]
+        if after:
+            lines.append(f"Prices of {self.spec.price_date}, without {', '.join(after.left_out)}.")
+        return lines
+
+    @property
+    def asks_for_name(self) -> bool:
+        return self.action == "destroy" or bool(self.lost_disks)
+
+    def check_consent(self, consent: Apply) -> None:
+        if self.refusal:
+            raise Failed(self.refusal)
+        if self.lost_disks and not consent.delete_data:
+            raise UsageError(
+                f"This deletes data disks for good: {', '.join(self.lost_disks)}.",
+                "Add --delete-data if that is what you want.",
+            )
+        if self.has_foreign_lock and not consent.break_lock:
+            raise GpuTuiError(
+                "The lock is held from another host, and its holder may still be working.",
+                "If you know that it has died, add --break-lock.",
+            )
+
+    @property
+    def lost_disks(self) -> list[str]:
+        if self.action == "refresh":  # it only notices what is already gone
+            return []
+        return [change.name for change in self.changes if change.harm == Harm.DATA]
+
+    @property
+    def has_foreign_lock(self) -> bool:
+        return any(holder.alive is None for holder in self.holders)
+
+
+class Working(Struct, frozen=True, tag=True):
+    message: str
+
+
+class Begun(Struct, frozen=True, tag=True):
+    operation_id: str
+
+
+class Synced(Struct, frozen=True, tag=True):
+    problems: tuple[str, ...] = ()
+
+
+class Refused(Struct, frozen=True, tag=True):
+    failure: Failure
+
+
+ToWorker = Warm | Request | Apply | Sync
+FromWorker = Working | Review | Begun | Synced | Refused

@@ -1,0 +1,61 @@
+"""A program's resources under the SDK's mocks: no engine and no credentials."""
+
+import asyncio
+import contextvars
+from typing import Any
+
+import pulumi
+from pulumi.runtime import MockCallArgs, MockResourceArgs, Mocks, settings, stack
+
+from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.base.properties import reveal, whole_numbers
+from gpu_tui.clouds.program import program_for
+from gpu_tui.clouds.registry import cloud_of
+from gpu_tui.clouds.spec import Spec
+from gpu_tui.operations.environment import Scrubber
+from gpu_tui.sandbox import schema
+
+
+class _Recorder(Mocks):
+    def __init__(self, spec: Spec) -> None:
+        self.resources: list[dict[str, Any]] = []
+        self._scrub = Scrubber(cloud_of(spec).secret_variables(spec.profile))
+
+    def new_resource(self, args: MockResourceArgs) -> tuple[str | None, dict[str, Any]]:
+        if not args.custom:
+            return None, {}
+        inputs = whole_numbers(reveal(args.inputs))
+        shown = {k: self._scrub(v) if isinstance(v, str) else v for k, v in sorted(inputs.items())}
+        self.resources.append({"type": args.typ, "name": args.name, "inputs": shown})
+        if args.typ.partition(":")[0] not in schema.SIMULATIONS:
+            return args.name, inputs
+        serial = int.from_bytes(args.name.encode()) % 999_983  # the same in every run
+        thing = schema.new_thing(args.typ, inputs, "", serial, 0)
+        return thing.id, thing.outputs
+
+    def call(self, args: MockCallArgs) -> tuple[dict[str, Any], None]:
+        return schema.invoke(args.token, args.args), None
+
+
+def planned_resources(spec: Spec) -> list[dict[str, Any]]:
+    recorder = _Recorder(spec)
+
+    async def finish() -> None:
+        await stack.wait_for_rpcs()
+
+    def run() -> None:
+        loop = asyncio.new_event_loop()
+        asyncio.set_event_loop(loop)
+        try:
+            settings.reset_options()  # or one failed run breaks the next
+            pulumi.runtime.set_mocks(recorder, project="gpu-tui", stack=spec.name, preview=False)
+            program_for(spec)()
+            loop.run_until_complete(finish())
+        except pulumi.RunError as error:
+            raise GpuTuiError(str(error)) from error
+        finally:
+            asyncio.set_event_loop(None)
+            loop.close()
+
+    contextvars.Context().run(run)
+    return sorted(recorder.resources, key=lambda r: (r["type"], len(r["name"]), r["name"]))

@@ -1,0 +1,39 @@
+"""Ends the engine and its providers when their worker has died. Left alone, providers live on."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+MARKER = "GPU_TUI_WORKER"
+
+
+def reap(marker: str) -> None:
+    import psutil
+
+    marked = [
+        process
+        for process in psutil.process_iter(["environ"])
+        if (process.info["environ"] or {}).get(MARKER) == marker and process.pid != os.getpid()
+    ]
+    for process in marked:
+        try:
+            process.kill()
+        except psutil.NoSuchProcess:
+            continue
+    psutil.wait_procs(marked, timeout=1)
+
+
+@contextmanager
+def reaping_on_death(marker: str) -> Iterator[None]:
+    """A shell waits on a pipe from this process, and reaps if it closes without a goodbye."""
+    command = ["/bin/sh", "-c", 'read -r goodbye || exec "$@"', "gpu-tui-reaper"]
+    command += [sys.executable, "-P", "-m", "gpu_tui.operations.reaper", marker]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as shell:
+        yield
+        shell.communicate(b"\n")
+
+
+if __name__ == "__main__":
+    reap(sys.argv[1])

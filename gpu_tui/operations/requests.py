@@ -1,0 +1,62 @@
+"""Turning a wish about a fleet into a worker's request, and what follows once it has begun."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from gpu_tui.base.errors import Failed, GpuTuiError, UsageError
+from gpu_tui.base.paths import Home
+from gpu_tui.clouds.registry import cloud_of
+from gpu_tui.clouds.shapes import why_not_stoppable
+from gpu_tui.fleets import saved
+from gpu_tui.fleets.overview import Fleet, Fleets
+from gpu_tui.fleets.record import Busy, Record, interruption
+from gpu_tui.operations.messages import Action, Request, Review
+
+
+def refuse_unless_idle(home: Home, record: Record, action: Action) -> None:
+    if record.state == "busy":
+        raise Busy(home, record)
+    if record.state == "interrupted" and action != "recover":
+        raise Failed(interruption(home, record.name))
+
+
+def request_for(home: Home, fleet: Fleet, action: Action) -> Request:
+    """Refuses at once whatever needs no engine to be refused."""
+    live = fleet.record.live_spec
+    text = None
+    if action == "up":
+        saved.require_profile(fleet)
+        text = saved.text_of(fleet) if fleet.path or not live else None
+    elif fleet.profile_problem and fleet.state == "saved":
+        raise fleet.profile_problem
+    if fleet.record_problem and action != "recover":
+        raise fleet.record_problem
+    refuse_unless_idle(home, fleet.record, action)
+    if action in ("stop", "start") and fleet.spec:
+        if reason := why_not_stoppable(cloud_of(fleet.spec), fleet.spec.kind):
+            raise GpuTuiError(
+                f"{fleet.name} cannot be stopped and started: {reason}.",
+                "To stop paying, destroy it; its profile stays.",
+            )
+    if not live and action not in ("up", "destroy", "recover"):
+        raise GpuTuiError(f"{fleet.name} is not deployed.", "`up` deploys it as its profile says.")
+    path = fleet.path.absolute() if fleet.path else Path(f"{fleet.name}.toml")
+    return Request(action, fleet.name, text, str(path))
+
+
+def scale_request(
+    home: Home, fleet: Fleet, count: int | None, fewest: int | None, most: int | None
+) -> Request:
+    if (count is None) == (fewest is None and most is None):
+        raise UsageError("Give either a count, or a minimum and a maximum.")
+    return replace(request_for(home, fleet, "scale"), count=count, min=fewest, max=most)
+
+
+def keep_profile_in_step(fleets: Fleets, fleet: Fleet, request: Request, review: Review) -> None:
+    """Call once the review is confirmed: saves a profile from elsewhere, and a new size."""
+    if request.text is not None:
+        saved.save_copy(fleets, fleet, request.text)
+    target = saved.saved_path(fleets, fleet.name)
+    if request.action == "scale" and review.spec and target.exists():
+        saved.write_size(target, review.spec.profile.scale)

@@ -1,0 +1,139 @@
+"""Asking the cloud for a fleet's real members, and the members how they are."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import aclosing
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.base.paths import Home
+from gpu_tui.base.text import moment, span
+from gpu_tui.base.threads import in_background
+from gpu_tui.clouds.api import Members, Node
+from gpu_tui.clouds.registry import cloud_of
+from gpu_tui.clouds.spec import Spec
+from gpu_tui.fleets.record import Busy, FleetFolder, Record
+from gpu_tui.fleets.spend import account
+from gpu_tui.nodes.cluster import probe_cluster
+from gpu_tui.nodes.names import in_rank_order
+from gpu_tui.nodes.probe import Reading, probe_all, sentence
+from gpu_tui.nodes.ssh import Ssh
+from gpu_tui.operations.far_end import cloud_api, transport
+
+_NOTE_EVERY_S = 60
+
+
+class Roll(Struct, frozen=True):
+    """If the cloud could not be asked, `is_fresh` is false and these are the last known nodes."""
+
+    nodes: tuple[Node, ...] = ()
+    wanted: int | None = None
+    problem: str = ""
+    is_fresh: bool = True
+
+    def tally(self, readings: Sequence[Reading]) -> dict[str, int | None]:
+        running = sum(node.state == "running" for node in self.nodes)
+        return {
+            "wanted": self.wanted,
+            "running": running if self.is_fresh else None,
+            "ready": sum(reading.state == "ready" for reading in readings),
+        }
+
+    def describe(self, readings: Sequence[Reading]) -> str:
+        counts = self.tally(readings).items()
+        return ", ".join(f"{'?' if count is None else count} {word}" for word, count in counts)
+
+
+async def call_roll(home: Home, record: Record) -> Roll:
+    if not (spec := record.live_spec):
+        return Roll(wanted=0)
+    try:
+        members = await in_background(lambda: _members(home, record, spec))
+    except GpuTuiError as error:
+        when = f" on {moment(record.seen)}" if record.seen else ""
+        problem = (
+            f"The cloud cannot be asked, so these are the nodes last seen{when}. {sentence(error)}"
+        )
+        return Roll(record.nodes, record.wanted, problem, is_fresh=False)
+    reason = cloud_of(spec).explain(members.problem).message if members.problem else ""
+    return Roll(tuple(in_rank_order(members.nodes)), members.wanted, reason)
+
+
+def _members(home: Home, record: Record, spec: Spec) -> Members:
+    members = cloud_api(home, cloud_of(spec)).members(spec)
+    nodes, now = tuple(in_rank_order(members.nodes)), time.time()
+    if record.operation or (nodes == record.nodes and now - record.seen < _NOTE_EVERY_S):
+        return members
+    folder = FleetFolder(home, record.name)
+    try:
+        with folder.held(patience=0):
+            before = folder.stored()
+            if before.spec == spec and not before.operation and before.live_spec:
+                has_run = before.has_run or any(node.state == "running" for node in nodes)
+                after = replace(
+                    before, nodes=nodes, wanted=members.wanted, seen=now, has_run=has_run
+                )
+                folder.save(after)
+                account(folder, before, after, now, now)
+                Ssh.of(home, spec).forget_others(nodes)
+    except Busy:
+        pass  # its worker will note what it finds
+    return members
+
+
+async def read_nodes(
+    home: Home, spec: Spec, nodes: Sequence[Node]
+) -> AsyncGenerator[Reading, None]:
+    """Readings as they arrive."""
+    if spec.kind != "kubernetes":
+        async with aclosing(probe_all(transport(home, spec), spec, nodes)) as arriving:
+            async for reading in arriving:
+                yield reading
+    elif nodes:
+        try:
+            kubeconfig = await fetch_kubeconfig(home, spec)
+            readings = await probe_cluster(transport(home, spec), spec, nodes, kubeconfig)
+        except GpuTuiError as error:
+            readings = [Reading(node, "unknown", sentence(error)) for node in nodes]
+        for reading in readings:
+            yield reading
+
+
+async def fetch_kubeconfig(home: Home, spec: Spec) -> str:
+    return await in_background(lambda: cloud_api(home, cloud_of(spec)).kubeconfig(spec))
+
+
+async def survey(home: Home, record: Record) -> tuple[Roll, list[Reading]]:
+    roll = await call_roll(home, record)
+    if not (spec := record.live_spec):
+        return roll, []
+    by_node = {reading.node: reading async for reading in read_nodes(home, spec, roll.nodes)}
+    return roll, [by_node[node] for node in roll.nodes]
+
+
+async def wait_until_ready(
+    home: Home, record: Record, patience: int, report: Callable[[str], None]
+) -> None:
+    assert record.spec
+    deadline, told = time.monotonic() + patience, ""
+    while True:
+        roll, readings = await survey(home, record)
+        needed = len(record.spec.profile.servers) or record.spec.profile.scale.fewest
+        if record.spec.kind == "kubernetes" and roll.is_fresh:
+            needed = min(needed, roll.wanted or 0)  # a pool grows only when pods ask
+        if (tally := roll.describe(readings)) != told:
+            report(told := tally)
+        if sum(reading.state == "ready" for reading in readings) >= needed:
+            return
+        if (left := deadline - time.monotonic()) <= 0:
+            stuck = (
+                f"{r.node.name}: {r.state}. {r.detail}" for r in readings if r.state != "ready"
+            )
+            raise GpuTuiError(
+                "\n".join([f"{record.name} is not ready after {span(patience)}: {tally}.", *stuck]),
+                f"It is still up, and billing. See `{home.command(f'boot-log {record.name}')}`.",
+            )
+        await asyncio.sleep(min(left, 1 if home.sandbox else 5))

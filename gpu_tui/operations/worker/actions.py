@@ -1,0 +1,236 @@
+"""What each action does, once it has begun."""
+
+import time
+from typing import Any
+
+from msgspec.structs import replace
+
+from gpu_tui.base.errors import Failed, Failure, GpuTuiError
+from gpu_tui.base.text import counted
+from gpu_tui.clouds.api import Found, Members
+from gpu_tui.clouds.failures import STOCKOUT
+from gpu_tui.clouds.registry import cloud_of
+from gpu_tui.clouds.spec import Spec
+from gpu_tui.fleets.journal import Entry, JournalWriter, Planned
+from gpu_tui.fleets.record import Clock, Operation, Record
+from gpu_tui.operations.far_end import cloud_api
+from gpu_tui.operations.messages import Apply, Review
+from gpu_tui.operations.worker import notes, recovery
+from gpu_tui.operations.worker.changes import planned_changes
+from gpu_tui.operations.worker.diagnosis import NOT_FOUND, STEPS_SKIPPED
+from gpu_tui.operations.worker.situation import Situation, look_again
+
+MEMBERS_PATIENCE_S = 600
+LEFTOVERS_PATIENCE_S = 60  # a cloud goes on listing what it is still deleting
+POLL_S = 5
+
+
+class Job:
+    def __init__(
+        self,
+        review: Review,
+        seen: Situation,
+        journal: JournalWriter,
+        operation: Operation,
+        record: Record,
+    ) -> None:
+        self.review = review
+        self.seen = seen
+        self.journal = journal
+        self.operation = operation
+        self.record = record
+        self.remarks: list[str] = []
+        self.standing_failure: Failure | None = (
+            None  # why the fleet is `failed`, though this worked
+        )
+        self._stack = seen.stack
+        self._home = seen.stack.runner.home
+
+    def save(self, **changes: Any) -> None:
+        self.record = replace(self.record, **changes)
+        self._stack.folder.save(self.record)
+
+    def run(self, consent: Apply) -> None:
+        action, spec = self.review.action, self.review.spec
+        if action == "recover":
+            self._recover(consent.break_lock)
+            return
+        assert spec
+        if action in ("extend", "refresh"):
+            self.standing_failure = self.seen.record.failure
+        if action == "extend":
+            assert self.review.clock
+            self._stack.store_clock(spec, self.review.clock)
+            self.remarks.append(self.review.notes[0])
+        elif action == "refresh":
+            self._stack.refresh(self._write)
+            self._see_members(spec)
+        elif action == "destroy":
+            self._destroy(spec)
+            self.remarks += notes.removal_notes(spec)
+        else:
+            self._deploy(spec)
+
+    def _write(self, event: dict[str, Any]) -> None:
+        """Without the resources' properties, which are large and are in the state anyway."""
+        for body in event.values():
+            if isinstance(body, dict) and "metadata" in body:
+                body["metadata"] |= {"old": None, "new": None}
+        self.journal.write(event)
+
+    def _remark(self, text: str) -> None:
+        self.remarks.append(text)
+        self.journal.note(text, "warning")
+
+    def _deploy(self, spec: Spec) -> None:
+        restarts_clock = self.seen.restarts_clock(spec)
+        if restarts_clock:  # before as well as after, lest a crash leave an old deadline standing
+            self._set_clock(spec, Clock(int(time.time())), share=self.seen.spec is not None)
+        elif self.review.clock and spec.profile.limits.expires_after:
+            self._set_clock(spec, self.review.clock, share=self._gains_expiry())
+        while True:
+            try:
+                self._up(spec)
+                break
+            except Failed as error:
+                if not self._may_fall_back(spec, error.failure):
+                    raise
+                spec = self._fall_back(spec)
+        if restarts_clock:
+            self._set_clock(spec, Clock(int(time.time())), share=True)
+        self.remarks += cloud_of(spec).last_steps(spec)
+
+    def _gains_expiry(self) -> bool:
+        return bool(self.seen.spec and not self.seen.spec.profile.limits.expires_after)
+
+    def _set_clock(self, spec: Spec, clock: Clock, *, share: bool) -> None:
+        """A restart is always shared, or a clock stored earlier would win later."""
+        was_stopped = self.seen.spec and self.seen.spec.stopped
+        if share and (spec.profile.limits.expires_after or was_stopped):
+            self._stack.store_clock(spec, clock)
+        self.save(clock=clock)
+
+    def _up(self, spec: Spec) -> None:
+        try:
+            self._stack.up(spec, self._write)
+        except Failed as error:
+            # A planned replacement that proves needless fails the plan, with all work done.
+            if error.failure.kind != STEPS_SKIPPED or self._preview(spec):
+                raise
+        if not cloud_of(spec).declares_nodes(spec.kind):
+            self._await_members(spec)
+
+    def _preview(self, spec: Spec) -> tuple[Planned, ...]:
+        events: list[dict[str, Any]] = []
+        self._stack.preview(spec, events.append)
+        return tuple(Planned(c.urn, c.op) for c in planned_changes(events, cloud_of(spec)))
+
+    def _may_fall_back(self, spec: Spec, failure: Failure) -> bool:
+        if failure.kind != STOCKOUT or not spec.fallbacks or self.record.has_run:
+            return False
+        now = look_again(self._stack, self.record)
+        return now.may_fall_back and not now.snapshot.pending_creates
+
+    def _fall_back(self, spec: Spec) -> Spec:
+        offer, *rest = spec.fallbacks
+        self._remark(f"{spec.location} is out of stock. Clearing it, then trying {offer.location}.")
+        self.journal.write(Entry(planned=()))
+        self._destroy(spec)
+        spec = replace(spec, offer=offer, fallbacks=tuple(rest))
+        self.save(spec=spec)
+        self.journal.write(Entry(planned=self._preview(spec)))
+        return spec
+
+    def _see_members(self, spec: Spec) -> Members | None:
+        if cloud_of(spec).declares_nodes(spec.kind):
+            return None
+        try:
+            members = cloud_api(self._home, cloud_of(spec)).members(spec)
+        except GpuTuiError as error:
+            self._remark(f"Which machines are running is unknown. {error}")
+            return None
+        has_run = self.record.has_run or any(node.state == "running" for node in members.nodes)
+        self.save(nodes=members.nodes, wanted=members.wanted, has_run=has_run)
+        return members
+
+    def _await_members(self, spec: Spec) -> None:
+        """The cloud reports a group as created before it has tried to make a single machine."""
+        deadline, told = time.monotonic() + MEMBERS_PATIENCE_S, ""
+        while members := self._see_members(spec):
+            running = sum(node.state == "running" for node in members.nodes)
+            fewest = spec.profile.scale.fewest
+            needed = fewest if spec.kind == "group" else min(fewest, members.wanted)
+            count = f"{max(members.wanted, needed)} wanted, {running} running"
+            if running >= needed:
+                if members.problem:
+                    self._remark(f"{count}. {members.problem}")
+                return
+            if members.problem or time.monotonic() > deadline:
+                failure = cloud_of(spec).explain(members.problem or "The cloud gives no reason.")
+                raise Failed(replace(failure, message=f"{count}. {failure.message}"))
+            if count != told:
+                self.journal.note(f"Waiting for machines: {count}")
+            told = count
+            self._stack.runner.check_cancelled()
+            time.sleep(POLL_S)
+        self.save(has_run=True)  # it may have, so it must not be moved
+
+    def _destroy(self, spec: Spec) -> None:
+        if not look_again(self._stack, self.record).snapshot.is_empty:
+            try:
+                self._stack.destroy(self._write)
+            except Failed as error:
+                if error.failure.kind != NOT_FOUND:
+                    raise
+                self._remark("Some resources were already gone from the account that is logged in.")
+                self._stack.refresh(self._write)
+                self._stack.destroy(self._write)
+        self._check_nothing_is_left(spec)
+
+    def _check_nothing_is_left(self, spec: Spec) -> None:
+        deadline = time.monotonic() + (0 if self._home.sandbox else LEFTOVERS_PATIENCE_S)
+        try:
+            api = cloud_api(self._home, cloud_of(spec))
+            while (left := api.inventory(spec)) and time.monotonic() < deadline:
+                time.sleep(POLL_S)
+        except GpuTuiError as error:
+            self._remark(f"Whether anything was left behind is unknown. {error}")
+            return
+        if left:
+            raise _unmanaged(spec, left)
+
+    def _recover(self, break_lock: bool) -> None:
+        recovery.recover(self.seen, self.journal, break_lock)
+        spec = self.seen.spec
+        if not spec:
+            return
+        if look_again(self._stack, self.record).snapshot.resources:
+            self._stack.refresh(self._write)
+        self._see_members(spec)
+        now = look_again(self._stack, self.record)
+        cloud = cloud_of(spec)
+        unknown = recovery.strays(now, spec) if self.review.pending or now.snapshot.is_empty else []
+        if not cloud.declares_nodes(spec.kind) and not now.snapshot.is_empty:
+            unknown = [found for found in unknown if cloud.resource_type(found.type).role != "node"]
+        if unknown:
+            raise _unmanaged(spec, unknown)
+        if not now.snapshot.is_empty:
+            self.standing_failure = Failure(
+                "Recovered: Pulumi knows of everything again, but the last change is unfinished.",
+                "Run `up` to finish it, or `destroy`.",
+            )
+            self.remarks.append(f"{self.standing_failure.message} {self.standing_failure.hint}")
+
+
+def _unmanaged(spec: Spec, found: list[Found]) -> GpuTuiError:
+    cloud = cloud_of(spec)
+    listing = (f"  {cloud.resource_type(f.type).title} {f.name} ({f.id})" for f in found)
+    return GpuTuiError(
+        "\n".join(
+            [
+                f"{counted(len(found), 'resource')} of {spec.name} left behind, unknown to Pulumi:",
+                *listing,
+            ]
+        ),
+        f"They may be billing. Delete them in {cloud.title}'s console, then run this again.",
+    )

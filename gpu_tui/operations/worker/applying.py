@@ -1,0 +1,139 @@
+"""Carrying out a reviewed operation, and leaving a true record however it ends."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from gpu_tui.base.errors import Failed, Failure, GpuTuiError
+from gpu_tui.base.files import locked
+from gpu_tui.fleets.journal import Entry, Finished, JournalWriter, Planned, Started
+from gpu_tui.fleets.record import Operation, Record, State, interruption, this_host
+from gpu_tui.fleets.spend import account
+from gpu_tui.nodes.ssh import Ssh
+from gpu_tui.operations.caps import over_cap
+from gpu_tui.operations.messages import Apply
+from gpu_tui.operations.worker.actions import Job
+from gpu_tui.operations.worker.diagnosis import LOCKED
+from gpu_tui.operations.worker.reviewing import Proposal
+from gpu_tui.operations.worker.runner import EngineKilled
+from gpu_tui.operations.worker.situation import Situation, look_again
+
+
+def apply(proposal: Proposal, consent: Apply, on_begun: Callable[[str], None]) -> None:
+    """Raises only before anything has begun. After that, the journal tells."""
+    review, stack = proposal.review, proposal.seen.stack
+    review.check_consent(consent)
+    with stack.folder.held():
+        seen = _still_as_reviewed(proposal)
+        stack.runner.listen_for_cancel()
+        with locked(stack.runner.home.state / "caps.lock"):  # or two fleets could both slip under
+            if review.spec and review.action in ("up", "scale", "start"):
+                if refusal := over_cap(stack.runner.home, review.spec, seen.spec):
+                    raise Failed(refusal)
+            job = _begin(proposal, seen)
+        on_begun(job.operation.id)
+        failure, killed = None, False
+        try:
+            job.run(consent)
+        except Exception as error:  # noqa: BLE001 - it goes in the journal and the record
+            failure, killed = stack.runner.failure_of(error), isinstance(error, EngineKilled)
+        _finish(job, failure, killed)
+
+
+def _still_as_reviewed(proposal: Proposal) -> Situation:
+    review, then = proposal.review, proposal.seen
+    folder = then.stack.folder
+    try:
+        record = folder.stored()
+    except GpuTuiError:
+        if review.action != "recover":
+            raise
+        folder.set_record_aside()
+        record = then.record
+    if record.state == "busy":  # and we hold the lock, so its worker is dead
+        record = replace(record, state="interrupted")
+    now = look_again(then.stack, record)
+    is_stale = now.snapshot.revision != then.snapshot.revision or (
+        record.state == "interrupted" and review.action != "recover"
+    )
+    if review.spec and (review.action == "extend" or proposal.request.reason):
+        added = proposal.request.seconds
+        clock = now.clock(review.spec)
+        is_stale |= (clock and replace(clock, extra=clock.extra + added)) != review.clock
+    if is_stale:
+        raise Failed(
+            Failure(
+                f"The review is stale: {review.name} has changed since. Nothing was done.",
+                "Review it again.",
+                kind="stale",
+            )
+        )
+    return now
+
+
+def _begin(proposal: Proposal, seen: Situation) -> Job:
+    review, runner, folder = proposal.review, seen.stack.runner, seen.stack.folder
+    provider = review.spec.profile.provider if review.spec else ""
+    journal = JournalWriter(
+        folder, Started(review.action, review.name, provider, proposal.request.reason)
+    )
+    if review.action != "refresh":
+        journal.write(Entry(planned=tuple(Planned(c.urn, c.op) for c in review.changes)))
+    # From a thread, since a signal can arrive in the middle of a write.
+    runner.on_cancel = lambda: threading.Thread(
+        target=journal.write, args=(Entry(cancelling=True),)
+    ).start()
+    operation = Operation(
+        journal.id, review.action, time.time(), os.getpid(), this_host(), runner.marker
+    )
+    record = seen.recorded() if seen.spec else Record(name=review.name, backend=seen.stack.backend)
+    spec = review.spec or seen.record.spec
+    record = replace(record, state="busy", spec=spec, operation=operation, failure=None)
+    job = Job(review, seen, journal, operation, replace(record, clock=review.clock))
+    job.save()
+    return job
+
+
+def _finish(job: Job, failure: Failure | None, killed: bool) -> None:
+    before, stack = job.seen.record, job.seen.stack
+    cancelled = bool(failure and stack.runner.cancellations)
+    if cancelled:
+        failure = Failure("Cancelled. What was already done stays, and bills.", kind="cancelled")
+    if failure and failure.kind == LOCKED:  # the engine never began
+        record = before
+    else:
+        now = look_again(stack, job.record)
+        state = _state_after(job, now, failure, killed)
+        if state == "interrupted" and failure and job.review.action != "recover":
+            failure = replace(failure, hint=interruption(stack.runner.home, before.name).hint)
+        record = replace(now.recorded(), state=state, failure=failure or job.standing_failure)
+        if state != "interrupted":
+            record = replace(record, operation=None, seen=time.time())
+        if record.spec and (state == "destroyed" or record.spec.slots) and state != "interrupted":
+            Ssh.of(stack.runner.home, record.spec).forget_others(record.nodes)
+        stack.prune()
+    stack.folder.save(record)
+    try:
+        since = (before.operation or job.operation).started
+        account(stack.folder, before, record, since, time.time())
+    except GpuTuiError as error:
+        job.journal.note(str(error), "warning")
+    outcome = "cancelled" if cancelled else "failed" if failure else "succeeded"
+    job.journal.write(Entry(finished=Finished(outcome, failure, record.nodes, tuple(job.remarks))))  # type: ignore[arg-type]
+    job.journal.close()
+
+
+def _state_after(job: Job, now: Situation, failure: Failure | None, killed: bool) -> State:
+    action, was = job.review.action, job.seen.record.state
+    if killed or now.snapshot.pending_creates or (failure and action == "recover"):
+        return "interrupted"
+    if not failure and action in ("destroy", "recover") and now.snapshot.is_empty:
+        return "destroyed" if now.spec or job.record.spec else "saved"
+    if action in ("refresh", "extend") and was not in ("saved", "destroyed"):
+        return was
+    if failure or action == "recover":
+        return "failed"
+    return "stopped" if now.spec and now.spec.stopped else "deployed"

@@ -1,0 +1,47 @@
+"""Why the engine failed, as a cause and a next step."""
+
+import re
+
+from gpu_tui.base.errors import Failed, Failure
+from gpu_tui.clouds.cloud import Cloud
+from gpu_tui.fleets.record import FleetFolder
+from gpu_tui.operations.environment import passphrase_file
+
+LOCKED, PASSPHRASE, STEPS_SKIPPED, NOT_FOUND = "locked", "passphrase", "steps skipped", "not found"
+LOCK_LINE = re.compile(r"created by (.*)@(\S+) \(pid (\d+)\) at (\S+)")
+_SAYS_NOTHING = re.compile(r"(update|preview|refresh|destroy) (failed|canceled)")
+_SKIPPED = "but none were seen"
+
+
+def diagnose(folder: FleetFolder, cloud: Cloud | None, errors: list[str], output: str) -> Failed:
+    """`errors` are the engine's error events. Early failures have none, only the CLI's output."""
+    stderr = output.rpartition(" stderr: ")[2].strip()
+    if re.search(r"currently locked by|Another update is currently in progress", stderr):
+        holders = [f"{m[1]}@{m[2]} (pid {m[3]}) since {m[4]}" for m in LOCK_LINE.finditer(stderr)]
+        return Failed(
+            Failure(
+                f"{folder.name} is locked by {', '.join(holders) or 'another update'}.",
+                "Wait for that to end. If it has died, run "
+                f"`{folder.home.command(f'recover {folder.name}')}`.",
+                stderr,
+                LOCKED,
+            )
+        )
+    if "incorrect passphrase" in stderr:
+        return Failed(
+            Failure(
+                f"The passphrase does not open the state of {folder.name}. Nothing was changed.",
+                "Set PULUMI_CONFIG_PASSPHRASE to the one that it was deployed with, or unset it "
+                f"to use {passphrase_file(folder.home)}.",
+                kind=PASSPHRASE,
+            )
+        )
+    said = [text for text in map(str.strip, errors) if not _SAYS_NOTHING.fullmatch(text)]
+    causes = list(dict.fromkeys(text for text in said if _SKIPPED not in text))
+    if said and not causes:  # ordinary failures add this text too, for the steps that they skip
+        return Failed(Failure("\n".join(said), kind=STEPS_SKIPPED))
+    text = "\n".join(causes) or stderr.removeprefix("error: ") or output.strip()
+    failure = cloud.explain(text) if cloud else Failure(text)
+    if not failure.kind and re.search(r"\b404\b|[Nn]ot ?[Ff]ound", text):
+        failure = Failure(text, kind=NOT_FOUND)
+    return Failed(failure)

@@ -1,0 +1,59 @@
+"""What a review says about things that will happen later, without asking again."""
+
+import time
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from gpu_tui.base.text import counted, moment, span
+from gpu_tui.clouds.registry import cloud_of
+from gpu_tui.clouds.spec import Spec
+from gpu_tui.fleets.record import Clock
+
+
+def fallback_notes(spec: Spec) -> Iterator[str]:
+    for offer in spec.fallbacks:
+        cost = cloud_of(spec).cost(replace(spec, offer=offer))
+        yield f"After a stock-out, tries {offer.location}: {offer.machine}, {cost.per_hour()}/h."
+
+
+def limit_notes(spec: Spec, clock: Clock | None) -> Iterator[str]:
+    """`clock` is None if it starts with this operation."""
+    limits = spec.profile.limits
+    fate = "is stopped, keeping its disks"
+    if limits.ending == "destroy":
+        disks = (
+            f" and {counted(len(spec.slots), 'data disk')}"
+            if spec.profile.node.data_disk_gb
+            else ""
+        )
+        fate = f"is destroyed, with its boot disks{disks}"
+    if limits.expires_after and not spec.stopped:
+        when = f"{span(limits.expires_after)} after it is up"
+        if clock:
+            deadline = clock.started + limits.expires_after + clock.extra
+            left = deadline - time.time()
+            when = (
+                f"At {moment(deadline)}, in {span(left)},"
+                if left > 0
+                else "AT ONCE, being overdue,"
+            )
+        yield f"{when} the fleet {fate}."
+    if limits.idle_after:
+        yield f"After {span(limits.idle_after)} with all GPUs idle, the fleet {fate}."
+    if spec.watcher_scales:
+        yield "Idle nodes above the minimum are removed, with their disks."
+    if spec.is_watched:
+        yield "A watcher on this machine does that, and only while the machine is on."
+    elif spec.kind != "servers" and not spec.stopped:
+        yield "It has no expiry: it bills until you destroy it."
+
+
+def removal_notes(spec: Spec) -> Iterator[str]:
+    if spec.kind == "kubernetes":
+        yield (
+            "Disks and load balancers that the cluster made for its own volumes and services "
+            "are not part of the fleet, and go on billing. Look for them in the cloud's console."
+        )
+    if spec.kind == "servers":
+        yield f"The servers are untouched, and {cloud_of(spec).title} goes on billing for them."

@@ -1,0 +1,138 @@
+"""Answering a request with a review: Pulumi's preview, the cost, and all else that matters."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gpu_tui.base.errors import Failed, GpuTuiError
+from gpu_tui.clouds.registry import cloud_of
+from gpu_tui.clouds.resolving import warnings
+from gpu_tui.clouds.spec import Spec
+from gpu_tui.fleets.record import FleetFolder, interruption
+from gpu_tui.operations.caps import over_cap
+from gpu_tui.operations.engine import Report
+from gpu_tui.operations.environment import Scrubber
+from gpu_tui.operations.messages import Request, Review
+from gpu_tui.operations.preflight import preflight
+from gpu_tui.operations.requests import refuse_unless_idle
+from gpu_tui.operations.worker import changes, notes, recovery
+from gpu_tui.operations.worker.diagnosis import PASSPHRASE
+from gpu_tui.operations.worker.runner import Runner
+from gpu_tui.operations.worker.situation import Situation, look
+from gpu_tui.operations.worker.specs import author, wanted_spec
+
+
+class Proposal(Struct, frozen=True):
+    request: Request
+    seen: Situation
+    review: Review
+
+
+def propose(
+    runner: Runner, request: Request, report: Report, wait_for_sdk: Callable[[], None]
+) -> Proposal:
+    folder = FleetFolder(runner.home, request.name)
+    runner.prepare(report)
+    report("Reading the fleet's state")
+    seen = look(runner, folder, damaged_is_empty=request.action == "recover")
+    refuse_unless_idle(runner.home, seen.record, request.action)
+    if seen.snapshot.pending_creates and request.action != "recover":
+        recovery.refuse_if_in_use(seen.stack)
+        raise Failed(interruption(runner.home, request.name))
+    deploys = request.action in ("up", "scale", "stop", "start")
+    spec = wanted_spec(runner.home, request, seen.spec) if deploys else seen.spec
+    review = Review(action=request.action, name=request.name, spec=spec, deployed=seen.spec)
+    if spec:
+        cloud = seen.stack.cloud = cloud_of(spec)
+        runner.scrub = Scrubber(cloud.secret_variables(spec.profile))
+        if cloud.plugin and not runner.home.sandbox and request.action != "extend":
+            runner.install_plugin(cloud.plugin, report)
+        before = cloud.cost(seen.spec) if seen.spec else None
+        after = None if request.action == "destroy" else cloud.cost(spec)
+        review = replace(review, cost_before=before, cost_after=after, clock=seen.clock(spec))
+    if request.action == "recover":
+        report("Looking for locks, and for pending creates in the cloud")
+        review = recovery.review(seen, review)
+    elif not spec:
+        if request.action != "destroy":
+            raise GpuTuiError(f"{request.name} is not deployed.")
+        review = replace(review, needless=True)
+    elif request.action == "extend":
+        review = _extension(request, spec, review)
+    else:
+        report("Asking Pulumi what would change")
+        if deploys:
+            review = _deployment(request, seen, spec, review, wait_for_sdk)
+        else:
+            review = _without_program(seen, spec, review)
+    return Proposal(request, seen, review)
+
+
+def _deployment(
+    request: Request, seen: Situation, spec: Spec, review: Review, wait_for_sdk: Callable[[], None]
+) -> Review:
+    home, events = seen.stack.runner.home, list[dict[str, Any]]()
+    if not seen.may_fall_back:
+        spec = replace(spec, fallbacks=())
+    with ThreadPoolExecutor(1) as background:
+        wants_checks = not (request.reason or spec.stopped)  # the watcher reads none
+        checks = background.submit(lambda: preflight(home, spec) if wants_checks else [])
+        if not seen.snapshot.exists:
+            seen.stack.create()
+        wait_for_sdk()
+        try:
+            seen.stack.preview(spec, events.append)
+        except Failed as error:
+            if error.failure.kind != PASSPHRASE or not seen.snapshot.is_empty:
+                raise
+            seen.stack.recreate()  # it holds nothing but a passphrase that was once mistyped
+            seen.stack.preview(spec, events.append)
+    planned = changes.planned_changes(events, cloud_of(spec))
+    cautions = [] if request.action == "stop" else warnings(spec)
+    if seen.spec and seen.spec.author not in ("", author()):
+        cautions.insert(0, f"This fleet was last changed by {seen.spec.author}.")
+    if seen.spec and seen.snapshot.is_empty and seen.record.resources:
+        cautions.insert(0, "Pulumi's state is empty, though this home last saw the fleet running.")
+    is_settled = seen.record.state in ("deployed", "stopped") and not seen.snapshot.is_empty
+    is_same = seen.spec is not None and spec == replace(seen.spec, author=spec.author, fallbacks=())
+    clock = None if seen.restarts_clock(spec) else review.clock
+    return replace(
+        review,
+        spec=spec,
+        changes=planned,
+        unchanged=changes.unchanged_count(events),
+        notes=(*notes.fallback_notes(spec), *notes.limit_notes(spec, clock)),
+        warnings=tuple(cautions),
+        checks=tuple(checks.result()),
+        refusal=over_cap(home, spec, seen.spec),
+        needless=is_settled and is_same and not planned,
+    )
+
+
+def _without_program(seen: Situation, spec: Spec, review: Review) -> Review:
+    events: list[dict[str, Any]] = []
+    if review.action == "destroy":
+        if not seen.snapshot.is_empty:
+            seen.stack.preview_destroy(events.append)
+        planned = changes.planned_changes(events, cloud_of(spec))
+        return replace(review, changes=planned, warnings=tuple(notes.removal_notes(spec)))
+    seen.stack.preview_refresh(events.append)
+    found = changes.drift(events, cloud_of(spec))
+    cautions = []
+    if found and [change.op for change in found] == ["delete"] * len(seen.snapshot.resources):
+        cautions.append(
+            "Everything seems gone. Credentials for another account would look the same, "
+            "and Pulumi would then forget machines that are still billing."
+        )
+    unchanged = len(seen.snapshot.resources) - len(found)
+    return replace(review, changes=found, unchanged=unchanged, warnings=tuple(cautions))
+
+
+def _extension(request: Request, spec: Spec, review: Review) -> Review:
+    if not spec.profile.limits.expires_after or spec.stopped or not review.clock:
+        raise GpuTuiError(f"{request.name} has no deadline to extend.")
+    clock = replace(review.clock, extra=review.clock.extra + request.seconds)
+    return replace(review, clock=clock, notes=tuple(notes.limit_notes(spec, clock)))

@@ -1,0 +1,83 @@
+"""The worker's side of the conversation: any number of reviews, then at most one apply."""
+
+import gc
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import msgspec
+
+from gpu_tui.base.paths import Home
+from gpu_tui.clouds.registry import cloud_named
+from gpu_tui.operations.messages import (
+    Apply,
+    Begun,
+    FromWorker,
+    Refused,
+    Request,
+    Sync,
+    Synced,
+    ToWorker,
+    Warm,
+    Working,
+)
+from gpu_tui.operations.worker.applying import apply
+from gpu_tui.operations.worker.reviewing import Proposal, propose
+from gpu_tui.operations.worker.runner import Runner
+from gpu_tui.operations.worker.syncing import sync
+
+
+class _Conversation:
+    def __init__(self, runner: Runner, channel: socket.socket) -> None:
+        self._runner = runner
+        self._channel = channel
+        self._loader = ThreadPoolExecutor(max_workers=1)
+        self._proposal: Proposal | None = None
+
+    def send(self, message: FromWorker) -> None:
+        try:
+            self._channel.sendall(msgspec.json.encode(message) + b"\n")
+        except ConnectionError:
+            return  # nobody is listening any more, which must not stop work that has begun
+
+    def report(self, message: str) -> None:
+        self.send(Working(message))
+
+    def wait_for_sdk(self) -> None:
+        """The SDKs load their modules lazily, which is not safe from two threads at once."""
+        self._loader.submit(gc.freeze).result()
+        gc.enable()
+
+    def answer(self, message: ToWorker) -> None:
+        match message:
+            case Warm(provider):
+                # A failure here happens again, and is reported, when the program runs.
+                self._loader.submit(lambda: cloud_named(provider).part("program"))
+            case Sync(name):
+                self.send(Synced(tuple(sync(self._runner, name, self.report))))
+            case Request():
+                self._proposal = None
+                self._proposal = propose(self._runner, message, self.report, self.wait_for_sdk)
+                self.send(self._proposal.review)
+            case Apply():
+                assert self._proposal, "nothing was reviewed"
+                apply(self._proposal, message, lambda operation: self.send(Begun(operation)))
+
+
+def serve(home: Home, channel: socket.socket) -> None:
+    with Runner(home) as runner, channel.makefile("rb") as incoming:
+        conversation = _Conversation(runner, channel)
+        while True:
+            try:
+                line = incoming.readline()
+            except ConnectionError:
+                return  # closed with an answer unread
+            if not line.endswith(b"\n"):
+                return
+            message: ToWorker = msgspec.json.decode(line, type=ToWorker)
+            try:
+                conversation.answer(message)
+            except Exception as error:  # noqa: BLE001 - every failure goes to the user
+                conversation.send(Refused(runner.failure_of(error)))
+            else:
+                if isinstance(message, Apply):
+                    return

@@ -1,0 +1,80 @@
+"""A fleet as it is now: its stack, and what this home remembers of it."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.clouds.registry import cloud_of
+from gpu_tui.clouds.spec import Spec
+from gpu_tui.fleets.record import Clock, FleetFolder, Record
+from gpu_tui.operations.worker.runner import Runner
+from gpu_tui.operations.worker.snapshot import Snapshot
+from gpu_tui.operations.worker.stack import FleetStack
+from gpu_tui.profiles.config import shared_backend
+
+
+class Situation(Struct, frozen=True):
+    stack: FleetStack
+    snapshot: Snapshot
+    record: Record
+    spec: Spec | None  # of whatever may exist in the cloud
+
+    @property
+    def is_remembered(self) -> bool:
+        """Whether the record is of this very fleet, and not of an earlier one of its name."""
+        return bool(self.spec and self.record.spec and self.spec.id == self.record.spec.id)
+
+    @property
+    def may_fall_back(self) -> bool:
+        if not self.spec:
+            return True
+        return self.is_remembered and not self.record.has_run and not self.snapshot.nodes(self.spec)
+
+    def restarts_clock(self, wanted: Spec) -> bool:
+        return not self.spec or self.may_fall_back or (self.spec.stopped and not wanted.stopped)
+
+    def clock(self, wanted: Spec) -> Clock | None:
+        """The stack's own wins: a teammate may have extended or restarted the fleet."""
+        if not self.spec:
+            return None
+        stored = None
+        if self.snapshot.exists and wanted.profile.limits.expires_after:
+            stored = self.stack.stored_clock(self.spec)
+        created = self.snapshot.created
+        remembered = self.record.clock if self.is_remembered else None
+        return stored or remembered or (Clock(created) if created else None)
+
+    def recorded(self) -> Record:
+        """The record, with all that Pulumi's state says. Its `state` is left to the caller."""
+        record = self.record
+        if self.spec and not self.is_remembered:
+            record = Record(name=record.name, state=record.state, has_run=True)
+        record = replace(record, backend=self.stack.backend, outputs=self.snapshot.outputs)
+        if not self.spec or self.snapshot.is_empty:
+            return replace(record, spec=self.spec or record.spec, resources=(), nodes=(), wanted=0)
+        record = replace(record, spec=self.spec, resources=self.snapshot.found(self.spec))
+        if not cloud_of(self.spec).declares_nodes(self.spec.kind):
+            return record
+        nodes = self.snapshot.nodes(self.spec)
+        has_run = record.has_run or bool(nodes)
+        return replace(record, nodes=nodes, wanted=len(self.spec.slots), has_run=has_run)
+
+
+def look(runner: Runner, folder: FleetFolder, *, damaged_is_empty: bool = False) -> Situation:
+    try:
+        record = folder.load()
+    except GpuTuiError:
+        if not damaged_is_empty:
+            raise
+        record = Record(name=folder.name, state="interrupted")
+    # A fleet stays in the backend that holds its machines, whatever config.toml says by now.
+    backend = record.backend if record.live_spec else shared_backend(folder.home)
+    return look_again(FleetStack(runner, folder, backend), record)
+
+
+def look_again(stack: FleetStack, record: Record) -> Situation:
+    snapshot = stack.snapshot()
+    # In a shared backend, an emptied stack that we left in good order is a teammate's destroy.
+    was_destroyed = stack.backend and snapshot.exists and record.state in ("deployed", "stopped")
+    remembered = None if was_destroyed and snapshot.is_empty else record.live_spec
+    return Situation(stack, snapshot, record, snapshot.spec or remembered)

@@ -1,0 +1,92 @@
+"""A stack's state at one moment."""
+
+import hashlib
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from gpu_tui.base.files import decode_versioned
+from gpu_tui.clouds.api import Found, Node
+from gpu_tui.clouds.registry import cloud_of
+from gpu_tui.clouds.spec import FLEET_COMPONENT, SPEC_VERSION, Spec
+from gpu_tui.fleets.progress import is_cloud_resource, urn_name
+
+Resource = dict[str, Any]
+
+
+class Snapshot(Struct, frozen=True):
+    """`deployment` is Pulumi's own form, with its secrets still encrypted."""
+
+    exists: bool
+    version: int = 3
+    deployment: dict[str, Any] = {}
+
+    @property
+    def revision(self) -> str:
+        """A saved plan is no check for staleness, so this is compared before it is applied."""
+        content = [self._all, self.deployment.get("pending_operations") or []]
+        return hashlib.sha256(msgspec.json.encode(content, order="sorted")).hexdigest()
+
+    @property
+    def _all(self) -> list[Resource]:
+        return self.deployment.get("resources") or []
+
+    @property
+    def resources(self) -> list[Resource]:
+        """Those that exist in the cloud, as far as Pulumi knows."""
+        return [
+            r for r in self._all if is_cloud_resource(r["urn"]) and not r.get("pendingReplacement")
+        ]
+
+    @property
+    def pending_creates(self) -> list[Resource]:
+        operations = self.deployment.get("pending_operations") or []
+        creates = (op["resource"] for op in operations if op["type"] == "creating")
+        return [resource for resource in creates if is_cloud_resource(resource["urn"])]
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._all and not self.pending_creates
+
+    def _of_type(self, token: str) -> Resource:
+        return next((resource for resource in self._all if resource["type"] == token), {})
+
+    @property
+    def spec(self) -> Spec | None:
+        stored = self._of_type(FLEET_COMPONENT).get("inputs", {}).get("spec")
+        way_out = "Restore the stack from the backend's backups."
+        return (
+            decode_versioned(stored, Spec, SPEC_VERSION, "The stack's spec", way_out)
+            if stored
+            else None
+        )
+
+    @property
+    def created(self) -> float | None:
+        created = self._of_type(FLEET_COMPONENT).get("created")
+        return datetime.fromisoformat(created).timestamp() if created else None
+
+    @property
+    def outputs(self) -> dict[str, Any]:
+        return dict(self._of_type("pulumi:pulumi:Stack").get("outputs") or {})
+
+    def found(self, spec: Spec) -> tuple[Found, ...]:
+        return tuple(Found(r["type"], cloud_name(spec, r), r.get("id", "")) for r in self.resources)
+
+    def nodes(self, spec: Spec) -> tuple[Node, ...]:
+        cloud = cloud_of(spec)
+        nodes = [
+            cloud.node(
+                spec, {**resource["inputs"], **resource.get("outputs", {}), "id": resource["id"]}
+            )
+            for resource in self.resources
+            if cloud.resource_type(resource["type"]).role == "node"
+        ]
+        return tuple(sorted(nodes, key=lambda node: (len(node.name), node.name)))
+
+
+def cloud_name(spec: Spec, resource: Resource) -> str:
+    key = cloud_of(spec).resource_type(resource["type"]).name_input
+    return str(resource.get("inputs", {}).get(key) or urn_name(resource["urn"]))

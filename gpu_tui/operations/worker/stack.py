@@ -1,0 +1,214 @@
+"""One fleet's stack, through the Automation API."""
+
+import json
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import grpc
+import msgspec
+from google.protobuf import empty_pb2
+from pulumi import automation
+from pulumi.runtime.proto import events_pb2_grpc
+
+from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.base.files import private_folder, write_atomically
+from gpu_tui.clouds.cloud import Cloud
+from gpu_tui.clouds.program import program_for
+from gpu_tui.clouds.spec import Spec
+from gpu_tui.fleets.record import Clock, FleetFolder
+from gpu_tui.operations.environment import PROJECT, local_state
+from gpu_tui.operations.worker.diagnosis import diagnose
+from gpu_tui.operations.worker.runner import Runner
+from gpu_tui.operations.worker.snapshot import Snapshot
+
+Event = dict[str, Any]
+Sink = Callable[[Event], None]
+KEPT_BACKUPS = 20
+_OPTIONS: dict[str, Any] = {"color": "never", "parallel": 32, "suppress_progress": True}
+
+
+def workspace(runner: Runner, folder: Path, backend: str | None) -> automation.LocalWorkspace:
+    project = folder / "Pulumi.yaml"
+    if not project.exists():
+        write_atomically(project, f"name: {PROJECT}\nruntime: python\n")
+    if not backend:
+        private_folder(local_state(runner.home))
+    return automation.LocalWorkspace(
+        work_dir=str(folder), env_vars=runner.environment(backend), pulumi_command=runner
+    )
+
+
+class _Events(events_pb2_grpc.EventsServicer):
+    def __init__(self, sink: Sink) -> None:
+        self._sink = sink
+
+    def StreamEvents(self, request_iterator: Any, context: Any) -> Any:
+        for request in request_iterator:
+            self._sink(json.loads(request.event))
+        return empty_pb2.Empty()
+
+
+class _Stack(automation.Stack):
+    """Gets events as the engine wrote them, and starts no process that the work does not need."""
+
+    def __init__(self, name: str, workspace: automation.LocalWorkspace) -> None:
+        self.name, self.workspace = name, workspace
+        self.sink: Sink = lambda event: None
+
+    def outputs(self) -> automation.OutputMap:
+        return {}
+
+    def info(self, show_secrets: bool = True) -> Any:
+        return "not asked for"
+
+    def _setup_event_log(self, command: str, on_event: Any, pulumi_version: str) -> Any:
+        def deliver(event: Event) -> None:
+            self.sink(event)
+            if "summaryEvent" in event:  # the SDK's previews fail without it
+                on_event(automation.EngineEvent.from_json(event))
+
+        server = grpc.server(
+            ThreadPoolExecutor(2), options=[("grpc.max_receive_message_length", -1)]
+        )
+        events_pb2_grpc.add_EventsServicer_to_server(_Events(deliver), server)
+        port = server.add_insecure_port("127.0.0.1:0")
+        server.start()
+        return f"tcp://127.0.0.1:{port}", None, None, None, server
+
+
+class FleetStack:
+    def __init__(self, runner: Runner, folder: FleetFolder, backend: str | None) -> None:
+        self.runner = runner
+        self.folder = folder
+        self.backend = backend
+        self.cloud: Cloud | None = None  # whose errors to expect
+        self.workspace = workspace(runner, folder.work, backend)
+        self._stack = _Stack(folder.name, self.workspace)
+        self._plan = str(runner.scratch / "plan.json")
+        self._errors: list[str] = []
+
+    @contextmanager
+    def diagnosed(self) -> Iterator[None]:
+        self._errors = []
+        try:
+            yield
+        except automation.CommandError as error:
+            raise diagnose(self.folder, self.cloud, self._errors, str(error)) from error
+
+    def last_update_succeeded(self) -> bool:
+        with self.diagnosed():
+            history = self._stack.history(page_size=20, show_secrets=False)
+        changes = [update for update in history if update.kind != "refresh"]
+        return bool(changes) and changes[0].result == "succeeded"
+
+    def _run(self, operation: Callable[..., object], sink: Sink, **options: Any) -> None:
+        def on_event(event: Event) -> None:
+            self.runner.engine_is_working()
+            if diagnostic := event.get("diagnosticEvent"):
+                diagnostic["message"] = self.runner.scrub(diagnostic.get("message", ""))
+                if diagnostic.get("severity") == "error":
+                    self._errors.append(diagnostic["message"])
+            sink(event)
+
+        self.runner.check_cancelled()
+        self._stack.sink = on_event
+        with self.diagnosed():
+            operation(on_event=lambda event: None, **_OPTIONS, **options)
+
+    def preview(self, spec: Spec, sink: Sink) -> None:
+        options = {"program": program_for(spec), "refresh": _may_stop_itself(spec)}
+        self._run(self._stack.preview, sink, plan=self._plan, **options)
+
+    def up(self, spec: Spec, sink: Sink) -> None:
+        """Under the plan that the last preview saved."""
+        options = {"program": program_for(spec), "refresh": _may_stop_itself(spec)}
+        self._run(self._stack.up, sink, plan=self._plan, **options)
+
+    def preview_refresh(self, sink: Sink) -> None:
+        self._run(self._stack.preview_refresh, sink)
+
+    def refresh(self, sink: Sink) -> None:
+        self._run(self._stack.refresh, sink)
+
+    def preview_destroy(self, sink: Sink) -> None:
+        self._run(self._stack.preview_destroy, sink)
+
+    def destroy(self, sink: Sink) -> None:
+        self._run(self._stack.destroy, sink, continue_on_error=True)
+
+    def create(self) -> None:
+        self._settings.unlink(missing_ok=True)
+        with self.diagnosed():
+            try:
+                self.workspace.create_stack(self.folder.name)
+            except automation.StackAlreadyExistsError:
+                return  # somebody was quicker, and the revision check covers what they do with it
+
+    def recreate(self) -> None:
+        """Only for an empty stack; the engine refuses any other."""
+        with self.diagnosed():
+            self.workspace.remove_stack(self.folder.name)
+        self.create()
+
+    @property
+    def _settings(self) -> Path:
+        return self.folder.work / f"Pulumi.{self.folder.name}.yaml"
+
+    def snapshot(self) -> Snapshot:
+        if self.backend:
+            with self.diagnosed():
+                try:
+                    exported = self._stack._run_pulumi_cmd_sync(["stack", "export"]).stdout
+                except automation.StackNotFoundError:
+                    return Snapshot(exists=False)
+            state = json.loads(exported)
+            return Snapshot(True, state["version"], state.get("deployment") or {})
+        path = (
+            local_state(self.runner.home) / ".pulumi/stacks" / PROJECT / f"{self.folder.name}.json"
+        )
+        try:
+            state = msgspec.json.decode(path.read_bytes())
+            return Snapshot(True, state["version"], state["checkpoint"].get("latest") or {})
+        except FileNotFoundError:
+            return Snapshot(exists=False)
+        except (msgspec.DecodeError, KeyError, TypeError) as error:
+            raise GpuTuiError(
+                f"Pulumi's state in {path} is damaged ({error}).",
+                f"Copy {path.name}.bak over it, then recover the fleet.",
+            ) from error
+
+    def rewrite(self, snapshot: Snapshot, resources: list[dict[str, Any]]) -> None:
+        """Replace the resources and drop every pending operation, in one write."""
+        deployment = snapshot.deployment | {"resources": resources, "pending_operations": []}
+        with self.diagnosed():
+            self._stack.import_stack(automation.Deployment(snapshot.version, deployment))
+
+    def remove_locks(self) -> None:
+        with self.diagnosed():
+            self._stack.cancel()
+
+    # A tag, because it can change without an update, and so without touching a machine.
+    def stored_clock(self, spec: Spec) -> Clock | None:
+        with self.diagnosed():
+            stored = (self._stack.list_tags() or {}).get(f"gpu-tui:clock:{spec.id}")
+        return Clock(*map(int, stored.split("+"))) if stored else None
+
+    def store_clock(self, spec: Spec, clock: Clock) -> None:
+        with self.diagnosed():
+            self._stack.set_tag(f"gpu-tui:clock:{spec.id}", f"{int(clock.started)}+{clock.extra}")
+
+    def prune(self) -> None:
+        """Pulumi keeps a copy of the whole state for every operation, for ever."""
+        root = local_state(self.runner.home) / ".pulumi"
+        for kind, files_each in (("backups", 2), ("history", 4)):  # each file has an `.attrs` twin
+            folder = root / kind / PROJECT / self.folder.name
+            for old in sorted(folder.glob("*"))[: -KEPT_BACKUPS * files_each]:
+                old.unlink()
+
+
+def _may_stop_itself(spec: Spec) -> bool:
+    """A preempted VM looks unchanged to Pulumi until it asks the cloud."""
+    return spec.kind == "instances" and spec.profile.node.spot

@@ -1,0 +1,235 @@
+"""Google Cloud, simulated. These rules are Google's, and share no code with our programs."""
+
+import re
+from collections.abc import Iterator
+
+from gpu_tui.sandbox.kinds import Inputs, Kind, Simulation, address, private_address, require, sold
+from gpu_tui.sandbox.store import Thing
+
+_API = "https://www.googleapis.com/compute/v1/"
+_N1_VCPUS = {
+    "nvidia-tesla-t4": {1: 48, 2: 48, 4: 96},
+    "nvidia-tesla-p4": {1: 24, 2: 48, 4: 96},
+    "nvidia-tesla-v100": {1: 12, 2: 24, 4: 48, 8: 96},
+}
+_HYPERDISK_ONLY = r"g4-.*|a3-ultragpu-8g|a4-highgpu-8g"
+_NEVER_ON_DEMAND = r"a3-highgpu-[124]g|a3-ultragpu-8g|a4-highgpu-8g"
+
+
+def _named(inputs: Inputs, key: str = "name", most: int = 63) -> Iterator[str]:
+    name = inputs.get(key, "")
+    pattern = r"[a-z][-a-z0-9]*" if key == "namePrefix" else r"[a-z]([-a-z0-9]*[a-z0-9])?"
+    yield from require(
+        re.fullmatch(pattern, name) and len(name) <= most, f"Invalid value for '{key}': '{name}'"
+    )
+
+
+def _labelled(labels: dict[str, str]) -> Iterator[str]:
+    for key, value in labels.items():
+        good = re.fullmatch(r"[a-z][a-z0-9_-]{0,62}", key) and re.fullmatch(
+            r"[a-z0-9_-]{0,63}", value
+        )
+        yield from require(good, f"Invalid label '{key}'")
+    yield from require(len(labels) <= 64, "Too many labels")
+
+
+def _hardware(
+    config: Inputs, zone: str | None, disk_type: str, disk_gb: int, gvnic: bool, spot: bool
+) -> Iterator[str]:
+    machine = config["machineType"]
+    gpus = (config.get("guestAccelerators") or [{}])[0]
+    if machine.startswith("n1-"):
+        most = _N1_VCPUS.get(gpus.get("type", ""), {}).get(gpus.get("count", 0), 0)
+        yield from require(int(machine.split("-")[2]) <= most, f"{machine} cannot carry {gpus}")
+    if zone:
+        here = {kind for place, name, kind in sold("gcp") if (place, name) == (zone, machine)}
+        yield from require(
+            here and gpus.get("type", next(iter(here))) in here,
+            f"Machine type with name '{machine}' does not exist in zone '{zone}'",
+        )
+    hyperdisk = bool(re.fullmatch(_HYPERDISK_ONLY, machine))
+    yield from require(
+        disk_type.startswith("hyperdisk") == hyperdisk and disk_type != "pd-standard",
+        f"{disk_type} disk type cannot be used by {machine} machine type",
+    )
+    yield from require(disk_gb >= 40, "The disk is smaller than the image")
+    yield from require(gvnic or not re.match("a3-|a4-|g4-", machine), f"{machine} requires gVNIC")
+    yield from require(
+        spot or not re.fullmatch(_NEVER_ON_DEMAND, machine), f"{machine} is not sold on demand"
+    )
+
+
+def _vm(inputs: Inputs, disk_type: str, disk_gb: int, image: str) -> Iterator[str]:
+    plan, interfaces = inputs.get("scheduling", {}), inputs.get("networkInterfaces") or [{}]
+    spot = plan.get("provisioningModel") == "SPOT"
+    gvnic = interfaces[0].get("nicType") == "GVNIC"
+    yield from _hardware(inputs, inputs.get("zone"), disk_type, disk_gb, gvnic, spot)
+    yield from _labelled(inputs.get("labels", {}))
+    yield from require(interfaces[0], "At least one network interface is required")
+    yield from require(image.startswith("projects/"), f"The resource '{image}' was not found")
+    yield from require(disk_gb >= 100 or "deeplearning" not in image, "The disk is too small")
+    yield from require(
+        plan.get("onHostMaintenance") == "TERMINATE",
+        "Instances with guest accelerators do not support live migration., badRequest",
+    )
+    yield from require(
+        not spot or (plan.get("preemptible") and plan.get("automaticRestart") is False),
+        "A Spot VM must be preemptible and cannot restart automatically",
+    )
+    yield from require(
+        ("instanceTerminationAction" in plan) == (spot or "maxRunDuration" in plan),
+        "A termination action goes with Spot or a run duration, and with nothing else",
+    )
+
+
+def _instance(inputs: Inputs) -> Iterator[str]:
+    disk = inputs["bootDisk"]["initializeParams"]
+    yield from _named(inputs)
+    yield from _vm(inputs, disk["type"], disk["size"], disk["image"])
+
+
+def _template(inputs: Inputs) -> Iterator[str]:
+    disk = inputs["disks"][0]
+    yield from _named(inputs, "namePrefix", 54)
+    yield from _vm(inputs, disk["diskType"], disk["diskSizeGb"], disk["sourceImage"])
+    action = inputs["scheduling"].get("instanceTerminationAction", "STOP")
+    yield from require(action == "STOP", "Spot VMs in a managed group must STOP")
+
+
+def _autoscaler(inputs: Inputs) -> Iterator[str]:
+    policy = inputs["autoscalingPolicy"]
+    yield from _named(inputs)
+    yield from require(
+        1 <= policy["minReplicas"] <= policy["maxReplicas"], "Per-VM signals cannot reach zero VMs"
+    )
+
+
+def _firewall(inputs: Inputs) -> Iterator[str]:
+    versions = {":" in source for source in inputs.get("sourceRanges", ())}
+    yield from _named(inputs)
+    yield from require(len(versions) < 2, "A rule cannot mix IPv4 and IPv6 ranges")
+    yield from require(versions or inputs.get("sourceTags"), "An ingress rule needs a source")
+
+
+def _cluster(inputs: Inputs) -> Iterator[str]:
+    yield from _named(inputs, most=40)
+    yield from _labelled(inputs.get("resourceLabels", {}))
+    yield from require(
+        inputs.get("deletionProtection") is False, "deletion_protection would forbid its deletion"
+    )
+
+
+def _pool(inputs: Inputs) -> Iterator[str]:
+    config = inputs["nodeConfig"]
+    yield from _named(inputs, most=40)
+    yield from require(
+        ("autoscaling" in inputs) != ("nodeCount" in inputs), "Give node_count or autoscaling"
+    )
+    for gpus in config.get("guestAccelerators", ()):
+        driver = gpus.get("gpuDriverInstallationConfig", {}).get("gpuDriverVersion")
+        yield from require(driver in ("DEFAULT", "LATEST"), "No GPU driver would be installed")
+        yield from _hardware(
+            config, inputs["location"], config["diskType"], config["diskSizeGb"],
+            "gvnic" in config, config.get("spot", False),
+        )  # fmt: skip
+
+
+def _pool_bounds(inputs: Inputs) -> tuple[int, int] | None:
+    if "guestAccelerators" not in inputs["nodeConfig"]:
+        return None
+    if bounds := inputs.get("autoscaling"):
+        return bounds["totalMinNodeCount"], bounds["totalMaxNodeCount"]
+    return inputs["nodeCount"], inputs["nodeCount"]
+
+
+def _account(inputs: Inputs) -> Iterator[str]:
+    yield from _named(inputs, "accountId", 30)
+    yield from require(len(inputs["accountId"]) >= 6, "The account id is too short")
+
+
+def _linked(thing: Thing) -> Inputs:
+    return {"selfLink": _API + thing.id, "name": thing.name}
+
+
+def _instance_outputs(thing: Thing) -> Inputs:
+    status = thing.inputs.get("desiredStatus", "RUNNING")
+    lease = thing.outputs.get("lease", thing.serial)  # a stopped VM gives its address back
+    interface = thing.inputs["networkInterfaces"][0] | {
+        "networkIp": private_address(thing.serial),
+        "accessConfigs": [{"natIp": address(lease) if status == "RUNNING" else ""}],
+    }
+    return _linked(thing) | {
+        "instanceId": str(thing.serial),
+        "currentStatus": status,
+        "networkInterfaces": [interface],
+        "lease": lease if status == "RUNNING" else lease + 5000,
+    }
+
+
+_GLOBAL, _ZONAL = "projects/{project}/global/", "projects/{project}/zones/{zone}/"
+SIMULATION = Simulation(
+    kinds={
+        "gcp:compute/instance:Instance": Kind(
+            _ZONAL + "instances/{name}",
+            ("name", "zone", "bootDisk.initializeParams.image", "bootDisk.initializeParams.type",
+             "guestAccelerators", "networkInterfaces[0].nicType", "scheduling.preemptible",
+             "scheduling.provisioningModel", "scheduling.maxRunDuration", "metadataStartupScript"),
+            place="zone", rules=_instance, outputs=_instance_outputs, machine=True,
+            drifts=("desiredStatus",),
+        ),
+        "gcp:compute/disk:Disk": Kind(
+            _ZONAL + "disks/{name}", ("name", "zone", "type"), place="zone", rules=_named,
+            outputs=_linked,
+        ),
+        "gcp:compute/network:Network": Kind(
+            _GLOBAL + "networks/{name}", ("",), rules=_named, outputs=_linked, guarded=True
+        ),
+        "gcp:compute/firewall:Firewall": Kind(
+            _GLOBAL + "firewalls/{name}", ("name", "network"), rules=_firewall, outputs=_linked
+        ),
+        "gcp:compute/instanceTemplate:InstanceTemplate": Kind(
+            _GLOBAL + "instanceTemplates/{name}", ("",), name="namePrefix", rules=_template,
+            outputs=_linked, guarded=True,
+        ),
+        "gcp:compute/instanceGroupManager:InstanceGroupManager": Kind(
+            _ZONAL + "instanceGroupManagers/{name}", ("name", "zone", "baseInstanceName"),
+            place="zone", rules=lambda inputs: _named(inputs, "baseInstanceName", 58),
+            outputs=_linked, guarded=True, bounds=lambda i: (i.get("targetSize", 0),) * 2,
+        ),
+        "gcp:compute/autoscaler:Autoscaler": Kind(
+            _ZONAL + "autoscalers/{name}", ("name", "zone"), place="zone", rules=_autoscaler,
+            outputs=_linked,
+        ),
+        "gcp:container/cluster:Cluster": Kind(
+            "projects/{project}/locations/{location}/clusters/{name}",
+            ("name", "location", "network", "subnetwork", "initialNodeCount"),
+            place="location", rules=_cluster,
+            outputs=lambda thing: {"endpoint": address(thing.serial)},
+        ),
+        "gcp:container/nodePool:NodePool": Kind(
+            "{cluster}/nodePools/{name}",
+            ("name", "location", "cluster", "initialNodeCount", "nodeConfig.guestAccelerators",
+             "nodeConfig.spot", "nodeConfig.oauthScopes", "nodeConfig.serviceAccount",
+             "nodeConfig.metadata"),
+            place="location", rules=_pool, bounds=_pool_bounds, parent="cluster",
+        ),
+        "gcp:serviceaccount/account:Account": Kind(
+            "projects/{project}/serviceAccounts/{name}@{project}.iam.gserviceaccount.com",
+            ("accountId",), name="accountId", rules=_account,
+            outputs=lambda thing: {"email": thing.id.rpartition("/")[2]},
+        ),
+        "gcp:projects/iAMMember:IAMMember": Kind(
+            "{project}/{role}/{member}", ("",), name="role", unique=False
+        ),
+    },
+    faults={
+        "quota": "Error waiting for instance to create: Quota 'GPUS_ALL_REGIONS' exceeded. "
+        " Limit: 0.0 globally.",
+        "stockout": "Error waiting for instance to create: The zone 'projects/p/zones/{place}'"
+        " does not have enough resources available to fulfill the request.  Try a different zone,"
+        " or try again later.",
+        "auth": 'oauth2: "invalid_grant" "reauth related error (invalid_rapt)"',
+    },
+    taken="googleapi: Error 409: The resource '{name}' already exists, alreadyExists",
+    member_type="gcp:compute/instance:Instance",
+)  # fmt: skip

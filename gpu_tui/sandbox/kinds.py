@@ -1,0 +1,60 @@
+"""How the simulated cloud is told about a resource type, and about a cloud."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from typing import Any
+
+from msgspec import Struct
+
+from gpu_tui.catalog.offers import read_bundled
+from gpu_tui.sandbox.store import Thing
+
+Inputs = dict[str, Any]
+
+
+class Kind(Struct, frozen=True):
+    """`id` is a format over the inputs, `name` and `serial`. `replaced_by` holds path prefixes."""
+
+    id: str
+    replaced_by: tuple[str, ...] = ()
+    name: str = "name"
+    place: str = ""
+    rules: Callable[[Inputs], Iterator[str]] = lambda inputs: iter(())
+    outputs: Callable[[Thing], Inputs] = lambda thing: {}
+    machine: bool = False  # meets quota and stock-outs
+    unique: bool = True
+    guarded: bool = False  # cannot be deleted while another resource names it
+    drifts: tuple[str, ...] = ()  # inputs that the cloud itself can change
+    write_only: tuple[str, ...] = ()  # inputs that the cloud never stores or tells
+    bounds: Callable[[Inputs], tuple[int, int] | None] | None = None  # for what holds nodes
+    parent: str = ""  # the input that names what it is deleted with
+
+
+class Simulation(Struct, frozen=True):
+    """`faults` holds the real cloud's texts, as formats over `place`."""
+
+    kinds: Mapping[str, Kind]
+    faults: Mapping[str, str]
+    taken: str
+    member_type: str
+    invokes: Mapping[str, Callable[[Inputs], Inputs]] = {}
+
+
+def address(serial: int) -> str:
+    """From 198.18.0.0/15, which is reserved for tests and routed nowhere."""
+    return f"198.18.{serial // 250 % 250}.{serial % 250 + 1}"
+
+
+def private_address(serial: int) -> str:
+    return f"10.128.{serial // 250 % 250}.{serial % 250 + 1}"
+
+
+@cache
+def sold(provider: str) -> frozenset[tuple[str, str, str]]:
+    """Location, machine and accelerator."""
+    return frozenset((o.location, o.machine, o.accelerator) for o in read_bundled(provider).offers)
+
+
+def require(condition: object, refusal: str) -> Iterator[str]:
+    if not condition:
+        yield refusal

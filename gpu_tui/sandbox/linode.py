@@ -1,0 +1,112 @@
+"""Linode, simulated. These rules are Linode's, and share no code with our programs."""
+
+import base64
+import re
+from collections.abc import Iterator
+
+from gpu_tui.sandbox.kinds import Inputs, Kind, Simulation, address, require, sold
+from gpu_tui.sandbox.store import Thing
+
+
+def _labelled(inputs: Inputs, most: int = 32) -> Iterator[str]:
+    label = inputs.get("label", "")
+    well_formed = re.fullmatch(r"[A-Za-z0-9][\w.-]+[A-Za-z0-9]", label, re.ASCII)
+    yield from require(
+        well_formed and len(label) <= most and not re.search(r"--|__|\.\.", label),
+        f"[400] [label] Invalid label '{label}'",
+    )
+    for tag in inputs.get("tags", ()):
+        yield from require(3 <= len(tag) <= 50, "[400] [tags] Length must be 3-50 characters")
+
+
+def _plan(region: str, plan: str) -> Iterator[str]:
+    yield from require(
+        (region, plan, "") in sold("linode"), f"[400] [type] {plan} is not a plan in {region}"
+    )
+
+
+def _instance(inputs: Inputs) -> Iterator[str]:
+    yield from _labelled(inputs, 50)
+    yield from _plan(inputs["region"], inputs["type"])
+    keys = inputs.get("authorizedKeys", ())
+    yield from require(
+        keys or inputs.get("rootPass") or inputs.get("authorizedUsers"), "[400] No way to log in"
+    )
+    for key in keys:
+        yield from require(re.match(r"(ssh|ecdsa|sk)-\S+ \S+", key), "[400] Invalid SSH key")
+    yield from require(
+        11 <= len(inputs.get("rootPass", "x" * 11)) <= 128,
+        "[400] [root_pass] Length must be 11-128",
+    )
+    for metadata in inputs.get("metadatas", ()):
+        size = len(base64.b64decode(metadata["userData"]))
+        yield from require(size <= 16384, "[400] [user_data] Must not exceed 16384 bytes")
+    yield from require(
+        inputs.get("interfaceGeneration") == "legacy_config", "[400] No interfaces to boot with"
+    )
+
+
+def _firewall(inputs: Inputs) -> Iterator[str]:
+    rules = inputs.get("inbounds", ())
+    yield from _labelled(inputs)
+    yield from require(len(rules) <= 25, "[400] [rules] At most 25 rules")
+    for rule in rules:
+        yield from require(rule.get("ipv4s") or rule.get("ipv6s"), "[400] A rule needs addresses")
+        yield from require(isinstance(rule.get("ports", ""), str), "[400] ports must be a string")
+
+
+def _bounds(inputs: Inputs) -> tuple[int, int]:
+    pool = inputs["pools"][0]
+    scaler = pool.get("autoscaler")
+    return (scaler["min"], scaler["max"]) if scaler else (pool["count"], pool["count"])
+
+
+def _cluster(inputs: Inputs) -> Iterator[str]:
+    fewest, most = _bounds(inputs)
+    yield from _labelled(inputs)
+    yield from _plan(inputs["region"], inputs["pools"][0]["type"])
+    yield from require(1 <= fewest <= most <= 100, "[400] A pool holds 1 to 100 nodes")
+
+
+def _instance_outputs(thing: Thing) -> Inputs:
+    status = "running" if thing.inputs.get("booted", True) else "offline"
+    return {"ipv4s": [address(thing.serial)], "status": status}
+
+
+def _cluster_outputs(thing: Thing) -> Inputs:
+    kubeconfig = base64.b64encode(b"token: sandbox-cluster-secret").decode()
+    return {"kubeconfig": kubeconfig, "apiEndpoints": [f"https://{address(thing.serial)}:443"]}
+
+
+SIMULATION = Simulation(
+    kinds={
+        "linode:index/instance:Instance": Kind(
+            "{serial}",
+            ("image", "authorizedKeys", "authorizedUsers", "metadatas", "stackscript", "firewallId",
+             "interfaceGeneration"),
+            name="label", place="region", rules=_instance, outputs=_instance_outputs, machine=True,
+            drifts=("booted",), write_only=("rootPass", "stackscriptData"),
+        ),
+        "linode:index/volume:Volume": Kind(
+            "{serial}", ("region",), name="label", place="region", rules=_labelled
+        ),
+        "linode:index/firewall:Firewall": Kind("{serial}", name="label", rules=_firewall),
+        "linode:index/lkeCluster:LkeCluster": Kind(
+            "{serial}", ("region", "tier"), name="label", place="region", rules=_cluster,
+            outputs=_cluster_outputs, bounds=_bounds,
+        ),
+    },
+    faults={
+        "quota": "[400] You've reached a limit for the number of active services on your account.",
+        "stockout": "[403] The Linode plan you chose is not currently available in the selected "
+        "region.",
+        "auth": "[401] Invalid Token",
+    },
+    taken="[400] [label] Label must be unique",
+    member_type="linode:index/instance:Instance",
+    invokes={
+        "linode:index/getLkeVersions:getLkeVersions": lambda arguments: {
+            "versions": [{"id": version} for version in ("1.35", "1.36", "1.34")]
+        }
+    },
+)  # fmt: skip

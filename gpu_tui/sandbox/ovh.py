@@ -1,0 +1,108 @@
+"""OVHcloud, simulated. These rules are OVHcloud's, and share no code with our programs."""
+
+import base64
+import binascii
+from collections.abc import Iterator
+
+from gpu_tui.sandbox.kinds import Inputs, Kind, Simulation, address, require, sold
+from gpu_tui.sandbox.store import Thing
+
+_ID = "00000000-0000-4000-8000-{serial:012}"
+_IMAGES = ("Ubuntu 24.04", "Ubuntu 24.04 - NVIDIA - v580", "Ubuntu 22.04")
+_ERROR = "OVHcloud API error (status code {}): {}"
+
+
+def _listed(region: str, names: list[str] | tuple[str, ...]) -> list[Inputs]:
+    return [{"id": f"{region}/{name}", "name": name} for name in names]
+
+
+def _flavors(region: str) -> list[str]:
+    return sorted(machine for place, machine, _ in sold("ovh") if place == region)
+
+
+def _instance(inputs: Inputs) -> Iterator[str]:
+    region, _, flavor = inputs["flavorId"].partition("/")
+    yield from require(
+        region == inputs["region"] and flavor in _flavors(region), "Flavor not found"
+    )
+    yield from require(inputs.get("securityGroupIds"), "No security group lets anything in")
+    yield from require(inputs.get("sshKeyName"), "No SSH key")
+    user_data = inputs.get("userData", "")
+    yield from require(len(user_data) <= 65535, "user_data is too long")
+    try:
+        base64.b64decode(user_data, validate=True)
+    except binascii.Error:
+        yield "user_data is not base64"
+
+
+def _security_group(inputs: Inputs) -> Iterator[str]:
+    for rule in inputs.get("rules", ()):
+        version = "IPV6" if ":" in rule.get("remoteIpPrefix", "") else "IPV4"
+        yield from require(rule["ethernetType"] == version, "The prefix is of another IP version")
+
+
+def _pool(inputs: Inputs) -> Iterator[str]:
+    yield from require("_" not in inputs["name"], "A pool's name takes no underscore")
+    yield from require(0 <= inputs["minNodes"] <= inputs["maxNodes"] <= 100, "Invalid bounds")
+    yield from require(
+        bool(inputs.get("autoscale")) != ("desiredNodes" in inputs),
+        "Give desired_nodes or autoscale",
+    )
+
+
+def _pool_bounds(inputs: Inputs) -> tuple[int, int] | None:
+    has_gpus = any(machine == inputs["flavorName"] for _, machine, _ in sold("ovh"))
+    return (inputs["minNodes"], inputs["maxNodes"]) if has_gpus else None
+
+
+def _instance_outputs(thing: Thing) -> Inputs:
+    addresses = [{"ip": "2001:db8::1", "version": 6}, {"ip": address(thing.serial), "version": 4}]
+    return {"currentState": {"networks": [{"addresses": addresses}]}}
+
+
+# Like OpenStack beneath it, OVHcloud takes a second instance, volume or group of the same name.
+SIMULATION = Simulation(
+    kinds={
+        "ovh:index/cloudInstance:CloudInstance": Kind(
+            _ID, ("serviceName", "region", "availabilityZone", "groupId", "sshKeyName"),
+            place="region", rules=_instance, outputs=_instance_outputs, machine=True, unique=False,
+            drifts=("powerState",), write_only=("userData",),
+        ),
+        "ovh:index/cloudStorageBlockVolume:CloudStorageBlockVolume": Kind(
+            _ID, ("serviceName", "region"), place="region", unique=False, guarded=True
+        ),
+        "ovh:index/cloudSSHKey:CloudSSHKey": Kind("{name}", ("",)),
+        "ovh:index/cloudSecurityGroup:CloudSecurityGroup": Kind(
+            _ID, ("serviceName", "region"), place="region", rules=_security_group, unique=False,
+            guarded=True,
+        ),
+        "ovh:CloudProject/kube:Kube": Kind(
+            _ID, ("region", "privateNetworkId", "kubeProxyMode"), place="region", unique=False,
+            outputs=lambda thing: {
+                "kubeconfig": "token: sandbox-cluster-secret", "url": address(thing.serial),
+            },
+        ),
+        "ovh:CloudProject/kubeNodePool:KubeNodePool": Kind(
+            _ID, ("name", "kubeId", "flavorName", "monthlyBilled", "antiAffinity"), rules=_pool,
+            bounds=_pool_bounds, parent="kubeId",
+        ),
+        "ovh:CloudProject/kubeIpRestrictions:KubeIpRestrictions": Kind(
+            "{kubeId}/ipRestrictions", ("kubeId",), name="kubeId", parent="kubeId"
+        ),
+    },
+    faults={
+        "quota": _ERROR.format(403, 'Client::Forbidden: "Quota exceeded for cores"'),
+        "stockout": _ERROR.format(500, 'Server::InternalServerError: "No valid host was found"'),
+        "auth": _ERROR.format(403, 'Client::Forbidden: "This application key is invalid"'),
+    },
+    taken=_ERROR.format(409, 'Client::Conflict: "{name} already exists"'),
+    member_type="ovh:index/cloudInstance:CloudInstance",
+    invokes={
+        "ovh:index/getCloudInstanceFlavors:getCloudInstanceFlavors": lambda arguments: {
+            "flavors": _listed(arguments["region"], _flavors(arguments["region"]))
+        },
+        "ovh:index/getCloudInstanceImages:getCloudInstanceImages": lambda arguments: {
+            "images": _listed(arguments["region"], _IMAGES)
+        },
+    },
+)  # fmt: skip

@@ -1,0 +1,100 @@
+"""The simulated cloud's memory: one SQLite file, which any number of processes may share."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.base.files import locked
+
+STORE_VERSION = 1
+_SCHEMA = f"""
+CREATE TABLE IF NOT EXISTS things (id PRIMARY KEY, type, name, fleet, owner, inputs, body);
+CREATE INDEX IF NOT EXISTS by_name ON things (name);
+CREATE INDEX IF NOT EXISTS by_owner ON things (owner);
+CREATE TABLE IF NOT EXISTS settings (key PRIMARY KEY, value);
+PRAGMA user_version = {STORE_VERSION};
+"""
+
+
+class Thing(Struct):
+    """A resource. `owner` is the group or pool that made it, if no program did."""
+
+    id: str
+    type: str
+    name: str
+    place: str
+    fleet: str
+    serial: int
+    created: float
+    inputs: dict[str, Any] = {}
+    outputs: dict[str, Any] = {}
+    owner: str = ""
+    wanted: int = 0
+    problem: str = ""
+
+
+class Store:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+
+    def select(self, condition: str = "1", *values: object) -> list[Thing]:
+        rows = self._database.execute(
+            f"SELECT body FROM things WHERE {condition} ORDER BY rowid", values
+        )
+        return [msgspec.json.decode(body, type=Thing) for (body,) in rows]
+
+    def get(self, thing_id: str) -> Thing | None:
+        return next(iter(self.select("id = ?", thing_id)), None)
+
+    def put(self, thing: Thing) -> None:
+        columns = (thing.id, thing.type, thing.name, thing.fleet, thing.owner)
+        self._database.execute(
+            "INSERT INTO things VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE "
+            "SET name = excluded.name, inputs = excluded.inputs, body = excluded.body",
+            (*columns, json.dumps(thing.inputs), msgspec.json.encode(thing).decode()),
+        )
+
+    def remove(self, thing_id: str) -> None:
+        for owned in self.select("owner = ?", thing_id):
+            self.remove(owned.id)
+        self._database.execute("DELETE FROM things WHERE id = ?", (thing_id,))
+
+    def setting(self, key: str, default: Any = None) -> Any:
+        row = self._database.execute("SELECT value FROM settings WHERE key = ?", (key,)).fetchone()
+        return json.loads(row[0]) if row else default
+
+    def set(self, key: str, value: Any) -> None:
+        self._database.execute("REPLACE INTO settings VALUES (?, ?)", (key, json.dumps(value)))
+
+    def next_serial(self) -> int:
+        serial: int = self.setting("serial", 1000) + 1
+        self.set("serial", serial)
+        return serial
+
+
+@contextmanager
+def transaction(folder: Path) -> Iterator[Store]:
+    path = folder / "cloud.sqlite"
+    with locked(folder / "lock"):
+        try:
+            path.touch(mode=0o600)
+            with closing(sqlite3.connect(path)) as database, database:
+                database.execute("PRAGMA synchronous = OFF")  # a power cut loses no real machine
+                version = database.execute("PRAGMA user_version").fetchone()[0]
+                if version > STORE_VERSION:
+                    raise GpuTuiError(f"{path} is from a later release.", "Upgrade gpu-tui.")
+                if not version:
+                    database.executescript(_SCHEMA)
+                yield Store(database)
+        except sqlite3.DatabaseError as error:
+            raise GpuTuiError(
+                f"The simulated cloud at {path} cannot be used: {error}.",
+                "Delete the file to start with an empty one.",
+            ) from error

@@ -1,0 +1,61 @@
+"""What every command and screen must say until it is dealt with."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from gpu_tui.base.paths import Home
+from gpu_tui.base.text import span
+from gpu_tui.fleets.record import FleetFolder, Record
+from gpu_tui.watch.memory import Memory, recall
+
+WARN_BEFORE_S = 15 * 60
+BLIND_TOO_LONG_S = 15 * 60
+
+
+class Alarm(Struct, frozen=True):
+    fleet: str
+    kind: str
+    text: str
+    urgent: bool = True
+
+
+def needs_watching(record: Record) -> bool:
+    spec = record.live_spec
+    return bool(spec and spec.is_watched and record.state != "stopped")
+
+
+def alarms_of(home: Home, record: Record, memory: Memory, now: float) -> Iterator[Alarm]:
+    if not record.spec or not needs_watching(record):
+        return
+    name, limits, deadline = record.name, record.spec.profile.limits, record.deadline
+    if memory.error:
+        retry = f"It tries again in {span(memory.retry_at - now)}."
+        yield Alarm(name, "failed", f"The watcher failed on {name}: {memory.error} {retry}")
+    if deadline and record.state != "busy":
+        if now > deadline:
+            text = f"{name} is overdue by {span(now - deadline)}, and still billing."
+            yield Alarm(name, "overdue", text)
+        elif deadline - now <= WARN_BEFORE_S:
+            fate = "stopped" if limits.ending == "stop" else "destroyed"
+            more = home.command(f"extend {name} 1h")
+            text = f"{name} will be {fate} in {span(deadline - now)}. For more time: {more}"
+            yield Alarm(name, f"expiring {deadline:.0f}", text, urgent=False)
+    if memory.blind_since and now - memory.blind_since >= BLIND_TOO_LONG_S:
+        yield Alarm(
+            name,
+            f"blind {memory.blind_since:.0f}",
+            f"The watcher has not seen the use of {name} for {span(now - memory.blind_since)}, "
+            f"so it will neither scale it in nor end it as idle. {memory.blind_reason}",
+        )
+    if limits.idle_after and memory.idle and memory.idle.length >= limits.idle_after * 0.75:
+        text = f"{name} has been idle for {span(memory.idle.length)} of {span(limits.idle_after)}."
+        yield Alarm(name, f"idle {memory.idle.since:.0f}", text, urgent=False)
+
+
+def alarms(home: Home, records: list[Record], now: float) -> list[Alarm]:
+    return [
+        alarm
+        for record in filter(needs_watching, records)
+        for alarm in alarms_of(home, record, recall(FleetFolder(home, record.name), record), now)
+    ]

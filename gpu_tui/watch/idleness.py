@@ -1,0 +1,44 @@
+"""When a node, or a whole fleet, counts as idle. Any doubt counts as busy."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from gpu_tui.nodes.probe import Reading
+
+IDLE_GPU_PERCENT = 5
+LONGEST_GAP_S = 360  # lets `watch --once` run from cron every five minutes
+
+
+class Spell(Struct, frozen=True):
+    """An unbroken run of looks at which something held."""
+
+    since: float
+    until: float
+
+    @property
+    def length(self) -> float:
+        return self.until - self.since
+
+
+def prolonged(spell: Spell | None, holds: bool, now: float, needed: float) -> Spell | None:
+    """A gap in our own watching starts the spell anew, and so does a clock that jumped back."""
+    if not holds:
+        return None
+    unbroken = spell and 0 <= now - spell.until <= longest_gap(needed)
+    return Spell(spell.since if spell and unbroken else now, now)
+
+
+def longest_gap(needed: float) -> float:
+    return min(LONGEST_GAP_S, max(needed / 3, 3))
+
+
+def is_idle(reading: Reading) -> bool:
+    uses = [gpu.utilization for gpu in reading.gpus]
+    all_idle = bool(uses) and all(use is not None and use <= IDLE_GPU_PERCENT for use in uses)
+    return reading.state == "ready" and reading.logged_in is False and all_idle
+
+
+def fleet_is_idle(readings: Sequence[Reading]) -> bool:
+    awake = [reading for reading in readings if reading.state != "stopped"]
+    return bool(awake) and all(map(is_idle, awake))

@@ -1,0 +1,96 @@
+"""The watcher: one per home, for as long as a fleet needs it."""
+
+import asyncio
+import os
+import time
+from collections.abc import Callable
+
+from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.base.files import try_lock, write_atomically
+from gpu_tui.base.paths import Home
+from gpu_tui.fleets.record import FleetFolder, Record
+from gpu_tui.operations.client import sync
+from gpu_tui.watch.alarms import needs_watching
+from gpu_tui.watch.keeper import Keeper
+from gpu_tui.watch.presence import lock_file, pid_file, watched_records
+
+Report = Callable[[str], None]
+_SYNC_EVERY_S = 120
+
+
+def _interval(record: Record) -> float:
+    """Thirty seconds, or less for short limits and a near deadline."""
+    assert record.spec
+    profile = record.spec.profile
+    periods = [
+        profile.limits.idle_after,
+        profile.scale.cooldown if record.spec.watcher_scales else None,
+    ]
+    to_deadline = record.deadline - time.time() if record.deadline else 30
+    return max(0.5, min(30, to_deadline if to_deadline > 0 else 2, *(p / 10 for p in periods if p)))
+
+
+async def _look(folder: FleetFolder, report: Report) -> bool:
+    """One look at a time per fleet, whether from the watcher or from cron."""
+    while True:
+        with try_lock(folder.path / "watch.lock") as ours:
+            record = folder.load()
+            if ours and not needs_watching(record):
+                return True
+            if ours and record.state != "busy":
+                return await Keeper(folder, record, report).look()
+        await asyncio.sleep(0.25)
+
+
+async def _catch_up(home: Home, record: Record, report: Report) -> None:
+    """A teammate may have shortened a limit."""
+    try:
+        for problem in await sync(home, record.name):
+            report(problem)
+    except GpuTuiError as error:
+        report(str(error))
+
+
+async def watch_once(home: Home, report: Report) -> bool:
+    async def look(record: Record) -> bool:
+        if record.backend:
+            await _catch_up(home, record, report)
+        return await _look(FleetFolder(home, record.name), report)
+
+    return all(await asyncio.gather(*map(look, watched_records(home))))
+
+
+async def _watch_fleet(folder: FleetFolder, report: Report) -> None:
+    synced = time.monotonic()
+    try:
+        while needs_watching(record := folder.load()):
+            if record.backend and time.monotonic() - synced > _SYNC_EVERY_S:
+                await _catch_up(folder.home, record, report)
+                synced = time.monotonic()
+            await _look(folder, report)
+            seen = folder.load()
+            due = time.monotonic() + (_interval(seen) if seen.spec else 0)
+            while time.monotonic() < due and folder.load() == seen:
+                await asyncio.sleep(0.5)
+    except Exception as error:  # noqa: BLE001 - one fleet's trouble must not end the watch of all
+        report(f"{folder.name}: {error!r}")
+        await asyncio.sleep(10)
+
+
+async def watch(home: Home, report: Report) -> bool:
+    """Returns False if another watcher has the job."""
+    # The second look catches a fleet whose command saw us alive just as we were leaving.
+    while watched_records(home):
+        with try_lock(lock_file(home), patience=2) as ours:
+            if not ours:
+                return False
+            write_atomically(pid_file(home), str(os.getpid()))
+            tasks: dict[str, asyncio.Task[None]] = {}
+            while True:
+                tasks = {name: task for name, task in tasks.items() if not task.done()}
+                for name in {record.name for record in watched_records(home)} - tasks.keys():
+                    tasks[name] = asyncio.create_task(_watch_fleet(FleetFolder(home, name), report))
+                if not tasks:
+                    break
+                await asyncio.wait(tasks.values(), timeout=1)
+    return True

@@ -1,0 +1,102 @@
+"""Whether the watcher is alive, and starting it when it is needed."""
+
+import os
+import shlex
+import sys
+from pathlib import Path
+
+from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.base.files import try_lock
+from gpu_tui.base.paths import Home
+from gpu_tui.clouds.registry import clouds
+from gpu_tui.fleets.record import Record, fleet_folders
+from gpu_tui.watch.alarms import needs_watching
+
+
+def lock_file(home: Home) -> Path:
+    return home.state / "watch.lock"
+
+
+def pid_file(home: Home) -> Path:
+    return home.state / "watch.pid"
+
+
+def is_alive(home: Home) -> bool:
+    if not lock_file(home).exists():
+        return False
+    with try_lock(lock_file(home), shared=True) as abandoned:
+        return not abandoned
+
+
+def watched_records(home: Home) -> list[Record]:
+    records = []
+    for folder in fleet_folders(home):
+        try:
+            records.append(folder.load())
+        except GpuTuiError:
+            continue  # the fleet's own row and commands report a damaged record
+    return list(filter(needs_watching, records))
+
+
+def ensure_watcher(home: Home, records: list[Record]) -> None:
+    if any(map(needs_watching, records)) and not is_alive(home):
+        _start(home, None)
+
+
+def refresh_watcher(home: Home) -> None:
+    """After a deploy has begun. A running watcher may lack this shell's credentials, which are
+    never written to disk, so it is replaced by one that has both its own and ours."""
+    import psutil
+
+    if not watched_records(home):
+        return
+    environment = None
+    if is_alive(home):
+        wanted = ("PULUMI_", "AWS_", *(p for c in clouds().values() for p in c.credential_prefixes))
+        ours = {name: value for name, value in os.environ.items() if name.startswith(wanted)}
+        try:
+            watcher = psutil.Process(int(pid_file(home).read_text()))
+            theirs = watcher.environ()
+            is_the_watcher = str(lock_file(home).resolve()) in {
+                f.path for f in watcher.open_files()
+            }
+            if ours.items() <= theirs.items() or not is_the_watcher:
+                return
+            environment = {**theirs, **os.environ}
+            watcher.terminate()
+        except (psutil.Error, OSError, ValueError):
+            pass  # it is just starting or ending; a second one yields to it or takes over
+    _start(home, environment)
+
+
+def _start(home: Home, environment: dict[str, str] | None) -> None:
+    from gpu_tui.base.processes import spawn_detached
+
+    spawn_detached(home, "gpu_tui.watch", environment=environment)
+
+
+def systemd_unit(home: Home) -> str:
+    def quoted(text: str) -> str:
+        return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'
+
+    words = [sys.executable, "-m", "gpu_tui", *(["--sandbox"] if home.sandbox else []), "watch"]
+    secrets = home.config / "watch.env"
+    kept = [name for name in ("GPU_TUI_HOME", "PATH") if name in os.environ]
+    lines = [
+        "# Save as ~/.config/systemd/user/gpu-tui-watch.service, then:",
+        "#   systemctl --user enable --now gpu-tui-watch && loginctl enable-linger",
+        f"# Put tokens, as NAME=value lines, in {shlex.quote(str(secrets))} (mode 600).",
+        "[Unit]",
+        "Description=gpu-tui: expiry, idle limits and autoscaling",
+        "[Service]",
+        f"ExecStart={' '.join(map(quoted, words))}",
+        *(f"Environment={quoted(f'{name}={os.environ[name]}')}" for name in kept),
+        f"EnvironmentFile=-{str(secrets).replace('%', '%%')}",
+        "# The watcher ends when nothing needs it. Its workers must outlive it.",
+        "Restart=always",
+        "RestartSec=60",
+        "KillMode=process",
+        "[Install]",
+        "WantedBy=default.target",
+    ]
+    return "\n".join(lines) + "\n"
