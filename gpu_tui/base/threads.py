@@ -1,4 +1,4 @@
-"""Blocking work beside an event loop."""
+"""Blocking work on daemon threads: unlike a pool's, a hung one never holds up the exit."""
 
 import asyncio
 import threading
@@ -9,16 +9,19 @@ from typing import TypeVar
 Result = TypeVar("Result")
 
 
-async def in_background(work: Callable[[], Result]) -> Result:
-    """Unlike `asyncio.to_thread`, a slow cloud call never keeps the process from ending."""
+def on_thread(work: Callable[[], Result]) -> Future[Result]:
     future: Future[Result] = Future()
+    future.set_running_or_notify_cancel()
 
     def run() -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(work())
-            except Exception as error:  # noqa: BLE001 - raised again in whoever awaits it
-                future.set_exception(error)
+        try:
+            future.set_result(work())
+        except BaseException as error:  # noqa: BLE001 - raised again in whoever waits for it
+            future.set_exception(error)
 
     threading.Thread(target=run, daemon=True).start()
-    return await asyncio.wrap_future(future)
+    return future
+
+
+async def in_background(work: Callable[[], Result]) -> Result:
+    return await asyncio.wrap_future(on_thread(work))

@@ -1,9 +1,7 @@
 """HTTP as every cloud's client needs it: bounded in time, retried, typed, and silent on secrets."""
 
-import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
@@ -200,17 +198,3 @@ def unless_missing(call: Callable[[], Reply]) -> Reply | None:
         if refusal.status != 404:
             raise
         return None
-
-
-def in_background(call: Callable[[], Reply]) -> Future[Reply]:
-    """On a daemon thread, unlike a pool's, so that a hung call never holds up the exit."""
-    future: Future[Reply] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(call())
-        except BaseException as error:  # noqa: BLE001 - raised again by `result()`
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return future

@@ -7,9 +7,10 @@ from concurrent.futures import Future
 from msgspec import Struct
 
 from gpu_tui.base.errors import Failure, GpuTuiError
+from gpu_tui.base.threads import on_thread
 from gpu_tui.clouds.api import Check
 from gpu_tui.clouds.cloud import Cloud
-from gpu_tui.clouds.http import Http, Refused, in_background
+from gpu_tui.clouds.http import Http, Refused
 from gpu_tui.clouds.resolving import STAND_IN_PROJECT
 from gpu_tui.clouds.spec import Spec
 from gpu_tui.profiles.model import Profile
@@ -28,11 +29,11 @@ class Quota(Struct, frozen=True):
 
 def run_checks(http: Http, identify: Callable[[], str], probes: Mapping[str, Probe]) -> list[Check]:
     """Credentials first, then the rest at once. A probe's key is its title if it cannot be made."""
-    login = in_background(lambda: [Check(CREDENTIALS, "ok", identify())])
+    login = on_thread(lambda: [Check(CREDENTIALS, "ok", identify())])
     checks = _outcome(http, CREDENTIALS, login)
     if checks[0].result == "failed":
         return checks + [Check(title, "unknown", "Needs credentials.") for title in probes]
-    running = {title: in_background(probe) for title, probe in probes.items()}
+    running = {title: on_thread(probe) for title, probe in probes.items()}
     return checks + [c for title, future in running.items() for c in _outcome(http, title, future)]
 
 

@@ -1,5 +1,6 @@
 """The inline Pulumi program: the spec's keeper, and under it the cloud's own resources."""
 
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -36,7 +37,11 @@ def program_for(spec: Spec) -> Callable[[], None]:
         except Exception as error:
             # The SDK reports an escaping gRPC UNAVAILABLE as success, and the engine would
             # then delete everything that the program had not declared yet.
-            raise RuntimeError(f"{type(error).__name__}: {error}") from error
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            raise pulumi.RunError(
+                f"gpu-tui has a bug, and deleted nothing: {error!r} in {place.name}, "
+                f"line {place.lineno}. Please report it."
+            ) from error
 
     return program
 

@@ -7,9 +7,9 @@ from msgspec import Struct
 
 from gpu_tui.base.errors import GpuTuiError, from_os_error
 from gpu_tui.base.text import counted
+from gpu_tui.base.threads import on_thread
 from gpu_tui.catalog.offers import Catalog, PriceList
 from gpu_tui.clouds.cloud import Cloud
-from gpu_tui.clouds.http import in_background
 from gpu_tui.clouds.registry import clouds
 
 _MOST_PER_GPU_HOUR = 100
@@ -31,7 +31,7 @@ class Refreshed(Struct, frozen=True):
 
 
 def refresh_prices(catalog: Catalog) -> list[Refreshed]:
-    running = [in_background(partial(_refresh, cloud, catalog)) for cloud in clouds().values()]
+    running = [on_thread(partial(_refresh, cloud, catalog)) for cloud in clouds().values()]
     return [refresh.result() for refresh in running]
 
 

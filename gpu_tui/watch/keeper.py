@@ -142,7 +142,7 @@ class Keeper:
         self._memory.resizing = False
 
     async def _operate(self, request: Request, still_wanted: StillWanted) -> bool:
-        """The review rereads the stack. If that says otherwise than our record, we only catch up."""
+        """The review rereads the stack. If that differs from our record, we only catch up."""
         if self._record.state == "interrupted" and request.action != "recover":
             await self._operate(Request("recover", request.name, reason=request.reason), _always)
         worker = Worker(self._home)

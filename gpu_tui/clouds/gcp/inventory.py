@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from functools import partial
 
+from gpu_tui.base.threads import on_thread
 from gpu_tui.clouds.api import Found
 from gpu_tui.clouds.belonging import named_for
 from gpu_tui.clouds.gcp import resources as types
 from gpu_tui.clouds.gcp.client import CONTAINER, IAM, PROJECTS, Client
 from gpu_tui.clouds.gcp.replies import Account, Cluster, Instance, Policy, Resource, relative
 from gpu_tui.clouds.gcp.rules import needed_roles, settings_of
-from gpu_tui.clouds.http import in_background
 from gpu_tui.clouds.spec import ID_LABEL, Spec
 
 _GLOBAL = {
@@ -32,7 +32,7 @@ def inventory(client: Client, spec: Spec) -> list[Found]:
     if not settings_of(spec.profile).service_account:
         searches += [_accounts, _grants] if needed_roles(spec.profile) else [_accounts]
     client.token()  # so that a failed login is tried once, and not by each search
-    running = [in_background(partial(search, client, spec)) for search in searches]
+    running = [on_thread(partial(search, client, spec)) for search in searches]
     return [found for search in running for found in search.result()]
 
 
@@ -50,7 +50,7 @@ def _collection(name: str, client: Client, spec: Spec) -> list[Found]:
 
 def _machines(client: Client, spec: Spec) -> list[Found]:
     """A boot disk is part of its VM, and is listed only once it has outlived it."""
-    listing = in_background(lambda: client.everywhere("disks", Resource))
+    listing = on_thread(lambda: client.everywhere("disks", Resource))
     vms = [
         vm for vm in client.everywhere("instances", Instance) if belongs(spec, vm.name, vm.labels)
     ]

@@ -4,12 +4,13 @@ import re
 from functools import partial
 
 from gpu_tui.base.errors import Failure, GpuTuiError
+from gpu_tui.base.threads import on_thread
 from gpu_tui.clouds.api import Check
 from gpu_tui.clouds.gcp.client import CONTAINER, IAM, PROJECTS, Client
 from gpu_tui.clouds.gcp.quota import quota_checks
 from gpu_tui.clouds.gcp.replies import Reply
 from gpu_tui.clouds.gcp.rules import needed_roles, settings_of
-from gpu_tui.clouds.http import Refused, in_background
+from gpu_tui.clouds.http import Refused
 from gpu_tui.clouds.preflight import Probe, run_checks
 from gpu_tui.clouds.spec import Spec
 
@@ -57,7 +58,7 @@ def _apis(client: Client, spec: Spec) -> list[Check]:
         paths.append(f"{PROJECTS}/{project}")
     if spec.profile.scale.metric == "gpu":
         paths.append(f"monitoring.googleapis.com/v3/{project}/metricDescriptors?pageSize=1")
-    tries = {p.partition("/")[0]: in_background(partial(client.call, p, Reply)) for p in paths}
+    tries = {p.partition("/")[0]: on_thread(partial(client.call, p, Reply)) for p in paths}
     off: dict[str, list[str]] = {}
     problems = []
     for api, attempt in tries.items():

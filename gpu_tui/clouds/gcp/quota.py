@@ -3,13 +3,14 @@
 from collections.abc import Iterable
 
 from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.base.threads import on_thread
 from gpu_tui.clouds.api import Check
 from gpu_tui.clouds.gcp import machines
 from gpu_tui.clouds.gcp.client import Client
 from gpu_tui.clouds.gcp.errors import RAISE_QUOTA
 from gpu_tui.clouds.gcp.inventory import belongs
 from gpu_tui.clouds.gcp.replies import Instance, Reply
-from gpu_tui.clouds.http import in_background, unless_missing
+from gpu_tui.clouds.http import unless_missing
 from gpu_tui.clouds.preflight import Quota, quota_check
 from gpu_tui.clouds.spec import Spec
 
@@ -48,8 +49,8 @@ class _Limits(Reply):
 def quota_checks(client: Client, spec: Spec) -> list[Check]:
     offer, node, most = spec.offer, spec.profile.node, spec.profile.scale.most
     region = machines.region(spec.location)
-    asked_globally = in_background(lambda: _quotas(client, client.compute))
-    asked_for_vms = in_background(lambda: client.everywhere("instances", Instance))
+    asked_globally = on_thread(lambda: _quotas(client, client.compute))
+    asked_for_vms = on_thread(lambda: client.everywhere("instances", Instance))
     regional = _quotas(client, f"{client.compute}/regions/{region}")
     vms = asked_for_vms.result()
     here = [vm for vm in vms if machines.region(_last(vm.zone)) == region]

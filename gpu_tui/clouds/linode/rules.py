@@ -106,7 +106,7 @@ class Linode(Cloud):
 
     def warnings(self, spec: Spec) -> Iterator[str]:
         if spec.kind == "kubernetes":
-            yield "LKE is reported to ignore a pool's firewall at times: check, or NodePorts are open."
+            yield "LKE may ignore the pool's firewall, leaving NodePorts open. Check it once up."
         if "blackwell" in spec.offer.machine:
             yield "Linode sells this plan only to accounts that it has approved for it."
 

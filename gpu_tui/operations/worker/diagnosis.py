@@ -36,7 +36,8 @@ def diagnose(folder: FleetFolder, cloud: Cloud | None, errors: list[str], output
                 kind=PASSPHRASE,
             )
         )
-    said = [text for text in map(str.strip, errors) if not _SAYS_NOTHING.fullmatch(text)]
+    texts = (text.strip().removeprefix("an unhandled error occurred: ") for text in errors)
+    said = [text for text in texts if not _SAYS_NOTHING.fullmatch(text)]
     causes = list(dict.fromkeys(text for text in said if _SKIPPED not in text))
     if said and not causes:  # ordinary failures add this text too, for the steps that they skip
         return Failed(Failure("\n".join(said), kind=STEPS_SKIPPED))
