@@ -1,7 +1,7 @@
 """What many commands share."""
 
 import time
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 import click
@@ -16,6 +16,7 @@ from gpu_tui.watch.alarms import alarms
 from gpu_tui.watch.presence import ensure_watcher, watched_records
 
 Result = TypeVar("Result")
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def wait_for(work: Coroutine[Any, Any, Result]) -> Result:
@@ -32,7 +33,7 @@ def _fleet_names(context: click.Context, _parameter: click.Parameter, typed: str
     return names or [CompletionItem(typed, type="file")]
 
 
-def fleet_argument(name: str = "fleet", **options: Any) -> Any:
+def fleet_argument(name: str = "fleet", **options: Any) -> Callable[[Function], Function]:
     return click.argument(name, shell_complete=_fleet_names, **options)
 
 

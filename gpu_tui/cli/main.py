@@ -14,7 +14,7 @@ from gpu_tui.base.paths import Home
 from gpu_tui.cli.output import complain, has_terminal
 
 # A command's module loads only when it is used.
-_SECTIONS = {
+_SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
     "Choosing": {"choosing": ("offers", "validate", "plan")},
     "Changing": {
         "changing": ("preview", "up", "scale", "stop", "start", "refresh", "destroy"),

@@ -48,7 +48,7 @@ def ensure_engine(report: Report) -> Engine:
     """Safe to run twice at once and to interrupt: the binary appears whole or not at all."""
     if engine := find_engine():
         return engine
-    sources = {"release": _download, "go": _build}
+    sources: dict[str, Callable[[Path, Report], None]] = {"release": _download, "go": _build}
     if chosen := os.environ.get("GPU_TUI_PULUMI_FROM"):
         if chosen not in sources:
             raise UsageError(f"GPU_TUI_PULUMI_FROM is {chosen!r}.", "Allowed: release, go.")
