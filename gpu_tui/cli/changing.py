@@ -42,7 +42,8 @@ def _ready_fleet(home: Home, reference: str, answers: Answers) -> tuple[Fleets, 
     """On a terminal, an interrupted fleet goes through recovery first; elsewhere it is refused."""
     fleets = Fleets(home)
     fleet = find_fleet(fleets, reference)
-    if fleet.state == "interrupted" and has_terminal() and not answers.yes:
+    is_interrupted = fleet.state == "interrupted" and not fleet.record.foreign_lock
+    if is_interrupted and has_terminal() and not answers.yes:
         say(
             f"An operation on {fleet.name} was interrupted, so it must be recovered first.",
             "yellow",
@@ -109,8 +110,8 @@ def preview(home: Home, fleet: str, as_json: bool) -> None:
 @_changes_a_fleet
 @click.option("--wait", is_flag=True, help="Return only when the minimum of nodes is ready.")
 @click.option("--timeout", default="20m", show_default=True, help="How long --wait waits.")
-@click.option("--overwrite", is_flag=True, help="Replace a different saved profile of this name.")
-def up(home: Home, fleet: str, wait: bool, timeout: str, overwrite: bool, **flags: Any) -> None:
+@click.option("--overwrite", is_flag=True, help="Replace a different profile, or a teammate's.")
+def up(home: Home, fleet: str, wait: bool, timeout: str, **flags: Any) -> None:
     """Deploy a profile, or apply its changes.
 
     \b
@@ -122,7 +123,7 @@ def up(home: Home, fleet: str, wait: bool, timeout: str, overwrite: bool, **flag
         raise click.UsageError("Give --wait or --detach, not both.")
     fleets, found = _ready_fleet(home, fleet, answers)
     request = request_for(home, found, "up")
-    if not overwrite and (other := saved.would_overwrite(fleets, found)):
+    if not answers.overwrite and (other := saved.would_overwrite(fleets, found)):
         question = printable(f"{other} is a different profile named {found.name}.")
         if (
             answers.yes

@@ -27,6 +27,7 @@ class Answers(Struct, frozen=True):
     detach: bool = False
     delete_data: bool = False
     break_lock: bool = False
+    overwrite: bool = False
 
 
 def show_checks(checks: tuple[Check, ...] | list[Check]) -> None:
@@ -93,7 +94,7 @@ def operate(fleets: Fleets, fleet: Fleet, request: Request, answers: Answers) ->
 def _consent(review: Review, answers: Answers) -> Apply:
     consent = Apply(answers.delete_data, answers.break_lock)
     if answers.yes:
-        return consent
+        return replace(consent, spare_teammates=not answers.overwrite)
     review.check_consent(replace(consent, break_lock=True))
     if review.has_foreign_lock and not consent.break_lock:
         _require(click.confirm("Do you know that the lock's holder is dead?", err=True))

@@ -44,6 +44,8 @@ class Fleet(Struct, frozen=True):
 
     def trouble(self, home: Home) -> Failure | None:
         """Why it is `failed` or `interrupted`."""
+        if self.record.foreign_lock:
+            return self.record.foreign_lock
         if self.state == "interrupted" and not self.record_problem:
             cause = self.record.failure
             failure = interruption(home, self.name)

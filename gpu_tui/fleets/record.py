@@ -16,6 +16,7 @@ from gpu_tui.clouds.api import Found, Node
 from gpu_tui.clouds.spec import Spec
 
 RECORD_VERSION = 1
+LOCKED = "locked"  # the kind of failure when somebody else holds Pulumi's lock
 State = Literal["saved", "busy", "deployed", "stopped", "failed", "interrupted", "destroyed"]
 
 
@@ -52,11 +53,18 @@ class Record(Struct, frozen=True, kw_only=True):
     seen: float = 0  # when `nodes` was last known to be true
     has_run: bool = False
     clock: Clock | None = None
+    changed_elsewhere: bool = False  # by a teammate, since this home last applied its own profile
 
     @property
     def live_spec(self) -> Spec | None:
         """The spec, if anything may exist in the cloud."""
         return None if self.state in ("saved", "destroyed") else self.spec
+
+    @property
+    def foreign_lock(self) -> Failure | None:
+        """Set while the creates that are pending may be a teammate's, and going well."""
+        is_locked = self.state == "interrupted" and self.failure and self.failure.kind == LOCKED
+        return self.failure if is_locked and not self.operation else None
 
     @property
     def deadline(self) -> float | None:

@@ -38,11 +38,14 @@ class Worker:
         self._home = home
         self._socket, theirs = socket.socketpair()
         with theirs:
-            descriptor = theirs.fileno()
-            spawn_detached(home, "gpu_tui.operations.worker", str(descriptor), keep=(descriptor,))
+            self._start(theirs)
         self._socket.setblocking(False)
         self._received = bytearray()
         self._reviewed = ""
+
+    def _start(self, channel: socket.socket) -> None:
+        number = channel.fileno()
+        spawn_detached(self._home, "gpu_tui.operations.worker", str(number), keep=(number,))
 
     def warm(self, provider: str) -> None:
         try:

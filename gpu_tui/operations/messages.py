@@ -42,6 +42,7 @@ class Request(Struct, frozen=True, tag=True):
 class Apply(Struct, frozen=True, tag=True):
     delete_data: bool = False
     break_lock: bool = False
+    spare_teammates: bool = False  # nobody has read the review, so it may not override one
 
 
 class Sync(Struct, frozen=True, tag=True):
@@ -114,6 +115,7 @@ class Review(Struct, frozen=True, tag=True, kw_only=True):
     checks: tuple[Check, ...] = ()
     holders: tuple[LockHolder, ...] = ()
     pending: tuple[Pending, ...] = ()
+    overrides: str = ""  # the warning, if this undoes what a teammate deployed
     refusal: Failure | None = None  # why it cannot be applied
     needless: bool = False  # applying it would change nothing at all
 
@@ -146,11 +148,17 @@ class Review(Struct, frozen=True, tag=True, kw_only=True):
 
     @property
     def asks_for_name(self) -> bool:
-        return self.action == "destroy" or bool(self.lost_disks)
+        return self.action == "destroy" or bool(self.lost_disks or self.overrides)
 
     def check_consent(self, consent: Apply) -> None:
         if self.refusal:
             raise Failed(self.refusal)
+        if self.overrides and consent.spare_teammates:
+            raise GpuTuiError(
+                f"Nothing was changed. {self.overrides}",
+                "If yours is another fleet, give it another name. To keep theirs, move your "
+                "profile away. To apply yours anyway, add --overwrite.",
+            )
         if self.lost_disks and not consent.delete_data:
             raise UsageError(
                 f"This deletes data disks for good: {', '.join(self.lost_disks)}.",

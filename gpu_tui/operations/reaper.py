@@ -1,6 +1,7 @@
 """Ends the engine and its providers when their worker has died. Left alone, providers live on."""
 
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -26,10 +27,10 @@ def reap(marker: str) -> None:
 
 
 @contextmanager
-def reaping_on_death(marker: str) -> Iterator[None]:
+def reaping_on_death(marker: str, scratch: str) -> Iterator[None]:
     """A shell waits on a pipe from this process, and reaps if it closes without a goodbye."""
     command = ["/bin/sh", "-c", 'read -r goodbye || exec "$@"', "gpu-tui-reaper"]
-    command += [sys.executable, "-P", "-m", "gpu_tui.operations.reaper", marker]
+    command += [sys.executable, "-P", "-m", "gpu_tui.operations.reaper", marker, scratch]
     with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as shell:
         yield
         shell.communicate(b"\n")
@@ -37,3 +38,4 @@ def reaping_on_death(marker: str) -> Iterator[None]:
 
 if __name__ == "__main__":
     reap(sys.argv[1])
+    shutil.rmtree(sys.argv[2], ignore_errors=True)

@@ -18,7 +18,7 @@ def refuse_unless_idle(home: Home, record: Record, action: Action) -> None:
     if record.state == "busy":
         raise Busy(home, record)
     if record.state == "interrupted" and action != "recover":
-        raise Failed(interruption(home, record.name))
+        raise Failed(record.foreign_lock or interruption(home, record.name))
 
 
 def request_for(home: Home, fleet: Fleet, action: Action) -> Request:

@@ -19,6 +19,7 @@ from gpu_tui.operations.worker import notes, recovery
 from gpu_tui.operations.worker.changes import planned_changes
 from gpu_tui.operations.worker.diagnosis import NOT_FOUND, STEPS_SKIPPED
 from gpu_tui.operations.worker.situation import Situation, look_again
+from gpu_tui.operations.worker.snapshot import Resource
 
 MEMBERS_PATIENCE_S = 600
 LEFTOVERS_PATIENCE_S = 60  # a cloud goes on listing what it is still deleting
@@ -40,9 +41,9 @@ class Job:
         self.operation = operation
         self.record = record
         self.remarks: list[str] = []
-        self.standing_failure: Failure | None = (
-            None  # why the fleet is `failed`, though this worked
-        )
+        self.standing_failure: Failure | None = None  # why it stays `failed`, though this worked
+        self.made_anyway: list[Found] = []  # by creates that were reported as failed
+        self._failed_creates: list[Resource] = []
         self._stack = seen.stack
         self._home = seen.stack.runner.home
 
@@ -73,6 +74,9 @@ class Job:
 
     def _write(self, event: dict[str, Any]) -> None:
         """Without the resources' properties, which are large and are in the state anyway."""
+        failed = event.get("resOpFailedEvent", {}).get("metadata", {})
+        if failed.get("op") in ("create", "create-replacement"):
+            self._failed_creates.append(failed["new"])
         for body in event.values():
             if isinstance(body, dict) and "metadata" in body:
                 body["metadata"] |= {"old": None, "new": None}
@@ -93,12 +97,26 @@ class Job:
                 self._up(spec)
                 break
             except Failed as error:
-                if not self._may_fall_back(spec, error.failure):
+                self._check_failed_creates(spec)
+                if self.made_anyway or not self._may_fall_back(spec, error.failure):
                     raise
                 spec = self._fall_back(spec)
         if restarts_clock:
             self._set_clock(spec, Clock(int(time.time())), share=True)
         self.remarks += cloud_of(spec).last_steps(spec)
+
+    def _check_failed_creates(self, spec: Spec) -> None:
+        """A cloud can accept a create whose answer never arrives."""
+        failed, self._failed_creates = self._failed_creates, []
+        if not failed:
+            return
+        try:
+            now = look_again(self._stack, self.record)
+            self.made_anyway = recovery.made_anyway(now, spec, failed)
+        except GpuTuiError as error:
+            self._remark(f"Whether the failed creates left anything is unknown. {error.message}")
+        for found in self.made_anyway:
+            self._remark(f"{found.name} exists in the cloud, although its create failed.")
 
     def _gains_expiry(self) -> bool:
         return bool(self.seen.spec and not self.seen.spec.profile.limits.expires_after)
@@ -208,18 +226,18 @@ class Job:
             self._stack.refresh(self._write)
         self._see_members(spec)
         now = look_again(self._stack, self.record)
-        cloud = cloud_of(spec)
-        unknown = recovery.strays(now, spec) if self.review.pending or now.snapshot.is_empty else []
-        if not cloud.declares_nodes(spec.kind) and not now.snapshot.is_empty:
-            unknown = [found for found in unknown if cloud.resource_type(found.type).role != "node"]
-        if unknown:
-            raise _unmanaged(spec, unknown)
-        if not now.snapshot.is_empty:
-            self.standing_failure = Failure(
-                "Recovered: Pulumi knows of everything again, but the last change is unfinished.",
-                "Run `up` to finish it, or `destroy`.",
-            )
-            self.remarks.append(f"{self.standing_failure.message} {self.standing_failure.hint}")
+        unknown = recovery.strays(now, spec)
+        if now.snapshot.is_empty:
+            if unknown:
+                raise _unmanaged(spec, unknown)
+            return
+        if unknown:  # not a failure, which would keep `destroy` from the machines that are known
+            self._remark(str(_unmanaged(spec, unknown)))
+        self.standing_failure = Failure(
+            "Recovered, but the last change may be unfinished.",
+            "Run `up` to finish it, or `destroy`.",
+        )
+        self.remarks.append(f"{self.standing_failure.message} {self.standing_failure.hint}")
 
 
 def _unmanaged(spec: Spec, found: list[Found]) -> GpuTuiError:

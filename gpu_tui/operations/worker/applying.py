@@ -10,13 +10,12 @@ from msgspec.structs import replace
 from gpu_tui.base.errors import Failed, Failure, GpuTuiError
 from gpu_tui.base.files import locked
 from gpu_tui.fleets.journal import Entry, Finished, JournalWriter, Planned, Started
-from gpu_tui.fleets.record import Operation, Record, State, interruption, this_host
+from gpu_tui.fleets.record import LOCKED, Operation, Record, State, interruption, this_host
 from gpu_tui.fleets.spend import account
 from gpu_tui.nodes.ssh import Ssh
 from gpu_tui.operations.caps import over_cap
 from gpu_tui.operations.messages import Apply
 from gpu_tui.operations.worker.actions import Job
-from gpu_tui.operations.worker.diagnosis import LOCKED
 from gpu_tui.operations.worker.reviewing import Proposal
 from gpu_tui.operations.worker.runner import EngineKilled
 from gpu_tui.operations.worker.situation import Situation, look_again
@@ -92,6 +91,8 @@ def _begin(proposal: Proposal, seen: Situation) -> Job:
     record = seen.recorded() if seen.spec else Record(name=review.name, backend=seen.stack.backend)
     spec = review.spec or seen.record.spec
     record = replace(record, state="busy", spec=spec, operation=operation, failure=None)
+    if proposal.request.text is not None:
+        record = replace(record, changed_elsewhere=False)
     job = Job(review, seen, journal, operation, replace(record, clock=review.clock))
     job.save()
     return job
@@ -110,7 +111,9 @@ def _finish(job: Job, failure: Failure | None, killed: bool) -> None:
         if state == "interrupted" and failure and job.review.action != "recover":
             failure = replace(failure, hint=interruption(stack.runner.home, before.name).hint)
         record = replace(now.recorded(), state=state, failure=failure or job.standing_failure)
-        if state != "interrupted":
+        if job.review.action == "extend":  # it asked the cloud nothing
+            record = replace(record, operation=None, nodes=job.record.nodes)
+        elif state != "interrupted":
             record = replace(record, operation=None, seen=time.time())
         if record.spec and (state == "destroyed" or record.spec.slots) and state != "interrupted":
             Ssh.of(stack.runner.home, record.spec).forget_others(record.nodes)
@@ -128,7 +131,8 @@ def _finish(job: Job, failure: Failure | None, killed: bool) -> None:
 
 def _state_after(job: Job, now: Situation, failure: Failure | None, killed: bool) -> State:
     action, was = job.review.action, job.seen.record.state
-    if killed or now.snapshot.pending_creates or (failure and action == "recover"):
+    is_unsure = killed or now.snapshot.pending_creates or job.made_anyway
+    if is_unsure or (failure and action == "recover"):
         return "interrupted"
     if not failure and action in ("destroy", "recover") and now.snapshot.is_empty:
         return "destroyed" if now.spec or job.record.spec else "saved"

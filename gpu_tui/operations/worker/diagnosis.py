@@ -4,10 +4,10 @@ import re
 
 from gpu_tui.base.errors import Failed, Failure
 from gpu_tui.clouds.cloud import Cloud
-from gpu_tui.fleets.record import FleetFolder
+from gpu_tui.fleets.record import LOCKED, FleetFolder
 from gpu_tui.operations.environment import passphrase_file
 
-LOCKED, PASSPHRASE, STEPS_SKIPPED, NOT_FOUND = "locked", "passphrase", "steps skipped", "not found"
+PASSPHRASE, STEPS_SKIPPED, NOT_FOUND = "passphrase", "steps skipped", "not found"
 LOCK_LINE = re.compile(r"created by (.*)@(\S+) \(pid (\d+)\) at (\S+)")
 _SAYS_NOTHING = re.compile(r"(update|preview|refresh|destroy) (failed|canceled)")
 _SKIPPED = "but none were seen"

@@ -1,76 +1,24 @@
-"""After a crash: whose lock it is, and which of the pending creates really happened."""
+"""After a crash: which creates really happened, and taking those into Pulumi's state."""
 
-from collections.abc import Iterator
-from datetime import datetime
+from collections.abc import Iterable, Iterator
 
-import psutil
 from msgspec.structs import replace
 
-from gpu_tui.base.errors import Failed, Failure, GpuTuiError
+from gpu_tui.base.errors import Failure, GpuTuiError
 from gpu_tui.clouds.api import Found
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.journal import JournalWriter
 from gpu_tui.fleets.progress import urn_name
-from gpu_tui.fleets.record import this_host
+from gpu_tui.fleets.record import LOCKED
 from gpu_tui.operations.far_end import cloud_api
-from gpu_tui.operations.messages import LockHolder, Pending, Review
-from gpu_tui.operations.reaper import reap
-from gpu_tui.operations.worker.diagnosis import LOCK_LINE, LOCKED
+from gpu_tui.operations.messages import Pending, Review
+from gpu_tui.operations.worker.locks import lock_holders
 from gpu_tui.operations.worker.situation import Situation
 from gpu_tui.operations.worker.snapshot import Resource, cloud_name
-from gpu_tui.operations.worker.stack import FleetStack
-
-
-def lock_holders(stack: FleetStack) -> tuple[LockHolder, ...]:
-    """Pulumi has no command that lists locks. Creating a stack that exists changes nothing,
-    and takes the lock first, so its refusal names the holders on every self-managed backend."""
-    if (stack.backend or "").startswith("http"):
-        with stack.diagnosed():
-            mine = [s for s in stack.workspace.list_stacks() if s.name == stack.folder.name]
-        updating = any(summary.update_in_progress for summary in mine)
-        return (LockHolder("an update in Pulumi Cloud", "earlier", None),) if updating else ()
-    try:
-        stack.create()
-    except Failed as error:
-        if error.failure.kind != LOCKED:
-            raise
-        return tuple(
-            LockHolder(f"{user}@{host} (pid {pid})", since, _lives(host, int(pid), since))
-            for user, host, pid, since in LOCK_LINE.findall(error.detail)
-        )
-    return ()
-
-
-def _lives(host: str, pid: int, since: str) -> bool | None:
-    if host != this_host():
-        return None
-    try:
-        process = psutil.Process(pid)
-        # A process that began after the lock was taken has only inherited the number.
-        took_it = process.create_time() <= datetime.fromisoformat(since).timestamp() + 2
-        return took_it and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
-def refuse_if_in_use(stack: FleetStack) -> None:
-    """Creates are pending during a teammate's healthy deploy, too."""
-    for holder in lock_holders(stack):
-        if holder.alive is not False:
-            raise Failed(
-                Failure(
-                    f"{stack.folder.name} is being changed by somebody else. {holder}",
-                    "Wait for that to end. If it has died, run "
-                    f"`{stack.folder.home.command(f'recover {stack.folder.name}')}`.",
-                    kind=LOCKED,
-                )
-            )
 
 
 def review(seen: Situation, review: Review) -> Review:
-    if seen.record.operation:
-        reap(seen.record.operation.marker)  # its worker is dead, or the fleet would be busy
     holders = lock_holders(seen.stack)
     review = replace(review, holders=holders)
     if any(holder.alive for holder in holders):
@@ -81,8 +29,8 @@ def review(seen: Situation, review: Review) -> Review:
     except GpuTuiError as error:
         names = ", ".join(urn_name(resource["urn"]) for resource in seen.snapshot.pending_creates)
         refusal = Failure(
-            f"The cloud cannot be asked whether {names} exist, and gpu-tui will not guess. "
-            f"{error.message}",
+            f"What exists cannot be checked{f' (pending: {names})' if names else ''}, "
+            f"and gpu-tui will not guess. {error.message}",
             error.hint,
             error.detail,
         )
@@ -92,24 +40,46 @@ def review(seen: Situation, review: Review) -> Review:
 
 
 def _look_up(seen: Situation) -> Iterator[tuple[Resource, Pending]]:
-    if not seen.snapshot.pending_creates:
+    spec = seen.spec
+    if not spec:
+        if seen.snapshot.pending_creates:
+            raise GpuTuiError("The stack does not say which fleet they belong to.")
         return
-    if not seen.spec:
-        raise GpuTuiError("The stack does not say which fleet they belong to.")
-    unknown = strays(seen, seen.spec)
-    for resource in seen.snapshot.pending_creates:
-        matches = [found for found in unknown if _is_made_from(seen.spec, found, resource)]
-        if matches:
-            unknown.remove(matches[0])
-        found_id = matches[0].id if matches else None
-        yield resource, Pending(resource["urn"], urn_name(resource["urn"]), found_id)
+    unknown = strays(seen, spec)
+
+    def claim(resource: Resource) -> Pending:
+        found = next((f for f in unknown if _is_made_from(spec, f, resource)), None)
+        if found:
+            unknown.remove(found)
+        return Pending(resource["urn"], urn_name(resource["urn"]), found.id if found else None)
+
+    pending = {resource["urn"]: resource for resource in seen.snapshot.pending_creates}
+    for resource in pending.values():
+        yield resource, claim(resource)
+    # A create whose provider died, or lost the cloud's answer, counts as failed and not as pending.
+    if unknown and not seen.snapshot.is_empty:
+        seen.stack.preview(spec, lambda event: None)
+        for resource in seen.snapshot.planned_creates(seen.stack.saved_plan()):
+            if resource["urn"] not in pending and (made := claim(resource)).found_id:
+                yield resource, made
 
 
 def strays(seen: Situation, spec: Spec) -> list[Found]:
-    """What carries the fleet's id in the cloud, and is not in Pulumi's state."""
+    """What carries the fleet's id in the cloud, and is neither in the state nor a group's node."""
+    cloud = cloud_of(spec)
     known = {(resource["type"], resource["id"]) for resource in seen.snapshot.resources}
-    inventory = cloud_api(seen.stack.runner.home, cloud_of(spec)).inventory(spec)
-    return [found for found in inventory if (found.type, found.id) not in known]
+    has_group = not cloud.declares_nodes(spec.kind) and not seen.snapshot.is_empty
+    return [
+        found
+        for found in cloud_api(seen.stack.runner.home, cloud).inventory(spec)
+        if (found.type, found.id) not in known
+        and not (has_group and cloud.resource_type(found.type).role == "node")
+    ]
+
+
+def made_anyway(seen: Situation, spec: Spec, failed: Iterable[Resource]) -> list[Found]:
+    """What the cloud has of creates that were reported as failed."""
+    return [f for f in strays(seen, spec) if any(_is_made_from(spec, f, each) for each in failed)]
 
 
 def _is_made_from(spec: Spec, found: Found, resource: Resource) -> bool:
@@ -131,15 +101,14 @@ def recover(seen: Situation, journal: JournalWriter, break_lock: bool) -> None:
                 raise GpuTuiError(f"The lock was left alone. {holder}")
         seen.stack.remove_locks()
         journal.note("Removed the lock.")
-    if not seen.snapshot.deployment.get("pending_operations"):
-        return
-    resources = list(seen.snapshot.deployment.get("resources") or ())
+    resources = before = seen.snapshot.deployment.get("resources") or []
     for resource, pending in _look_up(seen):
         journal.note(f"{pending.name}: {'adopted' if pending.found_id else 'was never made'}")
         if pending.found_id:
             adopted = resource | {"id": pending.found_id, "outputs": resource.get("inputs", {})}
             resources = _with_adopted(resources, adopted)
-    seen.stack.rewrite(seen.snapshot, resources)
+    if resources != before or seen.snapshot.deployment.get("pending_operations"):
+        seen.stack.rewrite(seen.snapshot, resources)
 
 
 def _with_adopted(resources: list[Resource], adopted: Resource) -> list[Resource]:

@@ -15,11 +15,12 @@ from gpu_tui.fleets.record import FleetFolder, interruption
 from gpu_tui.operations.caps import over_cap
 from gpu_tui.operations.engine import Report
 from gpu_tui.operations.environment import Scrubber
-from gpu_tui.operations.messages import Request, Review
+from gpu_tui.operations.messages import Change, Request, Review
 from gpu_tui.operations.preflight import preflight
 from gpu_tui.operations.requests import refuse_unless_idle
 from gpu_tui.operations.worker import changes, notes, recovery
 from gpu_tui.operations.worker.diagnosis import PASSPHRASE
+from gpu_tui.operations.worker.locks import in_use
 from gpu_tui.operations.worker.runner import Runner
 from gpu_tui.operations.worker.situation import Situation, look
 from gpu_tui.operations.worker.specs import author, wanted_spec
@@ -40,8 +41,7 @@ def propose(
     seen = look(runner, folder, damaged_is_empty=request.action == "recover")
     refuse_unless_idle(runner.home, seen.record, request.action)
     if seen.snapshot.pending_creates and request.action != "recover":
-        recovery.refuse_if_in_use(seen.stack)
-        raise Failed(interruption(runner.home, request.name))
+        raise Failed(in_use(seen.stack) or interruption(runner.home, request.name))
     deploys = request.action in ("up", "scale", "stop", "start")
     spec = wanted_spec(runner.home, request, seen.spec) if deploys else seen.spec
     review = Review(action=request.action, name=request.name, spec=spec, deployed=seen.spec)
@@ -55,6 +55,7 @@ def propose(
         review = replace(review, cost_before=before, cost_after=after, clock=seen.clock(spec))
     if request.action == "recover":
         report("Looking for locks, and for pending creates in the cloud")
+        wait_for_sdk()
         review = recovery.review(seen, review)
     elif not spec:
         if request.action != "destroy":
@@ -92,7 +93,10 @@ def _deployment(
             seen.stack.preview(spec, events.append)
     planned = changes.planned_changes(events, cloud_of(spec))
     cautions = [] if request.action == "stop" else warnings(spec)
-    if seen.spec and seen.spec.author not in ("", author()):
+    overrides = _overrides(request, seen, spec, planned)
+    if overrides:
+        cautions.insert(0, overrides)
+    elif seen.spec and seen.spec.author not in ("", author()):
         cautions.insert(0, f"This fleet was last changed by {seen.spec.author}.")
     if seen.spec and seen.snapshot.is_empty and seen.record.resources:
         cautions.insert(0, "Pulumi's state is empty, though this home last saw the fleet running.")
@@ -106,9 +110,26 @@ def _deployment(
         unchanged=changes.unchanged_count(events),
         notes=(*notes.fallback_notes(spec), *notes.limit_notes(spec, clock)),
         warnings=tuple(cautions),
+        overrides=overrides,
         checks=tuple(checks.result()),
         refusal=over_cap(home, spec, seen.spec),
         needless=is_settled and is_same and not planned,
+    )
+
+
+def _overrides(request: Request, seen: Situation, spec: Spec, planned: tuple[Change, ...]) -> str:
+    """A profile of the same name may be an old copy of the teammate's, or no relation at all."""
+    if request.text is None or not seen.spec or not seen.changed_elsewhere:
+        return ""
+    theirs, ours = seen.spec.profile, spec.profile
+    harms = any(change.harm or change.op in ("replace", "delete") for change in planned)
+    if ours == theirs or not (
+        harms or (ours.limits, ours.access) != (theirs.limits, theirs.access)
+    ):
+        return ""
+    return (
+        f"{request.name} was last changed from another home, by {seen.spec.author}, and the "
+        "profile here differs from theirs in machines, limits or access."
     )
 
 

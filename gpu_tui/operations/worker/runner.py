@@ -55,15 +55,14 @@ class Runner(automation.PulumiCommand):
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
-        self._stack.enter_context(reaping_on_death(self.marker))
+        scratch = self._stack.enter_context(tempfile.TemporaryDirectory(prefix="gpu-tui-"))
+        self.scratch = Path(scratch)
+        self._stack.enter_context(reaping_on_death(self.marker, scratch))
         ports = {
             package: self._stack.enter_context(serving(resources))
             for package, resources in own_providers(self.home).items()
         }
         self._providers = ",".join(f"{package}:{port}" for package, port in ports.items())
-        self.scratch = Path(
-            self._stack.enter_context(tempfile.TemporaryDirectory(prefix="gpu-tui-"))
-        )
         return self
 
     def __exit__(self, *exception: Any) -> None:

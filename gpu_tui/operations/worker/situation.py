@@ -7,6 +7,7 @@ from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.record import Clock, FleetFolder, Record
+from gpu_tui.operations.reaper import reap
 from gpu_tui.operations.worker.runner import Runner
 from gpu_tui.operations.worker.snapshot import Snapshot
 from gpu_tui.operations.worker.stack import FleetStack
@@ -25,10 +26,25 @@ class Situation(Struct, frozen=True):
         return bool(self.spec and self.record.spec and self.spec.id == self.record.spec.id)
 
     @property
+    def is_as_recorded(self) -> bool:
+        spec, record = self.spec, self.record
+        return bool(spec and spec == record.spec and self.snapshot.found(spec) == record.resources)
+
+    @property
     def may_fall_back(self) -> bool:
         if not self.spec:
             return True
         return self.is_remembered and not self.record.has_run and not self.snapshot.nodes(self.spec)
+
+    @property
+    def changed_elsewhere(self) -> bool:
+        """Whether the deployed profile may hold a teammate's choices that this home's lacks."""
+        if not (self.spec and self.stack.backend):
+            return False
+        if not (self.is_remembered and self.record.spec):
+            return True
+        differs = not self.record.operation and self.record.spec.profile != self.spec.profile
+        return self.record.changed_elsewhere or differs
 
     def restarts_clock(self, wanted: Spec) -> bool:
         return not self.spec or self.may_fall_back or (self.spec.stopped and not wanted.stopped)
@@ -50,11 +66,14 @@ class Situation(Struct, frozen=True):
         if self.spec and not self.is_remembered:
             record = Record(name=record.name, state=record.state, has_run=True)
         record = replace(record, backend=self.stack.backend, outputs=self.snapshot.outputs)
+        record = replace(record, changed_elsewhere=self.changed_elsewhere)
         if not self.spec or self.snapshot.is_empty:
             return replace(record, spec=self.spec or record.spec, resources=(), nodes=(), wanted=0)
         record = replace(record, spec=self.spec, resources=self.snapshot.found(self.spec))
         if not cloud_of(self.spec).declares_nodes(self.spec.kind):
             return record
+        if self.is_as_recorded and not record.operation:
+            return record  # its nodes may be from the cloud itself, which knows better
         nodes = self.snapshot.nodes(self.spec)
         has_run = record.has_run or bool(nodes)
         return replace(record, nodes=nodes, wanted=len(self.spec.slots), has_run=has_run)
@@ -67,6 +86,8 @@ def look(runner: Runner, folder: FleetFolder, *, damaged_is_empty: bool = False)
         if not damaged_is_empty:
             raise
         record = Record(name=folder.name, state="interrupted")
+    if record.state == "interrupted" and record.operation:
+        reap(record.operation.marker)  # an engine that outlived its worker could still write
     # A fleet stays in the backend that holds its machines, whatever config.toml says by now.
     backend = record.backend if record.live_spec else shared_backend(folder.home)
     return look_again(FleetStack(runner, folder, backend), record)

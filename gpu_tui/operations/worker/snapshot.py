@@ -1,6 +1,7 @@
 """A stack's state at one moment."""
 
 import hashlib
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
@@ -8,12 +9,17 @@ import msgspec
 from msgspec import Struct
 
 from gpu_tui.base.files import decode_versioned
+from gpu_tui.base.properties import UNKNOWN
 from gpu_tui.clouds.api import Found, Node
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.spec import FLEET_COMPONENT, SPEC_VERSION, Spec
 from gpu_tui.fleets.progress import is_cloud_resource, urn_name
 
 Resource = dict[str, Any]
+_GOAL_KEYS = (
+    "type", "custom", "parent", "provider", "dependencies", "propertyDependencies",
+    "additionalSecretOutputs",
+)  # fmt: skip
 
 
 class Snapshot(Struct, frozen=True):
@@ -45,6 +51,22 @@ class Snapshot(Struct, frozen=True):
         operations = self.deployment.get("pending_operations") or []
         creates = (op["resource"] for op in operations if op["type"] == "creating")
         return [resource for resource in creates if is_cloud_resource(resource["urn"])]
+
+    def planned_creates(self, plan: dict[str, Any]) -> Iterator[Resource]:
+        """The creates of a saved plan that could begin now, in the form of pending ones."""
+        old_inputs = {resource["urn"]: resource.get("inputs", {}) for resource in self._all}
+        for urn, planned in (plan.get("resourcePlans") or {}).items():
+            if not {"create", "create-replacement"} & set(planned.get("steps") or ()):
+                continue
+            goal = planned["goal"]
+            diff = goal.get("inputDiff") or {}
+            inputs = old_inputs.get(urn, {}) | diff.get("adds", {}) | diff.get("updates", {})
+            resource = {key: goal[key] for key in _GOAL_KEYS if key in goal} | {
+                "urn": urn,
+                "inputs": {k: v for k, v in inputs.items() if k not in diff.get("deletes", ())},
+            }
+            if is_cloud_resource(urn) and UNKNOWN not in str(resource):
+                yield resource
 
     @property
     def is_empty(self) -> bool:

@@ -127,6 +127,9 @@ class FleetStack:
         options = {"program": program_for(spec), "refresh": _may_stop_itself(spec)}
         self._run(self._stack.up, sink, plan=self._plan, **options)
 
+    def saved_plan(self) -> dict[str, Any]:
+        return msgspec.json.decode(Path(self._plan).read_bytes(), type=dict[str, Any])
+
     def preview_refresh(self, sink: Sink) -> None:
         self._run(self._stack.preview_refresh, sink)
 

@@ -7,10 +7,11 @@ from msgspec.structs import replace
 from pulumi import automation
 
 from gpu_tui.base.errors import Failure, GpuTuiError
+from gpu_tui.fleets.overview import Fleets
 from gpu_tui.fleets.record import Busy, FleetFolder, State
 from gpu_tui.fleets.spend import account
 from gpu_tui.operations.engine import Report
-from gpu_tui.operations.worker.recovery import lock_holders
+from gpu_tui.operations.worker.locks import in_use
 from gpu_tui.operations.worker.runner import Runner
 from gpu_tui.operations.worker.situation import Situation, look
 from gpu_tui.operations.worker.stack import workspace
@@ -50,6 +51,9 @@ def sync_fleet(runner: Runner, folder: FleetFolder) -> None:
     state, failure = _state(seen)
     clock = seen.clock(seen.spec) if seen.spec else None
     record = replace(seen.recorded(), state=state, failure=failure, clock=clock)
+    here = Fleets(runner.home).named(folder.name)
+    if here and seen.spec and here.profile == seen.spec.profile:
+        record = replace(record, changed_elsewhere=False)
     if record != seen.record:
         with folder.held(patience=0.2):
             if folder.stored() == seen.record:  # else an operation of ours knows better
@@ -62,13 +66,11 @@ def _state(seen: Situation) -> tuple[State, Failure | None]:
     if not seen.spec:
         return "destroyed", None
     if seen.snapshot.pending_creates:
-        holders = " ".join(map(str, lock_holders(seen.stack)))
-        return "interrupted", Failure(f"Creates are pending. {holders}".strip())
-    is_as_we_left_it = (
-        seen.spec == record.spec and seen.snapshot.found(seen.spec) == record.resources
-    )
-    if is_as_we_left_it and record.state != "interrupted":
+        return "interrupted", in_use(seen.stack) or Failure("Creates are pending.")
+    if seen.is_as_recorded and record.state != "interrupted":
         return record.state, record.failure
     if not seen.stack.last_update_succeeded():
         return "failed", Failure(f"The last change, by {seen.spec.author}, did not finish.")
+    if seen.snapshot.is_empty:
+        return "destroyed", None
     return "stopped" if seen.spec.stopped else "deployed", None

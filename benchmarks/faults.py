@@ -1,0 +1,245 @@
+"""The fault campaign: kill -9 in mid-operation, recover, destroy, and count what was lost.
+
+    python -m benchmarks.faults --runs 200
+
+The judge reads the simulated cloud and Pulumi's state file itself, and uses none of the
+product's look-ups. docs/recovery.md gives the method.
+"""
+
+import argparse
+import asyncio
+import gc
+import json
+import os
+import random
+import shutil
+import signal
+import socket
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import tomlkit
+from msgspec import Struct
+
+import gpu_tui
+from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.base.paths import Home
+from gpu_tui.fleets.following import Follower
+from gpu_tui.fleets.progress import is_cloud_resource
+from gpu_tui.fleets.record import FleetFolder
+from gpu_tui.operations.client import Worker
+from gpu_tui.operations.engine import ensure_engine
+from gpu_tui.operations.messages import Apply, Request
+from gpu_tui.operations.worker.serving import serve
+from gpu_tui.sandbox.console import everything
+from gpu_tui.sandbox.store import Thing
+
+NAME = "lab"
+STEP_S = 0.12  # of each create, update and delete in the simulated cloud
+CLOUDS = {
+    "gcp": ("L4", "us-central1-a", "us-central1-b"),
+    "linode": ("RTX4000-Ada", "us-ord", "us-sea"),
+    "ovh": ("L4", "GRA11", "GRA11"),
+}
+SHAPES = [(cloud, kind) for cloud in CLOUDS for kind in ("instances", "group", "kubernetes")]
+WORK = ("up", "up", "replace", "grow", "shrink", "destroy")
+
+
+class Run(Struct, frozen=True):
+    """All that a seed decides."""
+
+    cloud: str
+    kind: str
+    work: str
+    victim: str
+    progress: float  # the share of the operation's step events that pass before the kill
+    pause: float  # and the seconds after that
+    up_again: bool
+
+    @classmethod
+    def of(cls, seed: int) -> "Run":
+        dice = random.Random(seed)
+        return cls(
+            *SHAPES[seed % len(SHAPES)],
+            work=dice.choice(WORK),
+            victim=dice.choice(("worker", "engine")),
+            progress=dice.random(),
+            pause=dice.uniform(0, 1.25 * STEP_S),
+            up_again=dice.random() < 0.5,
+        )
+
+    def request(self, work: str) -> Request:
+        gpu, location, elsewhere = CLOUDS[self.cloud]
+        size = {"grow": 5, "shrink": 1}.get(work, 3)
+        node: dict[str, object] = {"gpu": gpu}
+        if self.kind == "instances":
+            node["data_disk_gb"] = 50
+        if work == "replace" and self.kind != "kubernetes":
+            node["startup_script"] = "echo edited"
+        if work == "replace" and (self.cloud == "gcp" or self.kind == "kubernetes"):
+            location = elsewhere
+            node["gpu"] = "L40S" if self.cloud == "ovh" else gpu
+        scale = {"min": size, "max": size + 2} if self.kind == "group" else {"count": size}
+        if work == "destroy":
+            return Request("destroy", NAME)
+        if work in ("grow", "shrink"):
+            if self.kind == "group":
+                return Request("scale", NAME, min=size, max=size + (work == "grow"))
+            return Request("scale", NAME, count=size)
+        profile = {"provider": self.cloud, "kind": self.kind, "location": location}
+        text = tomlkit.dumps(profile | {"node": node, "scale": scale})
+        return Request("up", NAME, text, f"{NAME}.toml")
+
+
+class ForkedWorker(Worker):
+    """The product's worker, forked from a process that has already loaded the clouds' SDKs."""
+
+    def _start(self, channel: socket.socket) -> None:
+        self.pid = os.fork()
+        if not self.pid:
+            try:
+                self._socket.close()
+                os.setsid()
+                serve(self._home, channel)
+            finally:
+                os._exit(0)
+
+
+def operate(home: Home, request: Request, kill: Run | None = None) -> Counter[str]:
+    os.environ["GPU_TUI_SANDBOX_DELAY"] = str(STEP_S if kill else 0)
+    worker = ForkedWorker(home)
+    try:
+        review = asyncio.run(worker.review(request))
+        if review.needless:
+            return Counter()
+        follower = Follower(asyncio.run(worker.apply(Apply(delete_data=True))))
+        if kill:
+            steps = sum(3 if change.op == "replace" else 1 for change in review.changes)
+            _strike(kill, worker.pid, follower, int(kill.progress * (2 * steps + 1)))
+    finally:
+        worker.close()
+        os.waitpid(worker.pid, 0)
+    if not kill and (failure := follower.catch_up().failure(home)):
+        raise GpuTuiError(f"{request.action} failed: {failure.message}")
+    return Counter(
+        adopted=sum(bool(pending.found_id) for pending in review.pending),
+        cleared=sum(not pending.found_id for pending in review.pending),
+    )
+
+
+def _strike(run: Run, worker: int, follower: Follower, events: int) -> None:
+    def has_come() -> bool:
+        steps = (s for s in follower.catch_up().progress.steps if is_cloud_resource(s.urn))
+        return follower.ended or sum(1 + (s.state != "unfinished") for s in steps) >= events
+
+    while not has_come():
+        time.sleep(0.01)
+    time.sleep(run.pause * (1 if events else 4))  # the engine's start has no events to go by
+    if run.victim == "worker":
+        os.kill(worker, signal.SIGKILL)
+    while run.victim == "engine" and not follower.catch_up().ended:
+        with suppress(psutil.NoSuchProcess):  # it ended by itself meanwhile
+            for child in psutil.Process(worker).children():
+                if child.name() == "pulumi":
+                    child.kill()
+                    return
+        time.sleep(0.01)
+
+
+def _cloud(home: Home) -> dict[int, Thing]:
+    """By serial number, which tells a resource from its replacement."""
+    return {thing.serial: thing for thing in everything(home.sandbox_cloud)}
+
+
+def _untracked(home: Home) -> set[int]:
+    """A group's own members go with it; everything else must be in Pulumi's state."""
+    (path,) = home.state.glob(f"state/.pulumi/stacks/*/{NAME}.json")
+    resources = json.loads(path.read_text())["checkpoint"].get("latest", {}).get("resources", [])
+    known = {each.get("id") for each in resources if not each.get("pendingReplacement")}
+    return {n for n, thing in _cloud(home).items() if thing.inputs and thing.id not in known}
+
+
+def _duplicates(home: Home) -> int:
+    names = Counter((t.type, t.name, t.place, t.owner) for t in _cloud(home).values())
+    return names.total() - len(names)
+
+
+def play(run: Run, folder: Path) -> tuple[Counter[str], str]:
+    """The run's counts, and the error that cut it short, if any."""
+    home = _starting_point(run, folder)
+    old, request, problem = _cloud(home), run.request(run.work), ""
+    counts, lost = Counter[str](), set[int]()
+    operate(home, request, kill=run)
+    counts["interrupted"] = FleetFolder(home, NAME).load().state == "interrupted"
+    counts["unknown to Pulumi"] = len(_untracked(home))
+    try:
+        counts.update(operate(home, Request("recover", NAME)))
+        lost = _untracked(home)
+        if run.up_again:
+            made = {n for n, t in _cloud(home).items() if n not in old and "Template" not in t.type}
+            operate(home, run.request("up") if run.work == "destroy" else request)
+            counts["up again"] = 1
+            counts["made twice"] = len(made - _cloud(home).keys())
+        counts["duplicates"] = _duplicates(home)
+        operate(home, Request("destroy", NAME))
+    except GpuTuiError as error:
+        problem = error.message
+    counts["lost"], counts["errors"] = len(lost | _cloud(home).keys()), bool(problem)
+    shutil.rmtree(home.data)
+    return counts, problem
+
+
+def _starting_point(run: Run, folder: Path) -> Home:
+    """An empty home, or a copy of one in which this shape was deployed."""
+    root, deployed = folder / "run", folder / f"{run.cloud}-{run.kind}"
+    if run.work != "up":
+        if not deployed.exists():
+            operate(Home(deployed, deployed, folder / "cache", sandbox=True), run.request("up"))
+        shutil.copytree(deployed, root)
+    return Home(root, root, folder / "cache", sandbox=True)
+
+
+def _load_sdks() -> None:
+    import pulumi_gcp
+    import pulumi_ovh
+
+    from gpu_tui.clouds.registry import cloud_named
+
+    for cloud in CLOUDS:
+        cloud_named(cloud).part("program")
+    _ = pulumi_gcp.container.Cluster, pulumi_gcp.projects.IAMMember, pulumi_ovh.cloudproject.Kube
+    _ = pulumi_gcp.serviceaccount.Account
+    gc.freeze()
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--runs", type=int, default=200, help="play seeds 0 to RUNS-1")
+    parser.add_argument("--seeds", type=int, nargs="+", help="play these instead")
+    options = parser.parse_args()
+    os.environ.pop("GPU_TUI_SANDBOX_CLOUD", None)
+    print(f"Pulumi {ensure_engine(print).version}, gpu-tui from {Path(gpu_tui.__file__).parent}")
+    _load_sdks()
+    total, began = Counter[str](), time.monotonic()
+    with tempfile.TemporaryDirectory(prefix="gpu-tui-faults-") as folder:
+        for seed in options.seeds or range(options.runs):
+            run = Run.of(seed)
+            counts, problem = play(run, Path(folder))
+            total.update(counts + Counter({"runs": 1, run.work: 1, f"{run.victim} killed": 1}))
+            found = ", ".join(f"{int(n)} {what}" for what, n in counts.items() if n)
+            what = f"{run.cloud} {run.kind}, {run.work}, {run.victim} killed"
+            print(f"{seed:3} {what}: {found} {problem}".rstrip(), flush=True)
+    faults = {what: total.pop(what, 0) for what in ("lost", "duplicates", "made twice", "errors")}
+    print(f"\nIn {time.monotonic() - began:.0f} s:")
+    for what, count in (*sorted(total.items()), *faults.items()):
+        print(f"{count:5} {what}")
+    return int(any(faults.values()))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
