@@ -23,6 +23,7 @@ from gpu_tui.cli.output import say, show, show_json, show_table
 from gpu_tui.fleets.overview import Fleets
 from gpu_tui.fleets.spend import all_spend, caveats, totals
 from gpu_tui.operations.requests import request_for
+from gpu_tui.watch.alarms import extension
 from gpu_tui.watch.presence import ensure_watcher, systemd_unit, watched_records
 
 
@@ -73,9 +74,9 @@ def extend(home: Home, fleet: str, duration: str, yes: bool) -> None:
     """
     fleets, more = Fleets(home), seconds(duration)
     found = find_fleet(fleets, fleet)
-    operate(
-        fleets, found, replace(request_for(home, found, "extend"), seconds=more), Answers(yes=True)
-    )
+    request = request_for(home, found, "extend")
+    request = replace(request, seconds=extension(found.record, more, time.time()))
+    operate(fleets, found, request, Answers(yes=True))
 
 
 @click.command()
@@ -100,7 +101,7 @@ def watch(home: Home, once: bool, systemd: bool) -> int:
     if once:
         return int(not wait_for(loop.watch_once(home, show)))
     try:
-        ours = wait_for(loop.watch(home, show))
+        ours = wait_for(loop.watch_all(home, show))
     except KeyboardInterrupt:
         ensure_watcher(home, watched_records(home))
         say("\nA detached watcher takes over.")

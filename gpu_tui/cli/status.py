@@ -31,7 +31,8 @@ def status(home: Home, fleet: str, as_json: bool) -> None:
     if problem := found.record_problem or (found.state == "saved" and found.profile_problem):
         raise problem
     roll, readings = wait_for(survey(home, found.record))
-    record, spec = FleetFolder(home, found.name).load(), found.spec
+    record = FleetFolder(home, found.name).load()
+    spec = found.spec or record.spec  # a destroyed fleet's profile may have mistakes by now
     assert spec
     trouble = found.trouble(home)
     if as_json:
@@ -65,7 +66,8 @@ def status(home: Home, fleet: str, as_json: bool) -> None:
             price = money(burn(record), spec.offer.currency)
             show(f"{roll.describe(readings)}; {price} per hour now.")
         if record.deadline:
-            show(f"Expires in {span(record.deadline - time.time())}.")
+            left = record.deadline - time.time()
+            show(f"Expires in {span(left)}." if left > 0 else f"Overdue by {span(-left)}.")
         if readings:
             show_table(
                 ("NODE", "ADDRESS", "STATE", "GPU USE"),

@@ -12,6 +12,7 @@ from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.files import read_json, write_json
 from gpu_tui.base.paths import Home
 from gpu_tui.base.text import moment, money
+from gpu_tui.clouds.api import Node
 from gpu_tui.clouds.cost import Per
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.fleets.record import FleetFolder, Record, fleet_folders
@@ -55,6 +56,10 @@ class Spend(Struct, frozen=True):
     price_date: str
 
 
+def _item(node: Node) -> str:
+    return f"{node.name} {node.id}"
+
+
 def _billed(record: Record) -> dict[str, float | None]:
     """Each thing that bills now, with its price per hour."""
     spec = record.live_spec
@@ -63,8 +68,7 @@ def _billed(record: Record) -> dict[str, float | None]:
     cloud = cloud_of(spec)
     cost = cloud.cost(spec)
     items: dict[str, dict[Per, int]] = {
-        f"{node.name} {node.id}": {"node": 1, "running": int(node.state != "stopped")}
-        for node in record.nodes
+        _item(node): {"node": 1, "running": int(node.state != "stopped")} for node in record.nodes
     }
     for found in record.resources:
         kind = cloud.resource_type(found.type)
@@ -82,7 +86,9 @@ def burn(record: Record) -> float | None:
     """Per hour, for what was last seen to exist. Unknown while that is not known."""
     if record.state == "busy" and record.spec and record.operation:
         if record.operation.action in ("up", "start", "scale"):  # its nodes are on their way
-            return cloud_of(record.spec).cost(record.spec).min_hourly
+            cost = cloud_of(record.spec).cost(record.spec)
+            size = len(record.spec.slots) or min(max(len(record.nodes), cost.fewest), cost.most)
+            return cost.hourly(0, size) if cost.stopped else cost.hourly(size)
     return None if record.state == "interrupted" else _add(_billed(record).values())
 
 
@@ -100,25 +106,65 @@ def _blind_spell(record: Record, now: float) -> list[tuple[float, float]]:
     return [(unseen, now)] if may_change and now - unseen > BLIND_AFTER_S else []
 
 
-def account(folder: FleetFolder, before: Record, after: Record, since: float, now: float) -> None:
+def account(
+    folder: FleetFolder,
+    before: Record,
+    after: Record,
+    since: float,
+    now: float,
+    *,
+    from_cloud: bool = False,
+) -> None:
     """Enter a change. What is new counts from `since`, the earliest that it can have begun."""
     ledger, billed = load_ledger(folder), _billed(after)
+    _settle_returns(ledger, after, billed, from_cloud)
+    ended = []
     for usage in ledger.usage:
         if usage.end is None:
             if usage.item in billed and billed[usage.item] == usage.hourly:
                 del billed[usage.item]
             else:
                 usage.end = now
+                ended.append(usage)
+    spells = _blind_spell(before, now)
+    if before.state == "interrupted":  # perhaps since before a recovery that failed
+        since = min([since, *(start for start, end in ledger.blind if start <= since <= end)])
+    elif since >= now and (ended or billed):  # noticed, and not done by us
+        last_seen = before.seen if before.live_spec else after.clock.started if after.clock else 0
+        spells = spells or [(last_seen, now)] * bool(last_seen and now - last_seen > BLIND_AFTER_S)
     if after.spec:
         cost = cloud_of(after.spec).cost(after.spec)
-        repriced = {usage.item for usage in ledger.usage if usage.end == now}
-        ledger.usage += [
-            Usage(item, hourly, cost.currency, cost.whole_hours, now if item in repriced else since)
-            for item, hourly in billed.items()
-        ]
-    for start, end in _blind_spell(before, now):
+        for item, hourly in billed.items():
+            start = now if _take_predecessor(ended, item, hourly) else since
+            ledger.usage.append(Usage(item, hourly, cost.currency, cost.whole_hours, start))
+    for start, end in spells:
         ledger.blind = [*(spell for spell in ledger.blind if spell[0] != start), (start, end)]
     write_json(folder.path / "spend.json", ledger)
+
+
+def _settle_returns(
+    ledger: Ledger, after: Record, billed: dict[str, float | None], from_cloud: bool
+) -> None:
+    """A deleted machine never returns. If Pulumi's state lists it, that is out of date; if the
+    cloud does, it was there all along."""
+    if not after.spec or after.spec.kind == "servers":
+        return
+    latest = {usage.item: usage for usage in ledger.usage}
+    for item in map(_item, after.nodes):
+        if item in billed and (usage := latest.get(item)) and usage.end is not None:
+            if from_cloud:
+                usage.end = None
+            else:
+                del billed[item]
+
+
+def _take_predecessor(ended: list[Usage], item: str, hourly: float | None) -> bool:
+    """A replacement takes over where the old one ends, so that no time is billed twice."""
+    same_name = [usage for usage in ended if usage.item.split()[0] == item.split()[0]]
+    for usage in same_name or [usage for usage in ended if usage.hourly == hourly]:
+        ended.remove(usage)
+        return True
+    return False
 
 
 def spend(folder: FleetFolder, record: Record, now: float) -> list[Spend]:
@@ -168,7 +214,11 @@ def _months(usages: list[Usage], now: float) -> list[tuple[str, float, float]]:
         return calendar.timegm((index // 12, index % 12 + 1, 1, 0, 0, 0))
 
     indices = range(first.tm_year * 12 + first.tm_mon - 1, last.tm_year * 12 + last.tm_mon)
-    return [(f"{i // 12}-{i % 12 + 1:02}", start(i), start(i + 1)) for i in indices]
+    # The last has no end, since an hour that is billed in full may reach past it.
+    return [
+        (f"{i // 12}-{i % 12 + 1:02}", start(i), math.inf if i == indices[-1] else start(i + 1))
+        for i in indices
+    ]
 
 
 def all_spend(home: Home, now: float) -> tuple[list[Spend], list[str]]:

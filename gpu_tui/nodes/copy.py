@@ -67,7 +67,7 @@ async def copy(ssh: Ssh, nodes: Iterable[Node], transfer: Transfer) -> list[Outc
                 raise from_os_error(error) from error
         ends = (local, remote) if transfer.upload else (remote, local)
         async with turns:
-            reply = await run_process([*_RSYNC, f"--rsh={shell}", *ends], env=ssh.environment())
+            reply = await run_process([*_RSYNC, f"--rsh={shell}", *ends])
         if reply.status == 0:
             return Outcome(node, 0)
         # rsync ends on a summary of its own. The cause comes before it.

@@ -75,7 +75,7 @@ async def execute(
         login = [*ssh.batch_command(node), checked_address(node)]
         if detach:
             command = [*login, sh(_DETACHED, log_name, *words)]
-            reply = await run_process(command, timeout=_DETACH_TIMEOUT_S, env=ssh.environment())
+            reply = await run_process(command, timeout=_DETACH_TIMEOUT_S)
             if reply.status == 0:
                 return Outcome(node, 0, log=last_line(reply.stdout))
             return _failure(node, reply, f"The command did not start: {last_line(reply.stderr)}.")
@@ -83,7 +83,6 @@ async def execute(
         reply = await run_process(
             [*login, sh(_ATTACHED, *words)],
             stdin=None,
-            env=ssh.environment(),
             limit=_KEPT_BYTES,
             listener=lambda fd, data: streams[fd].feed(data),
         )

@@ -83,6 +83,11 @@ class Reading(Struct, frozen=True):
     gpus: tuple[Gpu, ...] = ()
     cpu: float | None = None
     logged_in: bool | None = None
+    installing: bool = False  # our own set-up is at work, so the use is not the user's
+
+    @property
+    def is_in_service(self) -> bool:
+        return self.state == "ready" and not self.installing
 
 
 def sentence(error: GpuTuiError) -> str:
@@ -124,7 +129,8 @@ async def examine(
     stage, logins = answer["stage"], number(answer["logins"])
     note = _STAGE_NOTES.get(stage, f"The set-up is at the stage {last_line(stage)}.")
     logged_in = None if logins is None else logins > 0
-    reading = Reading(node, "ready", note, (), number(answer["cpu"], 100), logged_in)
+    installing = stage in ("driver", "rebooting", "containers", "agent", "data-disk")
+    reading = Reading(node, "ready", note, (), number(answer["cpu"], 100), logged_in, installing)
     try:
         # A driver that hangs in the kernel outlasts even timeout(1), so that no status follows.
         gpus = parse_gpus(answer["smi"], int(answer["status"] or TIMED_OUT))

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import signal
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from gpu_tui.base.errors import GpuTuiError, from_os_error
@@ -51,7 +51,6 @@ async def run_process(
     *,
     timeout: float | None = None,
     stdin: bytes | None = b"",
-    env: Mapping[str, str] | None = None,
     pass_fds: Sequence[int] = (),
     limit: int = MAX_OUTPUT_BYTES,
     listener: Listener | None = None,
@@ -61,7 +60,7 @@ async def run_process(
     try:
         # In a session of its own, neither it nor a jump host can prompt over the app's screen.
         process, _ = await asyncio.get_running_loop().subprocess_exec(
-            lambda: output, *argv, env=env, pass_fds=pass_fds, start_new_session=True
+            lambda: output, *argv, pass_fds=pass_fds, start_new_session=True
         )
     except FileNotFoundError as error:
         raise GpuTuiError(f"{argv[0]} is not installed.", "Install it, on your PATH.") from error

@@ -36,34 +36,26 @@ _OWN_CONNECTION = {"ControlPath": "none"}
 
 
 class Ssh:
-    """A `Transport` to one fleet. `unattended` does without the login session's SSH agent."""
+    """A `Transport` to one fleet."""
 
-    def __init__(
-        self,
-        home: Home,
-        fleet_id: str,
-        identity_file: str | None = None,
-        *,
-        unattended: bool = False,
-    ) -> None:
+    def __init__(self, home: Home, fleet_id: str, identity_file: str | None = None) -> None:
         self._sandbox = home.sandbox
         # A file per machine, so that forgetting one never races with ssh pinning another.
         self._pins = home.state / "known_hosts" / fleet_id
         self._identity_file = identity_file
-        self._unattended = unattended
 
     @classmethod
-    def of(cls, home: Home, spec: Spec, *, unattended: bool = False) -> "Ssh":
-        return cls(home, spec.id, spec.profile.access.identity_file, unattended=unattended)
+    def of(cls, home: Home, spec: Spec) -> "Ssh":
+        return cls(home, spec.id, spec.profile.access.identity_file)
 
     async def run(self, node: Node, command: str, *, timeout: float, stdin: bytes = b"") -> Reply:
         try:
-            socket = socket_path(repr((node, self._pins, self._identity_file, self._unattended)))
+            socket = socket_path(repr((node, self._pins, self._identity_file)))
         except OSError as error:
             raise from_os_error(error) from error
         reuse = {"ControlMaster": "auto", "ControlPath": _quoted(socket), "ControlPersist": "120"}
         argv = [*self._command(node, _BATCH | reuse), checked_address(node), command]
-        return await run_process(argv, timeout=timeout, stdin=stdin, env=self.environment())
+        return await run_process(argv, timeout=timeout, stdin=stdin)
 
     async def kubernetes_nodes(self, kubeconfig: str) -> str:
         self.refuse_sandbox()
@@ -92,10 +84,6 @@ class Ssh:
     def batch_command(self, node: Node) -> list[str]:
         """ssh with its options, to be followed by the node's address and a command."""
         return self._command(node, _BATCH | _OWN_CONNECTION)
-
-    def environment(self) -> dict[str, str]:
-        hidden = ("SSH_AUTH_SOCK", "SSH_AGENT_PID") if self._unattended else ()
-        return {name: value for name, value in os.environ.items() if name not in hidden}
 
     def settings(self, node: Node) -> dict[str, str]:
         """Who logs in and which host key is trusted, as ssh_config spells it."""

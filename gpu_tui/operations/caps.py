@@ -21,34 +21,48 @@ def _worst_case(spec: Spec) -> float | None:
 
 
 def over_cap(home: Home, spec: Spec, deployed: Spec | None) -> Failure | None:
+    if deployed and spec.stopped and not deployed.stopped:
+        return None
     currency, cost = spec.offer.currency, _worst_case(spec)
-    before = _worst_case(deployed) if deployed else 0
-    if cost is not None and before is not None and cost < before:
-        return None  # a step down is never refused
     own_cap = spec.profile.limits.max_hourly
     if own_cap is not None and (cost is None or cost > own_cap):
         return Failure(
             f"{spec.name} is over its cap of {money(own_cap, currency)}/h: "
             f"its cost at its maximum is {money(cost, currency)}.",
-            "Make the fleet smaller or cheaper, or raise limits.max_hourly.",
+            "Remove limits.max_hourly, or choose a machine whose price is known."
+            if cost is None
+            else "Make the fleet smaller or cheaper, or raise limits.max_hourly.",
             kind="cap",
         )
-    shared_cap = load_config(home).cap(currency)
-    if shared_cap is None or (cost is not None and cost == before):
+    # A shared cap may have come after the fleets, and must not bar the way down to it.
+    return None if deployed and _adds_nothing(spec, deployed) else _over_shared_cap(home, spec)
+
+
+def _adds_nothing(spec: Spec, deployed: Spec) -> bool:
+    cost, before = _worst_case(spec), _worst_case(deployed)
+    if cost is not None and before is not None:
+        return cost <= before
+    sizes = [(each.profile.scale.most, len(each.slots)) for each in (spec, deployed)]
+    return spec.offer == deployed.offer and sizes[0] < sizes[1]
+
+
+def _over_shared_cap(home: Home, spec: Spec) -> Failure | None:
+    currency = spec.offer.currency
+    if (cap := load_config(home).cap(currency)) is None:
         return None
-    others = (
-        folder.stored().live_spec for folder in fleet_folders(home) if folder.name != spec.name
+    others = (f.stored().live_spec for f in fleet_folders(home) if f.name != spec.name)
+    costs = {s.name: _worst_case(s) for s in (spec, *others) if s and s.offer.currency == currency}
+    unknown = [name for name, cost in costs.items() if cost is None]
+    total = round(sum(cost or 0 for cost in costs.values()), 6)
+    if not unknown and total <= cap:
+        return None
+    why = (
+        f"the price of {', '.join(unknown)} is unknown"
+        if unknown
+        else f"their cost at their maximum would be {money(total, currency)}"
     )
-    costs = [
-        cost,
-        *(_worst_case(other) for other in others if other and other.offer.currency == currency),
-    ]
-    total = None if None in costs else round(sum(each or 0 for each in costs), 6)
-    if total is None or total > shared_cap:
-        return Failure(
-            f"All fleets together would be over the cap of {money(shared_cap, currency)}/h: "
-            f"their cost at their maximum would be {money(total, currency)}.",
-            f"Destroy or shrink a fleet, or raise max_hourly in {home.config_file}.",
-            kind="cap",
-        )
-    return None
+    return Failure(
+        f"All fleets together would be over the cap of {money(cap, currency)}/h: {why}.",
+        f"Destroy or shrink a fleet, or change max_hourly in {home.config_file}.",
+        kind="cap",
+    )

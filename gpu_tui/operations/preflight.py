@@ -44,13 +44,13 @@ def cloud_checks(home: Home, cloud: Cloud, spec: Spec | None) -> list[Check]:
 
 
 def preflight(home: Home, spec: Spec) -> list[Check]:
-    watcher = _watcher_checks(spec) if spec.is_watched and not home.sandbox else ()
+    watcher = watcher_checks(spec) if spec.is_watched and not home.sandbox else ()
     return [*cloud_checks(home, cloud_of(spec), spec), *watcher]
 
 
-def _watcher_checks(spec: Spec) -> Iterator[Check]:
+def watcher_checks(spec: Spec) -> Iterator[Check]:
     """Whether the watcher can work once the user has gone."""
-    wanted = (*cloud_of(spec).credential_prefixes, "PULUMI_CONFIG_PASSPHRASE")
+    wanted = (*cloud_of(spec).credential_prefixes, "PULUMI_", "AWS_")
     variables = sorted(
         name for name in os.environ if name.startswith(wanted) and is_secret_name(name)
     )

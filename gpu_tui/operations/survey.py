@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator, Callable, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -77,7 +77,8 @@ def _members(home: Home, record: Record, spec: Spec) -> Members:
                     before, nodes=nodes, wanted=members.wanted, seen=now, has_run=has_run
                 )
                 folder.save(after)
-                account(folder, before, after, now, now)
+                with suppress(GpuTuiError):  # a damaged ledger is for `cost` to report
+                    account(folder, before, after, now, now, from_cloud=True)
                 Ssh.of(home, spec).forget_others(nodes)
     except Busy:
         pass  # its worker will note what it finds

@@ -25,13 +25,22 @@ def needs_watching(record: Record) -> bool:
     return bool(spec and spec.is_watched and record.state != "stopped")
 
 
+def extension(record: Record, seconds: int, now: float) -> int:
+    """What to add to the clock. An overdue fleet gets its time from now, or it might get none."""
+    return seconds + int(max(0, now - (record.deadline or now)))
+
+
 def alarms_of(home: Home, record: Record, memory: Memory, now: float) -> Iterator[Alarm]:
     if not record.spec or not needs_watching(record):
         return
     name, limits, deadline = record.name, record.spec.profile.limits, record.deadline
     if memory.error:
-        retry = f"It tries again in {span(memory.retry_at - now)}."
-        yield Alarm(name, "failed", f"The watcher failed on {name}: {memory.error} {retry}")
+        verb = "resize" if memory.duty == "resize" else limits.ending
+        retry = f" It tries again in {span(memory.retry_at - now)}." * (memory.retry_at > now)
+        yield Alarm(name, "failed", f"The watcher could not {verb} {name}: {memory.error}{retry}")
+    elif record.spec.watcher_scales and record.state in ("failed", "interrupted"):
+        text = f"{name} is not autoscaled until its last change is finished with `up`."
+        yield Alarm(name, "paused", text, urgent=False)
     if deadline and record.state != "busy":
         if now > deadline:
             text = f"{name} is overdue by {span(now - deadline)}, and still billing."
@@ -45,8 +54,8 @@ def alarms_of(home: Home, record: Record, memory: Memory, now: float) -> Iterato
         yield Alarm(
             name,
             f"blind {memory.blind_since:.0f}",
-            f"The watcher has not seen the use of {name} for {span(now - memory.blind_since)}, "
-            f"so it will neither scale it in nor end it as idle. {memory.blind_reason}",
+            f"The watcher has not seen all of {name} for {span(now - memory.blind_since)}, "
+            f"so its limits may not hold. {memory.blind_reason}",
         )
     if limits.idle_after and memory.idle and memory.idle.length >= limits.idle_after * 0.75:
         text = f"{name} has been idle for {span(memory.idle.length)} of {span(limits.idle_after)}."

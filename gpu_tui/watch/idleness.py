@@ -11,32 +11,27 @@ LONGEST_GAP_S = 360  # lets `watch --once` run from cron every five minutes
 
 
 class Spell(Struct, frozen=True):
-    """An unbroken run of looks at which something held."""
+    """An unbroken run of looks at which something held, and how much of its time counts."""
 
     since: float
     until: float
-
-    @property
-    def length(self) -> float:
-        return self.until - self.since
+    length: float = 0
 
 
 def prolonged(spell: Spell | None, holds: bool, now: float, needed: float) -> Spell | None:
-    """A gap in our own watching starts the spell anew, and so does a clock that jumped back."""
+    """A gap in our own watching starts the spell anew, and so does a clock that jumped back.
+    A slow look does not, but counts for so little that no spell rests on fewer than four."""
     if not holds:
         return None
-    unbroken = spell and 0 <= now - spell.until <= longest_gap(needed)
-    return Spell(spell.since if spell and unbroken else now, now)
-
-
-def longest_gap(needed: float) -> float:
-    return min(LONGEST_GAP_S, max(needed / 3, 3))
+    if not spell or not 0 <= now - spell.until <= LONGEST_GAP_S:
+        return Spell(now, now)
+    return Spell(spell.since, now, spell.length + min(now - spell.until, needed / 3))
 
 
 def is_idle(reading: Reading) -> bool:
     uses = [gpu.utilization for gpu in reading.gpus]
     all_idle = bool(uses) and all(use is not None and use <= IDLE_GPU_PERCENT for use in uses)
-    return reading.state == "ready" and reading.logged_in is False and all_idle
+    return reading.is_in_service and reading.logged_in is False and all_idle
 
 
 def fleet_is_idle(readings: Sequence[Reading]) -> bool:

@@ -1,27 +1,26 @@
 """One look at one fleet, and the operation that its limits then call for."""
 
-import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 
-from gpu_tui.base.errors import Failed, GpuTuiError
+from gpu_tui.base.errors import Failed, GpuTuiError, from_os_error
 from gpu_tui.base.text import moment, span
 from gpu_tui.base.threads import in_background
 from gpu_tui.clouds.spec import Spec, resized
-from gpu_tui.fleets.following import Follower
+from gpu_tui.fleets.history import past_operations
 from gpu_tui.fleets.record import FleetFolder, Record
 from gpu_tui.nodes.probe import Reading, sentence
-from gpu_tui.operations.client import Worker
-from gpu_tui.operations.messages import Apply, Request, Review
-from gpu_tui.operations.survey import survey
+from gpu_tui.operations.messages import Request, Review
+from gpu_tui.operations.survey import call_roll, survey
 from gpu_tui.watch import webhook
-from gpu_tui.watch.alarms import alarms_of, needs_watching
-from gpu_tui.watch.idleness import fleet_is_idle, prolonged
+from gpu_tui.watch.acting import StillWanted, act
+from gpu_tui.watch.alarms import alarms_of
+from gpu_tui.watch.idleness import fleet_is_idle, is_idle, prolonged
 from gpu_tui.watch.memory import keep, recall
-from gpu_tui.watch.scaling import Decision, decide, is_removable
+from gpu_tui.watch.scaling import Decision, History, decide, is_removable, use_of
 
-FIRST_RETRY_S, LONGEST_RETRY_S = 10, 1800
-StillWanted = Callable[[Review], Awaitable[bool]]
+Duty = tuple[str, Callable[[], Awaitable[None]]]
 
 
 class Keeper:
@@ -30,150 +29,149 @@ class Keeper:
         self._folder, self._home, self._report = folder, folder.home, report
         self._record = record
         self._spec: Spec = record.spec
+        self._limits = record.spec.profile.limits
         self._memory = recall(folder, record)
 
     async def look(self) -> bool:
         """Returns whether all is well."""
-        memory = self._memory
-        try:
-            if time.time() >= memory.retry_at or not self._is_retry():
-                await self._enforce()
-                memory.failures, memory.retry_at, memory.error = 0, 0, ""
-        except GpuTuiError as error:
-            if not _is_a_lost_race(error):
-                delay = min(LONGEST_RETRY_S, FIRST_RETRY_S * 2 ** min(memory.failures, 20))
-                memory.failures += 1
-                memory.retry_at, memory.error = time.time() + delay, sentence(error)
-        await self._sound_alarms()
+        memory, unfinished = self._memory, self._unfinished_action()
+        if duty := await self._duty(unfinished):
+            await self._attempt(*duty)
+        elif memory.duty != "idle" or not unfinished:  # half a teardown stays an alarm
+            memory.forget_failures()
+        record = self._folder.load()
+        if not record.spec:  # the home was deleted, and must not be made again
+            return True
+        sounding = {a.kind: a for a in alarms_of(self._home, record, memory, time.time())}
+        news = [alarm for kind, alarm in sounding.items() if kind not in memory.told]
+        memory.told = list(sounding)
         keep(self._folder, memory)
-        return not memory.error
+        for alarm in news:
+            await self._tell(alarm.kind.split()[0], alarm.text)
+        return not any(alarm.urgent for alarm in sounding.values())
 
-    def _is_retry(self) -> bool:
-        """Whether acting now would repeat what failed. A failed resize never delays an expiry."""
-        overdue = bool(self._record.deadline and time.time() >= self._record.deadline)
-        if overdue and self._memory.resizing:
-            self._memory.resizing = False
-            return False
-        return overdue or bool(self._memory.idle) or self._memory.resizing
-
-    async def _enforce(self) -> None:
-        record, spec, memory = self._record, self._spec, self._memory
-        limits = spec.profile.limits
-        if record.deadline and time.time() >= record.deadline:
-            await self._end(f"it expired at {moment(record.deadline)}", self._is_still_overdue)
-            return
-        if not (limits.idle_after or spec.watcher_scales):
-            return
-        readings, now = await self._readings(), time.time()
-        if limits.idle_after:
-            memory.idle = prolonged(memory.idle, fleet_is_idle(readings), now, limits.idle_after)
-            if memory.idle and memory.idle.length >= limits.idle_after:
-                await self._end(
-                    f"its GPUs were idle for {span(memory.idle.length)}", self._is_still_idle
-                )
-                return
-        if not spec.watcher_scales:
-            return
-        nodes = self._by_slot(readings)
-        decision = None
-        if record.state == "deployed":
-            memory.resizing = False
-            memory.history, decision = decide(memory.history, spec.profile.scale, nodes, now)
-        elif memory.resizing:  # only our own failed change; a user's is theirs to finish
-            existing = tuple(
-                s for s in spec.slots if spec.node_name(s) in {n.name for n in record.nodes}
-            )
-            size = max(len(existing), spec.profile.scale.fewest)
-            decision = Decision(
-                resized(existing, size), "the last resize failed; keeping what exists"
-            )
-        if decision:
-            await self._resize(decision)
-
-    async def _readings(self) -> list[Reading]:
-        roll, readings = await survey(self._home, self._record)
+    async def _attempt(self, duty: str, work: Callable[[], Awaitable[None]]) -> None:
         memory = self._memory
-        unseen = [
-            f"{reading.node.name}: {reading.detail or 'its GPUs do not tell their use.'}"
-            for reading in readings
-            if reading.state != "stopped"
-            and (not reading.gpus or any(gpu.utilization is None for gpu in reading.gpus))
-        ]
-        memory.blind_reason = next(iter(unseen), "") if roll.is_fresh else roll.problem
-        memory.blind_since = (memory.blind_since or time.time()) if memory.blind_reason else None
-        return readings if roll.is_fresh else []  # a node that we do not know of may be busy
+        if duty != memory.duty:  # a failed resize never delays an expiry
+            memory.forget_failures()
+        if time.time() < memory.retry_at:
+            return
+        try:
+            await work()
+            memory.forget_failures()
+        except (GpuTuiError, OSError) as caught:
+            error = from_os_error(caught) if isinstance(caught, OSError) else caught
+            kind = error.failure.kind if isinstance(error, Failed) else ""
+            if kind == "cancelled":
+                memory.idle = None
+            if kind not in ("stale", "busy"):  # else somebody was first, and we look again
+                memory.note_failure(duty, sentence(error), time.time(), kind == "cancelled")
 
-    def _by_slot(self, readings: list[Reading]) -> dict[int, Reading | None]:
-        by_name = {reading.node.name: reading for reading in readings}
-        return {slot: by_name.get(self._spec.node_name(slot)) for slot in self._spec.slots}
+    def _unfinished_action(self) -> str:
+        """The watcher's own change that broke off. A user's is theirs to finish."""
+        if self._record.state == "deployed":
+            return ""
+        past = past_operations(self._folder)
+        last = next((p for p in past if p.action not in ("recover", "refresh", "extend")), None)
+        is_ours = last and last.reason and last.outcome in ("failed", "interrupted")
+        return last.action if last and is_ours else ""
+
+    async def _duty(self, unfinished: str) -> Duty | None:
+        record, spec, memory = self._record, self._spec, self._memory
+        if record.deadline and time.time() >= record.deadline:
+            reason = f"it expired at {moment(record.deadline)}"
+            return "expiry", partial(self._end, reason, self._is_still_overdue)
+        if not (self._limits.idle_after or spec.watcher_scales):
+            roll = await call_roll(self._home, record)  # lost credentials show before the deadline
+            memory.note_sight("" if roll.is_fresh else roll.problem, time.time())
+            return None
+        readings = await self._readings()
+        if needed := self._limits.idle_after:
+            if memory.idle and memory.idle.length >= needed:
+                reason = f"its GPUs were idle for {span(memory.idle.length)}"
+                return "idle", partial(self._end, reason, self._is_still_idle)
+            if unfinished in ("destroy", "stop") and readings is not None and _is_unused(readings):
+                reason = "it was idle, and its teardown is unfinished"
+                return "idle", partial(self._end, reason, self._is_still_unused)
+        decision = None
+        if spec.watcher_scales and record.state == "deployed":
+            nodes = self._by_slot(readings, spec.slots)
+            memory.history, decision = decide(
+                memory.history, spec.profile.scale, nodes, time.time()
+            )
+        elif spec.watcher_scales and unfinished == "scale":
+            existing = tuple(int(node.name.rpartition("-")[2]) for node in record.nodes)
+            size = min(max(len(existing), spec.profile.scale.fewest), spec.profile.scale.most)
+            decision = Decision(resized(existing, size), "a resize failed; keeping what exists")
+        return ("resize", partial(self._resize, decision)) if decision else None
+
+    async def _readings(self) -> list[Reading] | None:
+        """None if the cloud cannot be asked: a node that we do not know of may be busy."""
+        roll, readings = await survey(self._home, self._record)
+        memory, now = self._memory, time.time()
+        memory.note_sight(self._unseen(readings) if roll.is_fresh else roll.problem, now)
+        known, memory.nodes = set(memory.nodes), [f"{n.name} {n.id}" for n in roll.nodes]
+        spell = memory.idle if known.issuperset(memory.nodes) else None
+        needed = self._limits.idle_after or 0
+        holds = bool(needed) and roll.is_fresh and fleet_is_idle(readings)
+        memory.idle = prolonged(spell, holds, now, needed)
+        return readings if roll.is_fresh else None
+
+    def _unseen(self, readings: list[Reading]) -> str:
+        spec = self._spec
+        metrics = ("gpu", "cpu") if spec.watcher_scales else ("gpu",)
+        for reading in readings:
+            if reading.state != "stopped" and any(use_of(reading, m) is None for m in metrics):
+                return f"{reading.node.name}: {reading.detail or 'it does not tell its use.'}"
+        if spec.watcher_scales:
+            for slot, found in self._by_slot(readings, spec.slots).items():
+                if not found:
+                    return f"{spec.node_name(slot)} is missing. Run `refresh`, then `up`."
+        return ""
+
+    def _by_slot(
+        self, readings: list[Reading] | None, slots: tuple[int, ...]
+    ) -> dict[int, Reading | None]:
+        by_name = {reading.node.name: reading for reading in readings or ()}
+        return {slot: by_name.get(self._spec.node_name(slot)) for slot in slots}
 
     async def _is_still_overdue(self, review: Review) -> bool:
-        lifetime, clock = self._spec.profile.limits.expires_after or 0, review.clock
+        lifetime, clock = self._limits.expires_after or 0, review.clock
         return bool(clock and time.time() >= clock.started + lifetime + clock.extra)
 
     async def _is_still_idle(self, review: Review) -> bool:
-        return fleet_is_idle(await self._readings())
+        if review.clock != self._record.clock:  # a teammate may have started it anew
+            return False
+        await self._readings()
+        idle = self._memory.idle
+        return bool(idle and idle.length >= (self._limits.idle_after or 0))
+
+    async def _is_still_unused(self, review: Review) -> bool:
+        readings = await self._readings()
+        return readings is not None and _is_unused(readings)
 
     async def _end(self, reason: str, still_wanted: StillWanted) -> None:
-        stops = self._spec.profile.limits.ending == "stop"
+        stops = self._limits.ending == "stop"
         request = Request("stop" if stops else "destroy", self._spec.name, reason=reason)
-        if await self._operate(request, still_wanted):
+        if await act(self._home, self._record, request, still_wanted, self._report):
             self._memory.idle = None
-            await self._tell(
-                "ended", f"{request.name} was {'stopped' if stops else 'destroyed'}: {reason}."
-            )
+            fate = "stopped" if stops else "destroyed"
+            await self._tell("ended", f"{request.name} was {fate}: {reason}.")
 
     async def _resize(self, decision: Decision) -> None:
-        going = set(self._spec.slots) - set(decision.slots)
+        going = {f"node-{slot}": slot for slot in self._spec.slots if slot not in decision.slots}
 
         async def is_safe(review: Review) -> bool:
-            allowed = {f"node-{slot}" for slot in going}
-            if harmed := [c.name for c in review.changes if c.harm and c.name not in allowed]:
+            if harmed := [c.name for c in review.changes if c.harm and c.name not in going]:
                 raise GpuTuiError(f"Resizing would also harm {', '.join(harmed)}.", "Review `up`.")
-            doomed = [slot for slot in going if f"node-{slot}" in {c.name for c in review.changes}]
-            nodes = self._by_slot(await self._readings()) if doomed else {}
-            return all(is_removable(nodes[slot]) for slot in doomed)
+            doomed = tuple(going[c.name] for c in review.changes if c.name in going)
+            nodes = self._by_slot(await self._readings(), doomed) if doomed else {}
+            return all(map(is_removable, nodes.values()))
 
-        self._memory.resizing = True
-        keep(self._folder, self._memory)
         request = Request("scale", self._spec.name, slots=decision.slots, reason=decision.reason)
-        if await self._operate(request, is_safe):
+        if await act(self._home, self._record, request, is_safe, self._report):
             await self._tell("scaled", f"{request.name}: {decision.reason}.")
-        self._memory.resizing = False
-
-    async def _operate(self, request: Request, still_wanted: StillWanted) -> bool:
-        """The review rereads the stack. If that differs from our record, we only catch up."""
-        if self._record.state == "interrupted" and request.action != "recover":
-            await self._operate(Request("recover", request.name, reason=request.reason), _always)
-        worker = Worker(self._home)
-        try:
-            review = await worker.review(request)
-            if review.deployed != self._spec or not await still_wanted(review):
-                await worker.sync(request.name)
-                return False
-            # The profile had to say `action` out loud to have both a limit and a data disk.
-            journal = await worker.apply(Apply(delete_data=request.action == "destroy"))
-        finally:
-            worker.close()
-        self._report(f"{request.name}: {request.action}, because {request.reason}")
-        follower = Follower(journal)
-        while not follower.catch_up().ended:
-            await asyncio.sleep(0.2)
-        if failure := follower.failure(self._home):
-            raise Failed(failure)
-        return True
-
-    async def _sound_alarms(self) -> None:
-        record = self._folder.load()
-        current = (
-            alarms_of(self._home, record, self._memory, time.time())
-            if needs_watching(record)
-            else ()
-        )
-        sounding = {alarm.kind: alarm for alarm in current}
-        for kind in sounding.keys() - set(self._memory.told):
-            await self._tell(kind.split()[0], sounding[kind].text)
-        self._memory.told = list(sounding)
+        self._memory.history = History()  # a whole cooldown, even if the size is as it was
 
     async def _tell(self, event: str, text: str) -> None:
         self._report(text)
@@ -183,10 +181,5 @@ class Keeper:
             self._report(str(error))
 
 
-async def _always(review: Review) -> bool:
-    return True
-
-
-def _is_a_lost_race(error: GpuTuiError) -> bool:
-    """Somebody else changed the fleet first. The next look starts from what they left."""
-    return isinstance(error, Failed) and error.failure.kind in ("stale", "busy")
+def _is_unused(readings: list[Reading]) -> bool:
+    return all(reading.state == "stopped" or is_idle(reading) for reading in readings)

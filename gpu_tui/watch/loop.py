@@ -10,12 +10,14 @@ from gpu_tui.base.files import try_lock, write_atomically
 from gpu_tui.base.paths import Home
 from gpu_tui.fleets.record import FleetFolder, Record
 from gpu_tui.operations.client import sync
+from gpu_tui.profiles.config import shared_backend
 from gpu_tui.watch.alarms import needs_watching
 from gpu_tui.watch.keeper import Keeper
 from gpu_tui.watch.presence import lock_file, pid_file, watched_records
 
 Report = Callable[[str], None]
 _SYNC_EVERY_S = 120
+_BUSY_PATIENCE_S = 240  # so that runs from cron do not pile up behind a long operation
 
 
 def _interval(record: Record) -> float:
@@ -32,32 +34,37 @@ def _interval(record: Record) -> float:
 
 async def _look(folder: FleetFolder, report: Report) -> bool:
     """One look at a time per fleet, whether from the watcher or from cron."""
-    while True:
+    deadline = time.monotonic() + _BUSY_PATIENCE_S
+    while needs_watching(folder.load()) and time.monotonic() < deadline:
         with try_lock(folder.path / "watch.lock") as ours:
             record = folder.load()
-            if ours and not needs_watching(record):
-                return True
-            if ours and record.state != "busy":
+            if ours and needs_watching(record) and record.state != "busy":
                 return await Keeper(folder, record, report).look()
         await asyncio.sleep(0.25)
+    return True
 
 
-async def _catch_up(home: Home, record: Record, report: Report) -> None:
-    """A teammate may have shortened a limit."""
+async def _catch_up(home: Home, name: str | None, report: Report) -> None:
+    """A teammate may have deployed a fleet, or shortened a limit."""
     try:
-        for problem in await sync(home, record.name):
-            report(problem)
+        if name or shared_backend(home):
+            for problem in await sync(home, name):
+                report(problem)
     except GpuTuiError as error:
         report(str(error))
 
 
 async def watch_once(home: Home, report: Report) -> bool:
-    async def look(record: Record) -> bool:
-        if record.backend:
-            await _catch_up(home, record, report)
-        return await _look(FleetFolder(home, record.name), report)
+    """Returns whether all is well."""
+    await _catch_up(home, None, report)
+    folders = [FleetFolder(home, record.name) for record in watched_records(home)]
+    return all(await asyncio.gather(*(_look(folder, report) for folder in folders)))
 
-    return all(await asyncio.gather(*map(look, watched_records(home))))
+
+async def watch_all(home: Home, report: Report) -> bool:
+    """As `watch`, with teammates' fleets that this home has not yet heard of."""
+    await _catch_up(home, None, report)
+    return await watch(home, report)
 
 
 async def _watch_fleet(folder: FleetFolder, report: Report) -> None:
@@ -65,7 +72,7 @@ async def _watch_fleet(folder: FleetFolder, report: Report) -> None:
     try:
         while needs_watching(record := folder.load()):
             if record.backend and time.monotonic() - synced > _SYNC_EVERY_S:
-                await _catch_up(folder.home, record, report)
+                await _catch_up(folder.home, record.name, report)
                 synced = time.monotonic()
             await _look(folder, report)
             seen = folder.load()

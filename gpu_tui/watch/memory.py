@@ -9,29 +9,44 @@ from gpu_tui.watch.idleness import Spell
 from gpu_tui.watch.scaling import History
 
 MEMORY_VERSION = 1
+FIRST_RETRY_S, LONGEST_RETRY_S = 10, 1800
+AFTER_CANCEL_S = 300  # time for whoever cancelled to extend the fleet, or change its limits
 
 
 class Memory(Struct):
     version: int = MEMORY_VERSION
-    fleet_id: str = ""
+    run: str = ""  # which fleet, and which start of it
+    nodes: list[str] = []
     idle: Spell | None = None
     history: History = History()
     blind_since: float | None = None
     blind_reason: str = ""
+    duty: str = ""  # what failed: expiry, idle or resize
     failures: int = 0
     retry_at: float = 0
     error: str = ""
-    resizing: bool = False  # the last change was a resize of ours that has not succeeded
     told: list[str] = []  # warnings that were sent, so that each goes once
+
+    def note_failure(self, duty: str, error: str, now: float, cancelled: bool = False) -> None:
+        delay = min(LONGEST_RETRY_S, FIRST_RETRY_S * 2 ** min(self.failures, 20))
+        self.retry_at = now + (max(delay, AFTER_CANCEL_S) if cancelled else delay)
+        self.duty, self.error, self.failures = duty, error, self.failures + 1
+
+    def forget_failures(self) -> None:
+        self.duty, self.error, self.failures, self.retry_at = "", "", 0, 0
+
+    def note_sight(self, problem: str, now: float) -> None:
+        self.blind_reason = problem
+        self.blind_since = (self.blind_since or now) if problem else None
 
 
 def recall(folder: FleetFolder, record: Record) -> Memory:
-    fleet_id = record.spec.id if record.spec else ""
+    run = f"{record.spec and record.spec.id} {record.clock and int(record.clock.started)}"
     try:
         memory = read_json(folder.path / "watch.json", Memory, MEMORY_VERSION, "")
     except GpuTuiError:  # forgetting is safe: it only makes the watcher wait longer
         memory = None
-    return memory if memory and memory.fleet_id == fleet_id else Memory(fleet_id=fleet_id)
+    return memory if memory and memory.run == run else Memory(run=run)
 
 
 def keep(folder: FleetFolder, memory: Memory) -> None:

@@ -79,9 +79,18 @@ def systemd_unit(home: Home) -> str:
     def quoted(text: str) -> str:
         return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'
 
-    words = [sys.executable, "-m", "gpu_tui", *(["--sandbox"] if home.sandbox else []), "watch"]
+    words = [
+        sys.executable,
+        "-P",
+        "-m",
+        "gpu_tui",
+        *(["--sandbox"] if home.sandbox else []),
+        "watch",
+    ]
     secrets = home.config / "watch.env"
-    kept = [name for name in ("GPU_TUI_HOME", "PATH") if name in os.environ]
+    folders = ("PATH", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME")
+    ours = {"GPU_TUI_HOME": home.data, "GPU_TUI_SANDBOX_CLOUD": home.sandbox_cloud}  # absolute
+    kept = {n: ours.get(n, os.environ[n]) for n in (*ours, *folders) if os.environ.get(n)}
     lines = [
         "# Save as ~/.config/systemd/user/gpu-tui-watch.service, then:",
         "#   systemctl --user enable --now gpu-tui-watch && loginctl enable-linger",
@@ -90,7 +99,7 @@ def systemd_unit(home: Home) -> str:
         "Description=gpu-tui: expiry, idle limits and autoscaling",
         "[Service]",
         f"ExecStart={' '.join(map(quoted, words))}",
-        *(f"Environment={quoted(f'{name}={os.environ[name]}')}" for name in kept),
+        *(f"Environment={quoted(f'{name}={value}')}" for name, value in kept.items()),
         f"EnvironmentFile=-{str(secrets).replace('%', '%%')}",
         "# The watcher ends when nothing needs it. Its workers must outlive it.",
         "Restart=always",

@@ -36,8 +36,8 @@ def is_removable(reading: Reading | None) -> bool:
     return is_idle(reading) and reading.cpu <= IDLE_CPU_PERCENT
 
 
-def _use(reading: Reading | None, metric: str) -> float | None:
-    if not reading or reading.state != "ready":
+def use_of(reading: Reading | None, metric: str) -> float | None:
+    if not reading or not reading.is_in_service:
         return None
     uses = [reading.cpu] if metric == "cpu" else [gpu.utilization for gpu in reading.gpus]
     return None if not uses or None in uses else sum(use or 0 for use in uses) / len(uses)
@@ -50,7 +50,7 @@ def decide(
     slots, window = tuple(sorted(nodes)), scale.cooldown_s * WINDOW_COOLDOWNS
     if slots != history.slots:
         history = History(slots, changed=now)
-    uses = [use for r in nodes.values() if (use := _use(r, scale.signal)) is not None]
+    uses = [use for r in nodes.values() if (use := use_of(r, scale.signal)) is not None]
     target = scale.target_use * 100
     # A node without data adds nothing to the sum, so it can never be a reason to grow.
     wish = max(scale.fewest, min(scale.most, math.ceil(round(sum(uses) / target, 6))))

@@ -84,18 +84,17 @@ async def test_the_users_configuration_applies(home, lab, sshd):
     assert jump.logins() == 1
 
 
-async def test_unattended_does_without_the_agent(home, lab, sshd, monkeypatch):
+async def test_the_agent_is_used(home, lab, sshd, monkeypatch):
     monkeypatch.chdir(lab.folder)  # a socket's whole path may be too long
     monkeypatch.setenv("SSH_AUTH_SOCK", "agent")
     with subprocess.Popen(["ssh-agent", "-D", "-a", "agent"], stdout=subprocess.PIPE) as agent:
         try:
             agent.stdout.readline()
             subprocess.run(["ssh-add", "-q", lab.identity_file], check=True)
-            attended = await Ssh(home, "a").run(sshd.node(), "true", timeout=20)
-            unattended = await Ssh(home, "a", unattended=True).run(sshd.node(), "true", timeout=20)
+            reply = await Ssh(home, "a").run(sshd.node(), "true", timeout=20)
         finally:
             agent.terminate()
-    assert attended.status == 0 and "Permission denied" in unattended.stderr
+    assert reply.status == 0
 
 
 def test_a_forwarded_port(ssh, sshd):

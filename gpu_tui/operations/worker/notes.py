@@ -29,7 +29,7 @@ def limit_notes(spec: Spec, clock: Clock | None) -> Iterator[str]:
         )
         fate = f"is destroyed, with its boot disks{disks}"
     if limits.expires_after and not spec.stopped:
-        when = f"{span(limits.expires_after)} after it is up"
+        when = f"{span(limits.expires_after)} after it is up,"
         if clock:
             deadline = clock.started + limits.expires_after + clock.extra
             left = deadline - time.time()
@@ -45,7 +45,7 @@ def limit_notes(spec: Spec, clock: Clock | None) -> Iterator[str]:
         yield "Idle nodes above the minimum are removed, with their disks."
     if spec.is_watched:
         yield "A watcher on this machine does that, and only while the machine is on."
-    elif spec.kind != "servers" and not spec.stopped:
+    if not (limits.expires_after or limits.idle_after or spec.stopped or spec.kind == "servers"):
         yield "It has no expiry: it bills until you destroy it."
 
 
