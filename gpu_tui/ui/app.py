@@ -1,0 +1,241 @@
+"""The app: what all screens share, and how it starts and ends."""
+
+import asyncio
+import gc
+import os
+import signal
+import sys
+import time
+import traceback
+from collections.abc import Coroutine, Iterable
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+os.environ.setdefault("TEXTUAL_ANIMATIONS", "none")  # one animated page-down is 80 kB
+
+from textual.app import App, SystemCommand
+from textual.binding import Binding
+from textual.screen import Screen
+
+from gpu_tui.base.errors import Failure, GpuTuiError, from_os_error
+from gpu_tui.base.paths import Home
+from gpu_tui.base.text import printable
+from gpu_tui.base.threads import in_background
+from gpu_tui.fleets.overview import Fleets
+from gpu_tui.profiles.config import load_config, remember, shared_backend
+from gpu_tui.ui.board import Board, read_board
+from gpu_tui.ui.page import Page
+from gpu_tui.ui.screens.fleets import FleetsPage
+from gpu_tui.ui.themes import load_themes
+from gpu_tui.ui.widgets.lines import Line
+from gpu_tui.watch.presence import ensure_watcher
+
+if TYPE_CHECKING:
+    from gpu_tui.operations.client import Worker
+
+_SYNC_EVERY_S = 60
+_RESTART_WATCHER_AFTER_S = 10
+
+
+class GpuTui(App[None]):
+    CSS_PATH = "app.tcss"
+    TITLE = "gpu-tui"
+    BINDINGS = [
+        Binding("colon,ctrl+p", "command_palette", "Command palette", show=False),
+        Binding("ctrl+c,ctrl+q", "quit", "Quit; operations go on", show=False, priority=True),
+    ]
+
+    def __init__(self, home: Home, read_only: bool = False) -> None:
+        super().__init__()
+        self.home = home
+        self.read_only = read_only
+        self.fleets = Fleets(home)
+        self.board = read_board(self.fleets, Board())
+        self.crash = ""
+        self._spare: Worker | None = None
+        self._watcher_started = 0.0
+        self._choose_theme()
+
+    def _choose_theme(self) -> None:
+        themes, self._startup_problems = load_themes(self.home)
+        few_colours = self.no_color or self.console.color_system == "standard"
+        chosen = default = "16-colour" if few_colours else "dark"
+        with suppress(GpuTuiError):  # `_keep_in_sync` reads the same file, and reports it
+            chosen = load_config(self.home).theme or default
+        if chosen not in themes:
+            self._startup_problems.append(GpuTuiError(f"There is no usable theme named {chosen}."))
+        built_in = set(self.available_themes)
+        for theme in themes.values():
+            self.register_theme(theme)
+        self.theme = self._remembered_theme = chosen if chosen in themes else default
+        for name in built_in - themes.keys():
+            self.unregister_theme(name)
+
+    def get_theme_variable_defaults(self) -> dict[str, str]:
+        return {"muted": "gray", "line": "gray"}
+
+    def get_default_screen(self) -> Screen[None]:
+        return FleetsPage()
+
+    def on_mount(self) -> None:
+        self.theme_changed_signal.subscribe(self, lambda _: self.attempt(self._remember_theme()))
+        for problem in self._startup_problems:
+            self.tell(str(problem), "warning")
+        self.run_worker(self._keep_board_fresh())
+        self.attempt(self._keep_in_sync())
+        self.call_after_refresh(_collect_garbage_again)
+
+    def on_unmount(self) -> None:
+        if self._spare:
+            self._spare.close()
+
+    async def _remember_theme(self) -> None:
+        if self.theme != self._remembered_theme and not self.read_only:
+            self._remembered_theme = self.theme
+            remember(self.home, "theme", self.theme)
+
+    @property
+    def summary(self) -> Line:
+        watcher: dict[bool | None, Line] = {
+            None: [],
+            True: [("watcher on · ", "muted")],
+            False: [("WATCHER OFF", "error"), (" · ", "muted")],
+        }
+        return [*watcher[self.board.watcher_alive], (f"{self.board.burn} ", "bold")]
+
+    @property
+    def alarm_lines(self) -> list[Line]:
+        alarms = sorted(self.board.alarms, key=lambda alarm: not alarm.urgent)
+        return [[(f"! {alarm.text}", "error" if alarm.urgent else "warning")] for alarm in alarms]
+
+    async def _keep_board_fresh(self) -> None:
+        while True:
+            if self.board.watcher_alive is False and not self.read_only:
+                if time.time() - self._watcher_started > _RESTART_WATCHER_AFTER_S:
+                    self._watcher_started = time.time()
+                    ensure_watcher(self.home, [f.record for f in self.board.fleets.values()])
+            await asyncio.sleep(1)
+            await self.reload()
+
+    async def reload(self) -> None:
+        before = self.board
+        board = await in_background(lambda: read_board(self.fleets, before))
+        if self.board is not before:  # another reading overtook this one, and may be the older
+            await self.reload()
+            return
+        self.board = board
+        for name, fleet in board.fleets.items():
+            was_busy = name in before.fleets and before.fleets[name].state == "busy"
+            if was_busy and fleet.state != "busy" and getattr(self.screen, "following", "") != name:
+                bad = fleet.state in ("failed", "interrupted")
+                self.tell(f"{name}: {fleet.state}.", "error" if bad else "information")
+        if isinstance(self.screen, Page):
+            self.screen.tick()
+
+    async def _keep_in_sync(self) -> None:
+        told: tuple[str, ...] = ()
+        while shared_backend(self.home):
+            from gpu_tui.operations.client import sync
+
+            try:
+                problems = await sync(self.home)
+            except GpuTuiError as error:
+                problems = (f"{error}\nShowing what this machine last saw.",)
+            for problem in set(problems) - set(told):
+                self.tell(problem, "warning")
+            told = problems
+            await asyncio.sleep(_SYNC_EVERY_S)
+
+    def warm_worker(self, provider: str) -> None:
+        """Have Pulumi and the cloud's SDK loaded by the time that the user asks for a review."""
+        if not self.read_only:
+            self._spare = self.take_worker()
+            self._spare.warm(provider)
+
+    def take_worker(self) -> "Worker":
+        from gpu_tui.operations.client import Worker
+
+        worker, self._spare = self._spare or Worker(self.home), None
+        return worker
+
+    def attempt(self, work: Coroutine[Any, Any, None]) -> None:
+        """Run beside the screen, and show an error that the user can act on."""
+
+        async def guarded() -> None:
+            try:
+                await work
+            except (GpuTuiError, OSError) as error:
+                from gpu_tui.ui.screens.dialogs import Reader
+
+                known = from_os_error(error) if isinstance(error, OSError) else error
+                self.push_screen(Reader.of(Failure.of(known)))
+
+        self.run_worker(guarded(), description="attempt")
+
+    def tell(self, text: str, severity: Any = "information") -> None:
+        seconds = 4 if severity == "information" else 12
+        self.notify(printable(text), severity=severity, markup=False, timeout=seconds)
+
+    async def action_quit(self) -> None:
+        if getattr(self.screen, "has_unsaved_work", False):
+            self.attempt(self._quit_if_confirmed())
+        else:
+            self.exit()
+
+    async def _quit_if_confirmed(self) -> None:
+        from gpu_tui.ui.screens.dialogs import confirmed
+
+        if await confirmed(self, "Quit, and lose the unsaved changes?"):
+            self.exit()
+
+    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        if isinstance(screen, Page):
+            for binding, keys in screen.usable_keys():
+                if not binding.action.startswith(("move", "page", "choose", "command_palette")):
+                    run = partial(self.run_action, binding.action, screen)
+                    title = binding.tooltip or binding.description
+                    yield SystemCommand(
+                        title,
+                        f"Key: {keys[0]}",
+                        self.action_quit if binding.action == "quit" else run,
+                    )
+        yield SystemCommand("Theme", "Choose the colours", self.action_change_theme)
+
+    def _handle_exception(self, error: Exception) -> None:
+        """Textual's own report prints local variables, which may hold tokens."""
+        cause = getattr(error, "error", error)
+        self.crash = self.crash or "".join(traceback.format_exception(cause))
+        self._exception = self._exception or error
+        self._exception_event.set()
+        self.exit(return_code=1)
+
+
+def _collect_garbage_again() -> None:
+    gc.freeze()  # what start-up made stays, so collections need not walk it
+    gc.enable()
+
+
+def run_app(home: Home, read_only: bool) -> int:
+    app = GpuTui(home, read_only)
+
+    async def run() -> None:
+        for number in (signal.SIGHUP, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, _leave, app, number)
+        await app.run_async()
+
+    asyncio.run(run())
+    if app.crash:
+        from gpu_tui.operations.environment import Scrubber
+
+        print(printable(Scrubber()(app.crash)), file=sys.stderr)
+        print("gpu-tui has a bug; please report it. Operations go on.", file=sys.stderr)
+    return app.return_code or 0
+
+
+def _leave(app: GpuTui, number: int) -> None:
+    if number == signal.SIGHUP:  # writing to a terminal that has gone raises
+        nowhere = os.open(os.devnull, os.O_WRONLY)
+        for stream in (1, 2):
+            os.dup2(nowhere, stream)
+    app.exit()

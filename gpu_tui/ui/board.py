@@ -1,0 +1,51 @@
+"""All fleets as the app shows them, read again only when a file has changed."""
+
+import time
+from pathlib import Path
+
+from msgspec import Struct
+
+from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.fleets.overview import Fleet, Fleets
+from gpu_tui.fleets.record import FleetFolder
+from gpu_tui.fleets.spend import total_burn
+from gpu_tui.watch.alarms import Alarm, alarms, needs_watching
+from gpu_tui.watch.presence import is_alive
+
+
+class Board(Struct, frozen=True):
+    fleets: dict[str, Fleet] = {}
+    burn: str = ""
+    alarms: tuple[Alarm, ...] = ()
+    watcher_alive: bool | None = None  # None when no fleet needs one
+    stamps: object = None
+
+
+def read_board(fleets: Fleets, last: Board) -> Board:
+    home = fleets.home
+    files = [*home.profiles.glob("*.toml"), *home.fleets.glob("*/record.json")]
+    stamps = {path: _stamp(path) for path in files}
+    busy = (FleetFolder(home, name) for name, fleet in last.fleets.items() if fleet.state == "busy")
+    current, burn = last.fleets, last.burn
+    if stamps != last.stamps or not all(map(_still_busy, busy)):
+        current = {fleet.name: fleet for fleet in fleets.all()}
+        burn = total_burn(fleet.record for fleet in current.values())
+    watched = [fleet.record for fleet in current.values() if needs_watching(fleet.record)]
+    sounding = tuple(alarms(home, watched, time.time()))
+    return Board(current, burn, sounding, is_alive(home) if watched else None, stamps)
+
+
+def _stamp(path: Path) -> tuple[int, int, int] | None:
+    try:
+        found = path.stat()
+    except OSError:
+        return None  # just removed, or a broken link, which reading it reports
+    return found.st_ino, found.st_mtime_ns, found.st_size
+
+
+def _still_busy(folder: FleetFolder) -> bool:
+    """A worker that dies changes no file."""
+    try:
+        return folder.load().state == "busy"
+    except GpuTuiError:
+        return False

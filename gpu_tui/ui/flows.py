@@ -1,0 +1,204 @@
+"""What each of a fleet's keys does: ask for what is missing, then open a screen or a command."""
+
+import re
+import time
+
+from msgspec.structs import replace
+
+from gpu_tui.base.errors import Failure, GpuTuiError, UsageError
+from gpu_tui.base.files import write_atomically
+from gpu_tui.fleets import saved
+from gpu_tui.fleets.journal import journals
+from gpu_tui.fleets.overview import Fleet
+from gpu_tui.fleets.record import FleetFolder
+from gpu_tui.nodes.names import EXPORT_FORMATS
+from gpu_tui.operations import cancel as cancelling
+from gpu_tui.operations.access import deployed_spec, exported, login
+from gpu_tui.operations.messages import Action, Request
+from gpu_tui.operations.requests import request_for, scale_request
+from gpu_tui.operations.survey import call_roll
+from gpu_tui.profiles.values import duration
+from gpu_tui.ui import terminal
+from gpu_tui.ui.app import GpuTui
+from gpu_tui.ui.screens.deploy import DeployPage
+from gpu_tui.ui.screens.dialogs import Chooser, Prompt, Reader, confirmed
+from gpu_tui.ui.screens.review import ReviewPage
+from gpu_tui.ui.widgets.table import Column, Row
+from gpu_tui.watch.alarms import extension
+
+
+async def _review(app: GpuTui, fleet: Fleet, action: Action) -> None:
+    if fleet.state == "interrupted" and not fleet.record.foreign_lock and action != "recover":
+        app.tell(
+            f"An operation on {fleet.name} was interrupted, so recovery comes first.", "warning"
+        )
+        action = "recover"
+    await app.push_screen(ReviewPage(fleet, request_for(app.home, fleet, action)))
+
+
+async def up(app: GpuTui, fleet: Fleet) -> None:
+    await _review(app, fleet, "up")
+
+
+async def destroy(app: GpuTui, fleet: Fleet) -> None:
+    await _review(app, fleet, "destroy")
+
+
+async def refresh(app: GpuTui, fleet: Fleet) -> None:
+    await _review(app, fleet, "refresh")
+
+
+async def recover(app: GpuTui, fleet: Fleet) -> None:
+    await _review(app, fleet, "recover")
+
+
+async def stop_or_start(app: GpuTui, fleet: Fleet) -> None:
+    await _review(app, fleet, "start" if deployed_spec(fleet).stopped else "stop")
+
+
+async def scale(app: GpuTui, fleet: Fleet) -> None:
+    def sized(text: str) -> Request:
+        found = re.fullmatch(r"(\d{1,6})(?:\s*(?:-|–|to)\s*(\d{1,6}))?", text)
+        if not found:
+            raise UsageError("Give a count such as 4, or bounds such as 1-10.")
+        first, most = int(found[1]), found[2]
+        size = (None, first, int(most)) if most else (first, None, None)
+        if not (size[0] or size[2]):
+            raise UsageError("A fleet has at least one node at its largest.", "Destroy it instead.")
+        return scale_request(app.home, fleet, *size)
+
+    spec = deployed_spec(fleet)
+    text = "How many nodes?" + " For autoscaling, give bounds: 1-10." * (spec.kind != "instances")
+    prompt = Prompt(f"Scale {fleet.name}", text, sized, spec.size.replace("–", "-"))
+    if request := await app.push_screen_wait(prompt):
+        await app.push_screen(ReviewPage(fleet, request))
+
+
+async def extend(app: GpuTui, fleet: Fleet) -> None:
+    if not fleet.record.deadline:
+        raise GpuTuiError(f"{fleet.name} has no deadline to extend.")
+    prompt = Prompt(f"Extend {fleet.name}", "How much more time?", duration, "1h")
+    if seconds := await app.push_screen_wait(prompt):
+        request = replace(
+            request_for(app.home, fleet, "extend"),
+            seconds=extension(fleet.record, seconds, time.time()),
+        )
+        await app.push_screen(ReviewPage(fleet, request))
+
+
+async def cancel(app: GpuTui, fleet: Fleet) -> None:
+    folder = FleetFolder(app.home, fleet.name)
+    at_once = cancelling.is_cancelling(folder)
+    gently = f"Cancel the operation on {fleet.name}? Steps that are running will finish."
+    question = f"{cancelling.STOPPING_AT_ONCE} Stop at once?" if at_once else gently
+    if await confirmed(app, question):
+        cancelling.cancel(folder, at_once=at_once)
+
+
+async def logs(app: GpuTui, fleet: Fleet) -> None:
+    if not (found := journals(FleetFolder(app.home, fleet.name))):
+        raise GpuTuiError(f"No operation on {fleet.name} has run from this machine.")
+    await app.push_screen(DeployPage(fleet.name, found[-1]))
+
+
+async def edit(app: GpuTui, fleet: Fleet) -> None:
+    from gpu_tui.ui.screens.editor import EditorPage
+
+    try:
+        page = EditorPage(fleet, saved.text_of(fleet))
+    except UsageError as error:
+        if await confirmed(app, f"{error}\n\nA form cannot show that. Open $EDITOR?"):
+            await edit_as_text(app, fleet)
+    else:
+        await app.push_screen(page)
+
+
+async def edit_as_text(app: GpuTui, fleet: Fleet) -> None:
+    path = fleet.path or saved.saved_path(app.fleets, fleet.name)
+    if not fleet.path:
+        write_atomically(path, saved.text_of(fleet))
+    while True:
+        terminal.edit_file(app, path)
+        try:
+            edited = app.fleets.find(str(path))
+            saved.require_profile(edited)
+        except UsageError as error:
+            if not await confirmed(app, f"{error}\n\nEdit it again?"):
+                return
+        else:
+            break
+    if edited.name != fleet.name and fleet.record.live_spec:
+        warning = (
+            f"The profile now makes another fleet, {edited.name}. {fleet.name} is still deployed."
+        )
+        await app.push_screen(Reader.of(Failure(warning, "It stays in the list until destroyed.")))
+    elif edited.has_unapplied_edits:
+        app.tell("Saved, and not yet applied: u reviews the change.")
+
+
+async def duplicate(app: GpuTui, fleet: Fleet) -> None:
+    await app.push_screen_wait(
+        Prompt(
+            f"Duplicate {fleet.name}",
+            "The copy's name:",
+            lambda name: saved.duplicate(app.fleets, fleet, name),
+            f"{fleet.name}-copy",
+        )
+    )
+
+
+async def rename(app: GpuTui, fleet: Fleet) -> None:
+    await app.push_screen_wait(
+        Prompt(
+            f"Rename {fleet.name}",
+            "The new name:",
+            lambda name: saved.rename(app.fleets, fleet, name),
+            fleet.name,
+        )
+    )
+
+
+async def delete_profile(app: GpuTui, fleet: Fleet) -> None:
+    if not fleet.path:
+        raise GpuTuiError(f"{fleet.name} has no profile on this machine.")
+    stays = " The fleet stays deployed, billing and in this list." if fleet.record.live_spec else ""
+    shared = " The sandbox and real fleets share their profiles." * app.home.sandbox
+    if await confirmed(app, f"Delete {fleet.path}?{stays}{shared}"):
+        fleet.path.unlink()
+
+
+async def export(app: GpuTui, fleet: Fleet) -> None:
+    spec = deployed_spec(fleet)
+    rows = [Row(form, [form]) for form in EXPORT_FORMATS]
+    if form := await app.push_screen_wait(Chooser(f"Export {fleet.name}", [Column("As")], rows)):
+        roll = await call_roll(app.home, fleet.record)
+        if roll.problem:
+            app.tell(roll.problem, "warning")
+        text = await exported(app.home, spec, roll.nodes, form)
+        await app.push_screen(
+            Reader.text(app.home.command(f"export {fleet.name} --as {form}"), text)
+        )
+
+
+async def _words(app: GpuTui, title: str, text: str, value: str) -> list[str] | None:
+    return await app.push_screen_wait(Prompt(title, text, terminal.split_words, value))
+
+
+async def run_everywhere(app: GpuTui, fleet: Fleet) -> None:
+    login(app.home, deployed_spec(fleet))
+    text = "The command. Start with --detach to leave it running."
+    if words := await _words(app, f"Run on all of {fleet.name}", text, "nvidia-smi"):
+        flags = words[:1] if words[0] == "--detach" else []
+        terminal.run_command(app, "exec", fleet.name, *flags, "--", *words[len(flags) :])
+
+
+async def copy_files(app: GpuTui, fleet: Fleet) -> None:
+    login(app.home, deployed_spec(fleet))
+    text = f"From and to. {fleet.name}:PATH is all nodes, {fleet.name}/0:PATH the first."
+    if words := await _words(app, "Copy files", text, f"data/ {fleet.name}:data/"):
+        terminal.run_command(app, "cp", "--", *words)
+
+
+async def pulumi(app: GpuTui, fleet: Fleet) -> None:
+    if words := await _words(app, f"Pulumi on {fleet.name}", "Its arguments:", "stack"):
+        terminal.run_command(app, "pulumi", fleet.name, "--", *words)

@@ -1,0 +1,1 @@
+"""One module per screen. Each loads when it is first opened."""

@@ -1,0 +1,86 @@
+"""What all fleets have cost, by month and by day."""
+
+import time
+from collections.abc import Iterator
+
+from textual.app import ComposeResult
+
+from gpu_tui.base.text import money
+from gpu_tui.fleets.record import FleetFolder
+from gpu_tui.fleets.spend import Spend, all_spend, by_day, caveats, load_ledger, totals
+from gpu_tui.ui.page import Page
+from gpu_tui.ui.widgets.lines import Line
+from gpu_tui.ui.widgets.table import Column, Row, Table
+from gpu_tui.ui.widgets.text_pane import TextPane, paragraphs
+
+_DAYS = 30
+_EIGHTHS = " ▁▂▃▄▅▆▇█"
+_REREAD_EVERY_S = 10
+
+
+def plot(days: list[float], currency: str, width: int, height: int, now: float) -> Iterator[Line]:
+    top, column = max(days), max(1, (width - 10) // len(days))
+    for level in range(height - 1, -1, -1):
+        eighths = (max(day > 0, round(day / (top or 1) * height * 8)) - level * 8 for day in days)
+        bars = "".join(
+            (_EIGHTHS[max(0, min(8, e))] * max(1, column - 1)).ljust(column) for e in eighths
+        )
+        label = money(top, currency) if level == height - 1 else money(0, currency) * (level == 0)
+        yield [(f"{label:>8} │", "muted"), (bars, "primary")]
+    first = time.strftime("%Y-%m-%d", time.gmtime(now - (len(days) - 1) * 86400))
+    yield [(" " * 10 + first.ljust(column * len(days) - 5) + "today", "muted")]
+
+
+class CostsPage(Page):
+    heading = "Cost (an estimate)"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._spends: list[Spend] = []
+        self._read_at = 0.0
+        self._table = Table(classes="boxed")
+        self._table.when_empty = "Nothing has been deployed yet."
+        self._plot = TextPane(id="plot", classes="boxed", title="Per day, UTC")
+        self._caveats = TextPane(classes="plain fitted")
+
+    def body(self) -> ComposeResult:
+        yield self._table
+        yield self._plot
+        yield self._caveats
+
+    def update(self) -> None:
+        if time.time() - self._read_at < _REREAD_EVERY_S:
+            return
+        self._read_at = time.time()
+        self._spends, problems = all_spend(self.app.home, self._read_at)
+        months = sorted({month for spend in self._spends for month in spend.months}, reverse=True)
+        columns = [Column("Fleet", least=12), Column("Per hour", True), Column("So far", True)]
+        rows = []
+        for spend in (*totals(self._spends), *self._spends):
+            amounts = (spend.hourly, spend.accrued, *(spend.months.get(m, 0) for m in months))
+            cells = (spend.name, *(money(amount, spend.currency) for amount in amounts))
+            rows.append(
+                Row((spend.name, spend.currency), cells, spend, "" if spend.price_date else "bold")
+            )
+        self._table.fill(
+            [*columns, *(Column(month, True, optional=True) for month in months)], rows
+        )
+        self._caveats.show(paragraphs("\n".join((*caveats(self._spends), *problems)), "muted"))
+        self.call_after_refresh(self.on_table_highlighted)
+
+    def on_screen_resize(self) -> None:
+        self.call_after_refresh(self.on_table_highlighted)
+
+    def on_table_highlighted(self) -> None:
+        if not self._table.current:
+            return
+        chosen: Spend = self._table.current.value
+        same = [spend for spend in self._spends if spend.currency == chosen.currency]
+        ledgers = (
+            load_ledger(FleetFolder(self.app.home, spend.name))
+            for spend in ([chosen] if chosen in same else same)
+        )
+        each = (by_day(ledger, chosen.currency, self._read_at, _DAYS) for ledger in ledgers)
+        days = [sum(day) for day in zip(*each, strict=True)]
+        height = max(2, self._plot.size.height - 1)
+        self._plot.show(plot(days, chosen.currency, self._plot.width, height, self._read_at))

@@ -1,0 +1,259 @@
+"""An operation, from its journal: live, re-attached or long past."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Container
+
+from gpu_tui.base.errors import Failure, GpuTuiError, from_os_error
+from gpu_tui.base.files import write_atomically
+from gpu_tui.base.text import counted, money, span
+from gpu_tui.clouds.registry import clouds
+from gpu_tui.fleets import progress as fold
+from gpu_tui.fleets.following import Follower
+from gpu_tui.fleets.overview import Fleet
+from gpu_tui.fleets.spend import burn
+from gpu_tui.ui.page import flow
+from gpu_tui.ui.screens.dialogs import Reader, copy_text
+from gpu_tui.ui.screens.fleet_actions import FleetKeys
+from gpu_tui.ui.widgets.bar import Bar
+from gpu_tui.ui.widgets.lines import Line, Tone
+from gpu_tui.ui.widgets.log_pane import LogPane
+from gpu_tui.ui.widgets.table import Column, Row, Table
+from gpu_tui.ui.widgets.text_pane import TextPane, failure_lines, paragraphs
+
+_POLL_S = 0.025
+_BYTES_PER_POLL = 128 * 1024  # little enough to fold between two key presses
+_MOST_TO_COPY = 70_000  # terminals drop a longer clipboard without a word
+_COLUMNS = [
+    Column("Resource", least=14),
+    Column("What", optional=True),
+    Column("State"),
+    Column("Time", right=True),
+]
+_MARKS: dict[str, tuple[str, Tone]] = {
+    "waiting": ("·", "muted"),
+    "running": ("»", "warning"),
+    "done": ("✓", "success"),
+    "failed": ("✗", "error"),
+}
+OUTCOME_TONES: dict[str, Tone] = {
+    "succeeded": "success",
+    "running": "warning",
+    "cancelling": "warning",
+}
+
+
+class DeployPage(FleetKeys):
+    AUTO_FOCUS = "#log"
+    BINDINGS = [
+        Binding("c", "fleet('cancel')", "cancel", tooltip="Cancel the operation"),
+        Binding("v", "fleet('recover')", "recover", tooltip="Recover after a crash"),
+        Binding("r", "fleet('up')", "retry", tooltip="Review and deploy again"),
+        Binding("ctrl+d", "fleet('destroy')", "destroy", tooltip="Destroy the fleet"),
+        Binding("o", "original", "original", tooltip="Show the error's original text"),
+        Binding("i", "inspect", "fleet", tooltip="Open the fleet: nodes, cost, history"),
+        Binding("slash", "search", "search", tooltip="Search the log"),
+        Binding("n", "find(1)", "Next match", show=False),
+        Binding("N", "find(-1)", "Previous match", show=False),
+        Binding("s", "severity", "severity", tooltip="Least severity: info, warning, error, debug"),
+        Binding("f", "full", "full", tooltip="Log on the full screen"),
+        Binding("w", "wrap", "wrap", tooltip="Wrap long lines"),
+        Binding("t", "stamps", "Timestamps", show=False),
+        Binding("y", "copy", "Copy the log, also over SSH", show=False),
+        Binding("S", "save", "Save the log to a file", show=False),
+    ]
+
+    def __init__(self, name: str, journal: Path) -> None:
+        super().__init__()
+        self.following = name
+        self.heading = name
+        self.follower = Follower(journal)
+        self._unreadable: Failure | None = None
+        self._second = 0
+        self._status = Bar(classes="bar")
+        self._table = Table(id="resources", classes="boxed", title="Resources")
+        self._table.border_subtitle = "tab, enter: only its log"
+        self._table.toned = 2
+        self._result = TextPane(id="result", classes="boxed fitted", title="Result")
+        self._result.display = False
+        self._log = LogPane(self.follower.progress.log)
+
+    @property
+    def fleet(self) -> Fleet | None:
+        return self.app.board.fleets.get(self.following)
+
+    @property
+    def _failure(self) -> Failure | None:
+        return self._unreadable or self.follower.failure(self.app.home)
+
+    def body(self) -> ComposeResult:
+        yield self._status
+        yield self._result
+        yield Container(self._table, self._log, id="deploy-body")
+
+    def on_mount(self) -> None:
+        self._timer = self.set_interval(_POLL_S, self._poll)
+        self._poll()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "original":
+            return bool(self._failure and self._failure.detail)
+        if action == "fleet":  # cancel while it runs; the ways on once it has failed
+            started = self.follower.progress.started
+            if parameters == ("up",) and started and started.action == "destroy":
+                return False
+            unfinished = self.fleet is not None and self.fleet.state in ("failed", "interrupted")
+            if not (not self.follower.ended if parameters == ("cancel",) else unfinished):
+                return False
+        return super().check_action(action, parameters)
+
+    def _poll(self) -> None:
+        try:
+            changed = self.follower.advance(_BYTES_PER_POLL)
+        except (GpuTuiError, OSError) as error:
+            self._unreadable = Failure.of(
+                from_os_error(error) if isinstance(error, OSError) else error
+            )
+            changed = self.follower.ended = True
+        if changed:
+            self._log.take_new()
+        if changed or int(time.time()) != self._second:
+            self._second = int(time.time())
+            self.update()
+        if self.follower.ended:
+            self._timer.stop()
+            self.update_bars()
+            self.app.attempt(self.app.reload())
+
+    def update(self) -> None:
+        follower, progress = self.follower, self.follower.progress
+        now = progress.last_at if follower.ended else max(self._second, progress.last_at)
+        if progress.started and self.heading == self.following:
+            self.heading = f"{progress.started.action} {self.following}"
+            self.update_bars()
+        done, total = progress.counts
+        filled = 20 * done // total if total else 20 * (follower.outcome == "succeeded")
+        tone = OUTCOME_TONES.get(follower.outcome, "error")
+        bar: Line = [("█" * filled, tone), ("░" * (20 - filled), "muted")]
+        self._status.show(
+            [(f" {follower.outcome:12}", tone), *bar, (f" {done} of {total}", "")],
+            [(f"{span(now - progress.first_at)} ", "")],
+        )
+        rows = [self._row(row, now) for row in progress.rows.values()]
+        self._table.when_empty = "No resource changed." if follower.ended else "Starting…"
+        self._table.fill(_COLUMNS, rows)
+        if not self._table.has_focus:  # keep the action in view
+            urgent = (
+                i
+                for state in ("failed", "running")
+                for i, r in enumerate(rows)
+                if r.value.state == state
+            )
+            self._table.reveal(next(urgent, round(self._table.scroll_y)))
+        self._result.show(self._outcome())
+
+    def _row(self, row: fold.Row, now: float) -> Row:
+        started = self.follower.progress.started
+        cloud = clouds().get(started.provider) if started else None
+        token = fold.urn_type(row.urn)
+        mark, tone = _MARKS[row.state]
+        word, elapsed = row.word, row.elapsed(now)
+        if self.follower.ended and row.state in ("running", "waiting"):
+            mark, word = (
+                ("?", "never reported back") if row.state == "running" else ("·", "not begun")
+            )
+        cells = (
+            fold.urn_name(row.urn),
+            cloud.resource_type(token).title if cloud else token,
+            f"{mark} {word}".ljust(12),
+            "" if elapsed is None else span(elapsed),
+        )
+        return Row(row.urn, cells, row, tone)
+
+    def _outcome(self) -> Iterator[Line]:
+        finished, fleet = self.follower.progress.finished, self.fleet
+        if self._failure:
+            yield from failure_lines(self._failure)
+            if (
+                fleet
+                and fleet.spec
+                and fleet.state == "failed"
+                and fleet.record.failure == self._failure
+            ):
+                price = money(burn(fleet.record), fleet.spec.offer.currency)
+                nodes = counted(len(fleet.record.nodes), "node")
+                exists = f"{counted(len(fleet.record.resources), 'resource')} with {nodes}"
+                yield [(f"What exists now: {exists}, at {price} per hour.", "bold")]
+        if finished:
+            for remark in finished.remarks:
+                yield from paragraphs(f"! {remark}", "warning")
+            for node in finished.nodes:
+                private = f"  private {node.private_address}" if node.private_address else ""
+                yield [
+                    (f"{node.name}  ", "bold"),
+                    (node.address or node.state, ""),
+                    (private, "muted"),
+                ]
+
+    def on_table_chosen(self, event: Table.Chosen) -> None:
+        name = event.row.cells[0]
+        self._log.resource = "" if self._log.resource == name else name
+        self._log.reconsider()
+
+    def searched(self) -> None:
+        self._log.search = self.search
+        self._log.take_new()
+        if self.search:
+            self._log.find(0)
+
+    def action_find(self, step: int) -> None:
+        if self.search and not self._log.find(step):
+            self.app.tell("No line matches.")
+
+    def action_back(self) -> None:
+        if self.has_class("full-log") and not self.search:
+            self.action_full()
+        else:
+            super().action_back()
+
+    def action_severity(self) -> None:
+        levels = fold.SEVERITIES
+        self._log.severity = levels[(levels.index(self._log.severity) + 1) % len(levels)]
+        self._log.reconsider()
+
+    def action_wrap(self) -> None:
+        self._log.wraps = not self._log.wraps
+        self._log.reconsider()
+
+    def action_stamps(self) -> None:
+        self._log.stamps = not self._log.stamps
+        self._log.reconsider()
+
+    def action_full(self) -> None:
+        self.toggle_class("full-log")
+        self._log.focus()
+
+    def action_copy(self) -> None:
+        text = self._log.text
+        if len(text) > _MOST_TO_COPY:
+            self.app.tell("The log is too long to copy whole, so this is its end. S saves it all.")
+        copy_text(self.app, text[-_MOST_TO_COPY:])
+
+    @flow
+    async def action_save(self) -> None:
+        path = Path.cwd() / f"{self.following}-{self.follower.reader.path.stem}.log"
+        write_atomically(path, self._log.text)
+        self.app.tell(f"Saved {path}")
+
+    def action_original(self) -> None:
+        if self._failure:
+            self.app.push_screen(Reader.of(self._failure))
+
+    def action_inspect(self) -> None:
+        from gpu_tui.ui.screens.fleet import FleetPage
+
+        self.app.switch_screen(FleetPage(self.following))

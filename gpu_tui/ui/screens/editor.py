@@ -1,0 +1,225 @@
+"""A form over every key of a profile, with the price in view."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import VerticalScroll
+from textual.widgets import Input, TextArea
+
+from gpu_tui.base.errors import GpuTuiError, InvalidFile, Mistake, UsageError
+from gpu_tui.base.files import write_atomically
+from gpu_tui.base.text import printable
+from gpu_tui.clouds.checking import read_profile
+from gpu_tui.clouds.cost import Cost
+from gpu_tui.clouds.registry import cloud_named, clouds
+from gpu_tui.clouds.resolving import price
+from gpu_tui.clouds.shapes import unsupported_keys
+from gpu_tui.fleets import saved
+from gpu_tui.fleets.overview import Fleet
+from gpu_tui.profiles import forms, toml_in
+from gpu_tui.profiles.model import KINDS, Profile
+from gpu_tui.profiles.schema import Key, keys
+from gpu_tui.profiles.toml_out import edited
+from gpu_tui.profiles.values import BadValue
+from gpu_tui.ui import flows
+from gpu_tui.ui.page import Page, flow
+from gpu_tui.ui.screens.dialogs import confirmed
+from gpu_tui.ui.widgets.field import Field, line_input
+from gpu_tui.ui.widgets.lines import Line
+from gpu_tui.ui.widgets.price import price_lines
+from gpu_tui.ui.widgets.text_pane import TextPane, paragraphs
+
+
+def _all_keys() -> dict[str, Key]:
+    own = (pair for cloud in clouds().values() for pair in keys(cloud.settings, f"{cloud.name}."))
+    return {path: key for path, key in (*keys(Profile), *own) if path != "version"}
+
+
+def _text(field: Field) -> str:
+    entry = field.entry
+    return (
+        entry.text
+        if isinstance(entry, TextArea)
+        else entry.value
+        if isinstance(entry, Input)
+        else ""
+    )
+
+
+class _Form(VerticalScroll, can_focus=False, inherit_bindings=False):
+    pass
+
+
+class _Script(TextArea):
+    """Leaves at its first and last line, so that the arrow keys pass through the form."""
+
+    def action_cursor_up(self, select: bool = False) -> None:
+        if self.cursor_at_first_line:
+            self.screen.focus_previous()
+        else:
+            super().action_cursor_up(select)
+
+    def action_cursor_down(self, select: bool = False) -> None:
+        if self.cursor_at_last_line:
+            self.screen.focus_next()
+        else:
+            super().action_cursor_down(select)
+
+
+class EditorPage(Page):
+    BINDINGS = [
+        Binding("ctrl+s", "save", "save", tooltip="Save the profile"),
+        Binding("ctrl+r", "save(True)", "save and review", tooltip="Save, and review the change"),
+        Binding("ctrl+o", "as_text", "$EDITOR", tooltip="Open the file in $EDITOR"),
+        Binding("down", "turn(1)", "Next field", show=False),
+        Binding("up", "turn(-1)", "Previous field", show=False),
+    ]
+
+    def __init__(self, fleet: Fleet, text: str) -> None:
+        super().__init__()
+        self.heading = f"Edit {fleet.name}"
+        self._fleet, self._original = fleet, text
+        self._path: Path = fleet.path or saved.saved_path(self.app.fleets, fleet.name)
+        self._keys = _all_keys()
+        table = toml_in.parse(text, self._path)
+        self._fields = {
+            path: _field(path, key, forms.as_text(forms.value_at(table, path), key))
+            for path, key in self._keys.items()
+        }
+        self._at_first = {path: _text(field) for path, field in self._fields.items()}
+        self._mistakes: list[Mistake] = []
+        self._help = TextPane(id="help", classes="plain")
+        self._price = TextPane(id="price", classes="boxed", title="Price")
+        self._price.can_focus = False
+
+    @property
+    def has_unsaved_work(self) -> bool:
+        return any(_text(field) != self._at_first[path] for path, field in self._fields.items())
+
+    def body(self) -> ComposeResult:
+        yield _Form(*self._fields.values(), id="form", classes="boxed")
+        yield self._help
+        yield self._price
+
+    def on_mount(self) -> None:
+        self._check()
+        if self._fleet.spec:
+            self.app.warm_worker(self._fleet.spec.profile.provider)
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        self._check()
+
+    def on_text_area_changed(self) -> None:
+        self._check()
+
+    def on_input_submitted(self) -> None:
+        self.focus_next()
+
+    def action_turn(self, step: int) -> None:
+        (self.focus_next if step > 0 else self.focus_previous)()
+
+    def on_descendant_focus(self) -> None:
+        for path, field in self._fields.items():
+            if field.entry is self.focused:
+                self._help.show(paragraphs(self._keys[path].help, "muted"))
+                field.scroll_visible(animate=False)
+
+    def _changes(self) -> tuple[dict[str, Any], list[Mistake]]:
+        """Only what was touched, so that all else stays as it was written."""
+        changes, mistakes = {}, []
+        for path, field in self._fields.items():
+            if _text(field) != self._at_first[path]:
+                try:
+                    changes[path] = forms.as_value(_text(field), self._keys[path])
+                except BadValue as problem:
+                    mistakes.append(Mistake(path, str(problem)))
+        return changes, mistakes
+
+    def _judge(self, base: str) -> tuple[str, Cost | None]:
+        changes, self._mistakes = self._changes()
+        context = self.app.fleets.context(self._fleet.record.live_spec)
+        try:
+            text = edited(base, changes)
+            profile = read_profile(text, self._path, context)
+            if "name" in changes and profile.name != self._fleet.name:
+                self._mistakes.append(Mistake("name", "is changed with m, in the list of fleets."))
+            return text, price(profile, context)
+        except GpuTuiError as error:
+            self._mistakes += (
+                error.mistakes if isinstance(error, InvalidFile) else [Mistake("", str(error))]
+            )
+            return base, None
+
+    def _check(self) -> None:
+        _, cost = self._judge(self._original)
+        beside: dict[str, str] = {}
+        for mistake in self._mistakes:
+            beside.setdefault(re.sub(r"\[.*", "", mistake.key), mistake.problem)
+        hidden = set(self._inapplicable())
+        for path, field in self._fields.items():
+            field.show_mistake(beside.get(path, ""))
+            field.display = path not in hidden or bool(_text(field)) or field.entry is self.focused
+        lines: list[Line] = [
+            [(f"✗ {mistake}" + " (^o opens the file)" * (mistake.key not in self._fields), "error")]
+            for mistake in self._mistakes
+        ]
+        self._price.show(lines or (price_lines(cost, self._fleet.cost) if cost else ()))
+
+    def _inapplicable(self) -> Iterator[str]:
+        try:
+            cloud = cloud_named(_text(self._fields["provider"]))
+        except UsageError:
+            return  # while the provider is being typed, every key may apply
+        yield from (
+            path for path in self._keys if path.partition(".")[0] in clouds().keys() - {cloud.name}
+        )
+        if (kind := _text(self._fields["kind"]).strip().lower()) in KINDS:
+            yield from unsupported_keys(cloud, kind)
+
+    @flow
+    async def action_save(self, then_review: bool = False) -> None:
+        app, base = self.app, self._original
+        on_disk = toml_in.read_text(self._path) if self._path.exists() else base
+        if on_disk != base:
+            question = "The file was changed on disk meanwhile. Put your changes on top of those?"
+            if not await confirmed(app, question):
+                return
+        text, _ = self._judge(on_disk)
+        if self._mistakes:
+            raise UsageError(
+                "Not saved: the profile has mistakes.", "\n".join(map(str, self._mistakes))
+            )
+        if self.has_unsaved_work or not self._path.exists():
+            write_atomically(self._path, text)
+        await app.pop_screen()
+        await app.reload()
+        if then_review:
+            await flows.up(app, app.fleets.find(self._fleet.name))
+
+    async def _may_leave(self) -> bool:
+        question = "Leave, and lose the unsaved changes?"
+        return not self.has_unsaved_work or await confirmed(self.app, question)
+
+    @flow
+    async def action_back(self) -> None:
+        if await self._may_leave():
+            await self.app.pop_screen()
+
+    @flow
+    async def action_as_text(self) -> None:
+        app = self.app
+        if await self._may_leave():
+            await app.pop_screen()
+            await flows.edit_as_text(app, self._fleet)
+
+
+def _field(path: str, key: Key, text: str) -> Field:
+    if key.entry != "lines":
+        return Field(path, line_input(text, forms.example(key)))
+    script = _Script(printable(text), compact=True)
+    script.cursor_blink = False
+    return Field(path, script)

@@ -1,0 +1,241 @@
+"""One fleet: nodes, resources, outputs, cost and past operations. Wide terminals show all five."""
+
+import json
+import time
+from collections.abc import Iterator
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Container
+from textual.events import DescendantFocus
+
+from gpu_tui.base.errors import Failure, GpuTuiError
+from gpu_tui.base.text import money, span
+from gpu_tui.clouds.registry import cloud_of
+from gpu_tui.fleets.history import past_operations
+from gpu_tui.fleets.overview import Fleet
+from gpu_tui.fleets.record import FleetFolder
+from gpu_tui.fleets.spend import burn, caveats, spend
+from gpu_tui.nodes.probe import boot_log
+from gpu_tui.operations.access import deployed_spec, login
+from gpu_tui.operations.far_end import transport
+from gpu_tui.ui import terminal
+from gpu_tui.ui.page import flow
+from gpu_tui.ui.screens.deploy import OUTCOME_TONES, DeployPage
+from gpu_tui.ui.screens.dialogs import Prompt, Reader
+from gpu_tui.ui.screens.fleet_actions import FLEET_BINDINGS, FleetKeys
+from gpu_tui.ui.screens.fleets import STATE_TONES
+from gpu_tui.ui.widgets.bar import Bar
+from gpu_tui.ui.widgets.lines import Line, Lines, Span
+from gpu_tui.ui.widgets.nodes_table import NodesTable
+from gpu_tui.ui.widgets.table import Column, Row, Table, matches
+from gpu_tui.ui.widgets.text_pane import TextPane, failure_lines, paragraphs
+
+_TABS = ("Nodes", "Resources", "Outputs", "Cost", "History")
+_RESOURCES = [Column("What"), Column("Name", least=16), Column("Id", least=10)]
+_HISTORY = [
+    *map(Column, ("When", "Action", "Outcome")),
+    Column("Took", right=True),
+    Column("Why", least=8),
+]
+
+
+class FleetPage(FleetKeys):
+    AUTO_FOCUS = "#nodes"
+    CHANGING = frozenset({"shell", "forward"})
+    BINDINGS = [
+        Binding("S", "shell", "shell", tooltip="Open a shell on the node; enter does too"),
+        Binding("b", "boot_log", "boot log", tooltip="Show the node's boot log"),
+        Binding("F", "forward", "Open a shell, forwarding ports", show=False),
+        *FLEET_BINDINGS,
+        *(Binding(str(n + 1), f"tab({n})", tab, show=False) for n, tab in enumerate(_TABS)),
+        Binding("tab,right", "turn(1)", "Next pane", show=False),
+        Binding("shift+tab,left", "turn(-1)", "Previous pane", show=False),
+        Binding("slash", "search", "Filter the resources and the history", show=False),
+    ]
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.heading = name
+        self._tab = 0
+        self._read_for: object = None
+        self._summary = TextPane(classes="plain fitted")
+        self._tabs = Bar(id="tabs", classes="bar")
+        self._machines = NodesTable(self.app.home)
+        self._resources = Table(classes="boxed", title="Resources")
+        self._outputs = TextPane(classes="boxed", title="Outputs")
+        self._cost = TextPane(classes="boxed", title="Cost")
+        self._history = Table(classes="boxed", title="History")
+        self._history.toned = 2
+        self._detail = TextPane(id="detail", classes="plain")
+        self._panes: list[Lines] = [
+            self._machines,
+            self._resources,
+            self._outputs,
+            self._cost,
+            self._history,
+        ]
+
+    @property
+    def fleet(self) -> Fleet | None:
+        return self.app.board.fleets.get(self.heading)
+
+    def body(self) -> ComposeResult:
+        yield self._summary
+        yield self._tabs
+        yield Container(*self._panes, id="panes")
+        yield self._detail
+
+    def on_mount(self) -> None:
+        self._resources.when_empty, self._history.when_empty = "None.", "None from this machine."
+        self.action_tab(0)
+
+    def action_tab(self, index: int) -> None:
+        self._tab = index
+        labels: list[Span] = []
+        for number, pane in enumerate(self._panes):
+            pane.set_class(number == index, "chosen")
+            labels += [
+                (f" {number + 1} {_TABS[number]} ", "cursor" if number == index else ""),
+                (" ", ""),
+            ]
+        self._tabs.show(labels)
+        self._panes[index].focus()
+        self.on_table_highlighted()
+
+    def action_turn(self, step: int) -> None:
+        self.action_tab((self._tab + step) % len(_TABS))
+
+    def on_descendant_focus(self, event: DescendantFocus | None = None) -> None:
+        if self.focused in self._panes and self.focused is not self._panes[self._tab]:
+            self.action_tab(self._panes.index(self.focused))
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action in ("shell", "forward", "boot_log") and not (
+            self._tab == 0 and self._machines.node
+        ):
+            return False
+        return super().check_action(action, parameters)
+
+    def update(self) -> None:
+        if not (fleet := self.fleet):
+            self._summary.show(paragraphs("This fleet's profile was renamed or deleted.", "muted"))
+            return
+        self._machines.poll(fleet.record)
+        self._summary.show(self._about(fleet))
+        self._cost.show(self._spending(fleet))
+        if self._read_for == (fleet, self.search):
+            return
+        self._read_for = (fleet, self.search)
+        record = fleet.record
+        cloud = cloud_of(record.spec) if record.spec else None
+        found = [
+            Row(r, (cloud.resource_type(r.type).title, r.name, r.id))
+            for r in record.resources
+            if cloud
+        ]
+        past = [
+            Row(
+                p.path,
+                p.cells,
+                p,
+                OUTCOME_TONES.get(p.outcome, "error"),
+            )
+            for p in past_operations(FleetFolder(self.app.home, fleet.name))
+        ]
+        for table, columns, rows in (
+            (self._resources, _RESOURCES, found),
+            (self._history, _HISTORY, past),
+        ):
+            table.fill(columns, [row for row in rows if matches(self.search, " ".join(row.cells))])
+        self._outputs.show(
+            paragraphs(json.dumps(record.outputs, indent=2) if record.outputs else "None.")
+        )
+
+    def _about(self, fleet: Fleet) -> Iterator[Line]:
+        facts = [self._machines.tally] if fleet.record.live_spec else []
+        if deadline := fleet.record.deadline:
+            left = deadline - time.time()
+            facts.append(
+                f"ends in {span(left if left < 60 else left // 60 * 60)}" if left > 0 else "overdue"
+            )
+        yield [
+            (fleet.state, STATE_TONES.get(fleet.state, "bold")),
+            ("".join(f" · {f}" for f in facts), ""),
+        ]
+        if fleet.spec:
+            yield [(fleet.spec.summary, "muted")]
+        if trouble := Failure.of(fleet.problem) if fleet.problem else fleet.trouble(self.app.home):
+            yield from failure_lines(trouble)
+        elif self._machines.roll and self._machines.roll.problem:
+            yield from paragraphs(f"! {self._machines.roll.problem}", "warning")
+
+    def _spending(self, fleet: Fleet) -> Iterator[Line]:
+        if not (cost := fleet.cost):
+            return
+        yield [("Now      ", "muted"), (f"{money(burn(fleet.record), cost.currency)}/h", "bold")]
+        yield [("Profile  ", "muted"), (f"{cost.per_hour()}/h, {cost.per_month()}/month", "")]
+        try:
+            spends = spend(FleetFolder(self.app.home, fleet.name), fleet.record, time.time())
+        except GpuTuiError as error:
+            spends = []
+            yield from failure_lines(Failure.of(error))
+        for each in spends:
+            months = ", ".join(f"{m} {money(x, each.currency)}" for m, x in each.months.items())
+            yield [
+                ("So far   ", "muted"),
+                (money(each.accrued, each.currency), "bold"),
+                (f"  {months}", ""),
+            ]
+        yield ()
+        for charge in cost.charges:
+            each_one = ", each" * (charge.per != "fleet")
+            yield [(f"{money(charge.hourly, cost.currency):>8} {charge.label}{each_one}", "")]
+        yield ()
+        yield from paragraphs(
+            "\n".join([*caveats(spends), f"Left out: {', '.join(cost.left_out)}."]), "muted"
+        )
+
+    def on_table_highlighted(self) -> None:
+        node, detail = self._machines.node, ""
+        if self._tab == 0 and node:
+            reading = self._machines.readings.get(node)
+            detail = f"{node.name}: {(reading and reading.detail) or f'{node.user}@{node.address}'}"
+        elif isinstance(pane := self._panes[self._tab], Table) and pane.current:
+            detail = pane.current.cells[-1] or "enter opens it"
+        self._detail.show(paragraphs(detail, "muted"))
+        if self.fleet:
+            self._summary.show(self._about(self.fleet))
+        self.update_bars()
+
+    def on_table_chosen(self, event: Table.Chosen) -> None:
+        if event.table is self._history:
+            self.app.push_screen(DeployPage(self.heading, event.row.value.path))
+        elif event.table is self._machines and self.check_action("shell", ()):
+            self.action_shell()
+
+    @flow
+    async def action_shell(self, forward: bool = False) -> None:
+        node, fleet = self._machines.node, self.fleet
+        if not node or not fleet:
+            return
+        login(self.app.home, deployed_spec(fleet))
+        ports: list[str] | None = []
+        if forward:
+            text = "Ports to forward while the shell is open, as PORT or LOCAL:REMOTE."
+            ports = await self.app.push_screen_wait(Prompt(node.name, text, str.split, "8888"))
+        if ports is not None:
+            forwards = [f"--forward={port}" for port in ports]
+            terminal.run_command(
+                self.app, "ssh", *forwards, "--", fleet.name, node.name, pause=False
+            )
+
+    def action_forward(self) -> None:
+        self.action_shell(forward=True)
+
+    @flow
+    async def action_boot_log(self) -> None:
+        if (node := self._machines.node) and self.fleet:
+            self._detail.show(paragraphs(f"Asking {node.name} for its boot log…", "muted"))
+            text = await boot_log(transport(self.app.home, deployed_spec(self.fleet)), node)
+            await self.app.push_screen(Reader.text(f"Boot log of {node.name}", text))

@@ -1,0 +1,67 @@
+"""The keys for all that can be done to a fleet, the same in the list and on its own screen."""
+
+from importlib import import_module
+
+from textual.binding import Binding
+
+from gpu_tui.fleets.overview import Fleet
+from gpu_tui.ui.page import Page, flow
+
+_DEPLOYED = ("deployed", "stopped", "failed")
+_IDLE = ("saved", "destroyed", "interrupted", *_DEPLOYED)
+_ANY = ("busy", *_IDLE)
+# Name, key, label in the key bar, what it does, and the states that it applies to.
+_CHANGES = (
+    ("recover", "v", "recover", "Recover after a crash", _IDLE),
+    ("cancel", "c", "cancel", "Cancel the running operation", ("busy",)),
+    ("up", "u", "up", "Review and deploy the profile", _IDLE),
+    ("edit", "e", "edit", "Edit the profile in a form", _ANY),
+    ("destroy", "ctrl+d", "destroy", "Destroy the fleet", ("interrupted", *_DEPLOYED)),
+    ("scale", "s", "scale", "Scale", _DEPLOYED),
+    ("extend", "t", "", "Extend the time until it expires", _DEPLOYED),
+    ("stop_or_start", "z", "", "Stop or start", _DEPLOYED),
+    ("refresh", "r", "", "Refresh: look for drift in the cloud", _DEPLOYED),
+    ("edit_as_text", "E", "", "Edit the profile in $EDITOR", _ANY),
+    ("duplicate", "y", "", "Duplicate the profile", _ANY),
+    ("rename", "m", "", "Rename the profile", _ANY),
+    ("delete_profile", "X", "", "Delete the profile", _ANY),
+    ("run_everywhere", "R", "", "Run a command on all nodes", _DEPLOYED),
+    ("copy_files", "C", "", "Copy files to or from nodes", _DEPLOYED),
+    ("pulumi", "P", "", "Run Pulumi's own CLI", ("interrupted", *_DEPLOYED)),
+)
+_LOOKS = (
+    ("logs", "l", "logs", "Open the latest operation", tuple(set(_ANY) - {"saved"})),
+    ("export", "x", "", "Export for ssh, MPI, Ansible or kubectl", ("busy", *_DEPLOYED)),
+)
+_STATES = {name: states for name, _, _, _, states in (*_CHANGES, *_LOOKS)}
+_CHANGING = {name for name, *_ in _CHANGES}
+FLEET_BINDINGS = [
+    Binding(key, f"fleet('{name}')", label or name, show=bool(label), tooltip=text)
+    for name, key, label, text, _ in (*_CHANGES[:4], _LOOKS[0], *_CHANGES[4:], *_LOOKS[1:])
+]
+
+
+class FleetKeys(Page):
+    @property
+    def fleet(self) -> Fleet | None:
+        raise NotImplementedError
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action != "fleet":
+            return super().check_action(action, parameters)
+        name, fleet = str(parameters[0]), self.fleet
+        if not fleet or (self.app.read_only and name in _CHANGING):
+            return False
+        return fleet.state in _STATES[name]
+
+    def shows_in_bar(self, binding: Binding) -> bool:
+        if binding.action == "fleet('recover')":
+            return bool(self.fleet and self.fleet.state == "interrupted")
+        return binding.show
+
+    @flow
+    async def action_fleet(self, name: str) -> None:
+        if self.fleet:
+            flows = import_module("gpu_tui.ui.flows")  # on first use, to keep the first frame quick
+            await getattr(flows, name)(self.app, self.app.fleets.find(self.fleet.name))
+            await self.app.reload()

@@ -1,0 +1,153 @@
+"""The first screen: every saved profile and deployed fleet."""
+
+import time
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.timer import Timer
+
+from gpu_tui.fleets.overview import Fleet
+from gpu_tui.fleets.rows import HEADINGS, row
+from gpu_tui.ui.page import flow
+from gpu_tui.ui.screens.fleet_actions import FLEET_BINDINGS, FleetKeys
+from gpu_tui.ui.widgets.lines import Line, Tone
+from gpu_tui.ui.widgets.table import Column, Row, Table, matches
+from gpu_tui.ui.widgets.text_pane import TextPane
+
+STATE_TONES: dict[str, Tone] = {
+    "busy": "warning",
+    "deployed": "success",
+    "failed": "error",
+    "interrupted": "error",
+    "invalid": "error",
+    "saved": "muted",
+    "destroyed": "muted",
+}
+_COLUMNS = [
+    *(Column(h, right=h in ("Size", "Per hour"), least=12 * (h == "Name")) for h in HEADINGS),
+    *(Column(heading, optional=True) for heading in ("Kind", "Location", "Machine")),
+    Column("Per month", right=True, optional=True),
+]
+_WARM_AFTER_S = 1.0
+
+
+class FleetsPage(FleetKeys):
+    heading = "Fleets"
+    CHANGING = frozenset({"new"})
+    BINDINGS = [
+        Binding("n", "new", "new", tooltip="New fleet"),
+        Binding("enter", "open", "open", tooltip="Open the fleet: nodes, cost, history"),
+        *FLEET_BINDINGS,
+        Binding("o", "offers", "offers", tooltip="Offers of all clouds"),
+        Binding("dollar_sign", "costs", "cost", key_display="$", tooltip="Cost of all fleets"),
+        Binding("slash", "search", "filter", show=False, tooltip="Filter the list"),
+        Binding("D", "doctor", "doctor", show=False, tooltip="Doctor: check credentials and quota"),
+        Binding("q", "leave", "quit", tooltip="Quit; operations go on"),
+        Binding("escape", "back", "Clear the filter", show=False),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._table = Table(classes="boxed")
+        self._table.toned = HEADINGS.index("State")
+        self._detail = TextPane(id="detail", classes="plain")
+        self._warming: Timer | None = None
+        self._shown: object = None
+
+    @property
+    def fleet(self) -> Fleet | None:
+        return self._table.current.value if self._table.current else None
+
+    def body(self) -> ComposeResult:
+        yield self._table
+        yield self._detail
+
+    def on_mount(self) -> None:
+        self.tick()
+
+    def update(self) -> None:
+        fleets, now = self.app.board.fleets, time.time()
+        counts_down = any(fleet.record.deadline for fleet in fleets.values())
+        if not counts_down and self._shown == (fleets, self.search):
+            return
+        self._shown = (fleets, self.search)
+        rows = []
+        for fleet in fleets.values():
+            cells, spec, cost = row(fleet, now), fleet.spec, fleet.cost
+            more = (spec.kind, spec.location, spec.offer.machine) if spec else ("", "", "")
+            cells += (*more, cost.per_month() if cost else "")
+            if matches(self.search, " ".join(cells)):
+                rows.append(Row(fleet.name, cells, fleet, STATE_TONES.get(cells[4], "")))
+        first_step = "Press o to see offers." if self.app.read_only else "Press n to make one."
+        self._table.when_empty = "No fleet matches." if fleets else f"No fleets yet. {first_step}"
+        self._table.fill(_COLUMNS, rows)
+        self._detail.show(self._about(self.fleet) if self.fleet else ())
+
+    def _about(self, fleet: Fleet) -> list[Line]:
+        if fleet.problem:
+            said = getattr(fleet.problem, "mistakes", None) or [fleet.problem]
+            return [[(f"✗ {' '.join(str(said[0]).split())}", "error")]]
+        if trouble := fleet.trouble(self.app.home):
+            return [[(f"✗ {' '.join(trouble.message.split())}", "error")]]
+        if fleet.has_unapplied_edits:
+            return [[("! The profile has edits that are not applied: u reviews them.", "warning")]]
+        return [[(fleet.spec.summary, "muted")]] if fleet.spec else []
+
+    def on_table_highlighted(self) -> None:
+        self._detail.show(self._about(self.fleet) if self.fleet else ())
+        self.update_bars()
+        self._warm_soon()
+
+    def on_screen_resume(self) -> None:
+        self._warm_soon()
+
+    def _warm_soon(self) -> None:
+        if self._warming:
+            self._warming.stop()
+        self._warming = self.set_timer(_WARM_AFTER_S, self._warm)
+
+    def _warm(self) -> None:
+        if self.is_current and self.fleet and self.fleet.spec:
+            self.app.warm_worker(self.fleet.spec.profile.provider)
+
+    def select(self, name: str) -> None:
+        self.update()
+        self._table.fill(_COLUMNS, self._table.rows, at=name)
+
+    def on_table_chosen(self) -> None:
+        self.action_open()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return (action != "open" or bool(self.fleet)) and super().check_action(action, parameters)
+
+    def action_open(self) -> None:
+        from gpu_tui.ui.screens.fleet import FleetPage
+
+        if self.fleet and self.fleet.state == "busy":
+            self.action_fleet("logs")
+        elif self.fleet:
+            self.app.push_screen(FleetPage(self.fleet.name))
+
+    def action_new(self) -> None:
+        from gpu_tui.ui.screens.wizard.page import WizardPage
+
+        self.app.push_screen(WizardPage())
+
+    def action_offers(self) -> None:
+        from gpu_tui.ui.screens.offers import OffersPage
+
+        self.app.push_screen(OffersPage())
+
+    def action_costs(self) -> None:
+        from gpu_tui.ui.screens.costs import CostsPage
+
+        self.app.push_screen(CostsPage())
+
+    @flow
+    async def action_doctor(self) -> None:
+        from gpu_tui.ui.terminal import run_command
+
+        run_command(self.app, "doctor", *(["--", self.fleet.name] if self.fleet else []))
+
+    def action_leave(self) -> None:
+        self.app.exit()

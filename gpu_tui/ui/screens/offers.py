@@ -1,0 +1,170 @@
+"""All clouds' offers in one table."""
+
+from typing import Any
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+
+from gpu_tui.base.text import money
+from gpu_tui.base.threads import in_background
+from gpu_tui.catalog.offers import Offer
+from gpu_tui.clouds.registry import clouds
+from gpu_tui.ui.page import Page, flow
+from gpu_tui.ui.screens.dialogs import Reader
+from gpu_tui.ui.widgets.table import Column, Row, Table
+from gpu_tui.ui.widgets.text_pane import TextPane
+
+_COLUMNS = [
+    Column("Cloud"),
+    Column("Location", least=12),
+    Column("Machine", least=12),
+    Column("GPUs", least=12),
+    Column("Per hour", right=True),
+    Column("Per GPU", right=True),
+    Column("Spot", right=True),
+    Column("GPU GB", right=True, optional=True),
+    Column("vCPUs", right=True, optional=True),
+    Column("RAM GB", right=True, optional=True),
+    Column("Note", optional=True),
+]
+_PRICES = (4, 5, 6)
+
+
+def _per_gpu(offer: Offer) -> float | None:
+    return None if offer.hourly is None else offer.hourly / offer.gpus
+
+
+def _sort_value(o: Offer, column: int) -> Any:
+    values = (o.provider, o.location or None, o.machine, (o.gpu, o.gpus), o.hourly, _per_gpu(o))
+    return (*values, o.spot_hourly, o.gpu_memory_gb, o.vcpus, o.memory_gb, o.note or None)[column]
+
+
+def _row(offer: Offer) -> Row:
+    hourly, spot = clouds()[offer.provider].prices(offer)
+    sizes = (str(size or "?") for size in (offer.gpu_memory_gb, offer.vcpus, offer.memory_gb))
+    per_gpu = "-" if offer.hourly is None else money(_per_gpu(offer), offer.currency)
+    cells = (
+        offer.provider, offer.location or "unknown", offer.machine, f"{offer.gpus}×{offer.gpu}",
+        hourly + "+fee" * bool(offer.setup_fee), per_gpu, spot, *sizes, offer.note,
+    )  # fmt: skip
+    searched = " ".join((*cells[:4], offer.note)).casefold()
+    return Row(offer, cells, searched, "muted" if offer.in_stock is False else "")
+
+
+class OffersPage(Page):
+    heading = "Offers"
+    CHANGING = frozenset({"new"})
+    BINDINGS = [
+        Binding("slash", "search", "filter", tooltip="Filter as you type"),
+        Binding("n", "new", "new fleet", key_display="enter", tooltip="Start a new fleet from it"),
+        Binding(
+            "greater_than_sign,right",
+            "sort(1)",
+            "sort",
+            key_display=">",
+            tooltip="Sort by the next column",
+        ),
+        Binding(
+            "less_than_sign,left",
+            "sort(-1)",
+            "Sort by the previous column",
+            key_display="<",
+            show=False,
+        ),
+        Binding("r", "reverse", "reverse", tooltip="Reverse the order"),
+        Binding("ctrl+r", "fetch", "fetch prices", tooltip="Fetch today's prices and stock"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._column, self._reverse = 5, False
+        self._rows: list[Row] = []
+        self._table = Table(classes="boxed")
+        self._table.when_empty = "No offer matches."
+        self._detail = TextPane(id="detail", classes="plain")
+
+    def body(self) -> ComposeResult:
+        yield self._table
+        yield self._detail
+
+    def on_mount(self) -> None:
+        self._load()
+
+    def _load(self) -> None:
+        catalog = self.app.fleets.catalog
+        self._rows = [_row(offer) for name in clouds() for offer in catalog.offers(name)]
+        for problem in catalog.problems:
+            self.app.tell(str(problem), "warning")
+        self.action_sort(0)
+
+    def action_sort(self, step: int) -> None:
+        """Prices are ranked within their currency, and what is unknown comes last either way."""
+        column = self._column = (self._column + step) % len(_COLUMNS)
+        values = {row.key: _sort_value(row.key, column) for row in self._rows}
+        known = [row for row in self._rows if values[row.key] is not None]
+        known.sort(key=lambda row: values[row.key], reverse=self._reverse)
+        if column in _PRICES:
+            known.sort(key=lambda row: row.key.currency, reverse=True)
+        self._rows = known + [row for row in self._rows if values[row.key] is None]
+        self.searched()
+
+    def action_reverse(self) -> None:
+        self._reverse = not self._reverse
+        self.action_sort(0)
+
+    def searched(self) -> None:
+        words = self.search.casefold().split()
+        rows = [row for row in self._rows if all(word in row.value for word in words)]
+        by = _COLUMNS[self._column]
+        marked = Column(by.heading + "↑↓"[self._reverse], by.right, by.least)
+        columns = [marked if column is by else column for column in _COLUMNS]
+        self._table.fill(columns, rows, at=rows[0].key if rows else None)
+        apart = ", each currency apart" * (self._column in _PRICES)
+        self._table.border_title = f"{len(rows)} offers{apart}"
+
+    @property
+    def _offer(self) -> Offer | None:
+        return self._table.current.key if self._table.current else None
+
+    def on_table_highlighted(self) -> None:
+        if not (offer := self._offer):
+            self._detail.show(())
+            return
+        cloud = clouds()[offer.provider]
+        sizes = f"{offer.gpu_memory_gb or '?'} GB per GPU, {offer.vcpus or '?'} vCPUs"
+        date = self.app.fleets.catalog.date(cloud.name)
+        dated = f"{offer.note or 'offered, stock unknown'}; price of {date}"
+        self._detail.show(
+            [
+                [(f"{offer.machine} in {offer.location or '?'}: {sizes}", "")],
+                [
+                    (f"{offer.note}: {cloud.order_url}", "warning")
+                    if cloud.order_url
+                    else (dated, "muted")
+                ],
+            ]
+        )
+
+    def on_table_chosen(self) -> None:
+        if self.check_action("new", ()):
+            self.action_new()
+
+    def action_new(self) -> None:
+        from gpu_tui.ui.screens.wizard.page import WizardPage
+
+        if self._offer and not self._offer.location:
+            self.app.tell("Where this machine is sold is unknown, so it cannot be deployed.")
+        elif self._offer:
+            self.app.push_screen(WizardPage(self._offer))
+
+    @flow
+    async def action_fetch(self) -> None:
+        from gpu_tui.clouds.refresh import refresh_prices
+
+        self.app.tell("Fetching today's prices…")
+        results = await in_background(lambda: refresh_prices(self.app.fleets.catalog))
+        if self.is_attached:
+            self._load()
+        await self.app.push_screen(
+            Reader("Prices", [[(str(r), "warning" if r.problem else "")] for r in results])
+        )

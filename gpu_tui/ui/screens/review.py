@@ -1,0 +1,231 @@
+"""Pulumi's preview beside the cost, and the one key that applies it."""
+
+from collections.abc import Iterator
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal
+
+from gpu_tui.base.errors import Failure, GpuTuiError, UsageError
+from gpu_tui.base.text import money
+from gpu_tui.clouds.registry import cloud_of
+from gpu_tui.clouds.resources import Harm
+from gpu_tui.fleets.overview import Fleet
+from gpu_tui.operations.client import Worker
+from gpu_tui.operations.messages import SIGNS, Apply, Request, Review
+from gpu_tui.operations.requests import keep_profile_in_step
+from gpu_tui.ui.page import Page, flow
+from gpu_tui.ui.screens.deploy import DeployPage
+from gpu_tui.ui.screens.dialogs import Prompt, Reader, confirmed
+from gpu_tui.ui.widgets.lines import Line, Tone
+from gpu_tui.ui.widgets.text_pane import TextPane, failure_lines, paragraphs
+from gpu_tui.watch.presence import refresh_watcher
+
+_OP_TONES: dict[str, Tone] = {"create": "success", "update": "warning"}
+_MARKS: dict[str, tuple[str, Tone]] = {
+    "failed": ("✗", "error"),
+    "unknown": ("?", "warning"),
+    "ok": ("✓", "muted"),
+}
+
+
+def tree(review: Review, all_properties: bool) -> Iterator[Line]:
+    yield [(review.name, "bold"), (f": {review.tally}", "")]
+    for finding in (*review.holders, *review.pending):
+        yield [(f"• {finding}", "")]
+    for change in review.changes:
+        branch, trunk = ("└─ ", "   ") if change is review.changes[-1] else ("├─ ", "│  ")
+        tone = _OP_TONES.get(change.op, "error")
+        op = change.op.upper() if tone == "error" else change.op
+        label = (
+            change.name if review.action == "refresh" else f"{SIGNS[change.op]} {op} {change.name}"
+        )
+        yield [(branch, "muted"), (label, tone), (f" {change.title}", "muted")]
+        if change.effect:
+            harm: Tone = (
+                "error" if change.harm >= Harm.WIPE else "warning" if change.harm else "muted"
+            )
+            yield [(f"{trunk}  ", "muted"), ("! " * bool(change.harm) + change.effect.text, harm)]
+        if all_properties or change.op != "create":
+            for changed in change.properties:
+                yield [(f"{trunk}  ", "muted"), (str(changed), "")]
+
+
+def costs(review: Review) -> Iterator[Line]:
+    changes_cost = bool(review.cost_lines)
+    sides = [("Now", review.cost_before), *[("After", review.cost_after)] * changes_cost]
+    for title, cost in sides:
+        yield [(f"{title:6}", "muted"), (f"{cost.per_hour()}/h" if cost else "nothing", "bold")]
+        if cost:
+            yield [(f"      {cost.per_month()}/month", "")]
+    if review.cost_after and changes_cost:
+        yield ()
+        for charge in review.cost_after.charges:
+            price = money(charge.hourly, review.cost_after.currency)
+            yield [(f"• {price} {charge.label}{', each' * (charge.per != 'fleet')}", "muted")]
+
+
+def remarks(review: Review) -> Iterator[Line]:
+    """The most pressing first, since a small terminal shows only a few."""
+    if review.refusal:
+        yield from failure_lines(review.refusal)
+    if review.lost_disks:
+        yield [(f"! Deletes data disks for good: {', '.join(review.lost_disks)}.", "error")]
+
+    def checks(*results: str) -> Iterator[Line]:
+        for check in review.checks:
+            if check.result in results:
+                mark, tone = _MARKS[check.result]
+                unknown = "unknown. " * (check.result == "unknown")
+                yield [(f"{mark} {check.title}: {unknown}{check.detail} {check.hint}", tone)]
+
+    yield from checks("failed")
+    yield from paragraphs("\n".join(f"! {warning}" for warning in review.warnings), "warning")
+    yield from paragraphs("\n".join(f"• {note}" for note in review.notes))
+    yield from checks("unknown")
+    yield from checks("ok")
+    yield from paragraphs("\n".join(review.cost_lines[2:]), "muted")
+
+
+class ReviewPage(Page):
+    BINDINGS = [
+        Binding("y", "apply", "apply", tooltip="Apply exactly this plan"),
+        Binding("p", "properties", "properties", tooltip="Show new resources' properties too"),
+        Binding("r", "again", "review again", tooltip="Review again"),
+        Binding("o", "original", "original text", tooltip="Show the error's original text"),
+    ]
+
+    def __init__(self, fleet: Fleet, request: Request) -> None:
+        super().__init__()
+        releases = request.action == "destroy" and fleet.spec
+        self._verb = (
+            cloud_of(fleet.spec).removal_word if releases and fleet.spec else request.action
+        )
+        self.heading = f"Review: {self._verb} {fleet.name}"
+        self.review: Review | None = None
+        self._fleet, self._request = fleet, request
+        self._worker: Worker | None = None
+        self._failure: Failure | None = None
+        self._all_properties = False
+        self._working = False
+        self._summary = TextPane(classes="plain fitted")
+        self._tree = TextPane(classes="boxed", title="Plan")
+        self._cost = TextPane(id="cost", classes="boxed", title="Cost")
+        self._notes = TextPane(id="review-notes", classes="boxed", title="Worth knowing")
+
+    def body(self) -> ComposeResult:
+        yield self._summary
+        yield Horizontal(self._tree, self._cost, id="review-top")
+        yield self._notes
+
+    def on_mount(self) -> None:
+        self._worker = self.app.take_worker()
+        if self._fleet.spec and self._request.action in ("up", "scale", "stop", "start"):
+            self._worker.warm(self._fleet.spec.profile.provider)
+        self.action_again()
+
+    def on_unmount(self) -> None:
+        if self._worker:
+            self._worker.close()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        review = self.review
+        applicable = bool(review and not review.refusal and not review.needless)
+        available = {
+            "apply": applicable and not self._working,
+            "properties": bool(review and review.counts["create"]),
+            "again": not self._working,
+            "original": bool(self._failure and self._failure.detail),
+        }
+        return available.get(action, True)
+
+    def action_again(self) -> None:
+        self.review, self._failure, self._working = None, None, True
+        self._show("Starting Pulumi…")
+        self.run_worker(self._ask())  # ends with this screen
+
+    async def _ask(self) -> None:
+        assert self._worker
+        try:
+            self.review = await self._worker.review(self._request, lambda m: self._show(f"{m}…"))
+            self._failure = self.review.refusal
+        except GpuTuiError as error:
+            self._fail(error)
+        self._working = False
+        self._show()
+
+    def _fail(self, error: GpuTuiError) -> None:
+        """With a new worker for the next try, in case that this one is the trouble."""
+        assert self._worker
+        self._worker.close()
+        self.review, self._failure, self._worker = None, Failure.of(error), self.app.take_worker()
+
+    def _show(self, status: str = "") -> None:
+        review = self.review
+        spec = review.spec if review else self._fleet.spec
+        self._summary.show(paragraphs(spec.summary if spec else ""))
+        self._cost.display = bool(review)
+        self._notes.show(remarks(review) if review else ())
+        self._notes.display = bool(self._notes.text)
+        if review:
+            nothing = paragraphs("There is nothing to apply.", "success") * review.needless
+            self._tree.show([*tree(review, self._all_properties), *nothing])
+            self._cost.show(costs(review))
+        else:
+            self._tree.show(failure_lines(self._failure) if self._failure else paragraphs(status))
+        self.update_bars()
+
+    def action_properties(self) -> None:
+        self._all_properties = not self._all_properties
+        self._show()
+
+    def action_original(self) -> None:
+        if self._failure:
+            self.app.push_screen(Reader.of(self._failure))
+
+    def action_back(self) -> None:
+        if not (self._working and self.review):  # else it is being applied this instant
+            super().action_back()
+
+    def action_apply(self) -> None:
+        self._working = True
+        self._apply()
+
+    @flow
+    async def _apply(self) -> None:
+        app, review, worker = self.app, self.review, self._worker
+        assert review and worker
+        try:
+            if not await self._consents(review):
+                return
+            journal = await worker.apply(Apply(bool(review.lost_disks), review.has_foreign_lock))
+        except GpuTuiError as error:
+            self._fail(error)
+            return
+        finally:
+            self._working = False
+            self._show()
+        await app.switch_screen(DeployPage(review.name, journal))
+        refresh_watcher(app.home)
+        keep_profile_in_step(app.fleets, self._fleet, self._request, review)
+        await app.reload()
+
+    async def _consents(self, review: Review) -> bool:
+        def is_the_name(typed: str) -> bool:
+            if typed != review.name:
+                raise UsageError(f"That is not {review.name}.")
+            return True
+
+        if review.has_foreign_lock:
+            question = "The lock is held from another host. Do you know that its holder is dead?"
+            return await confirmed(self.app, question)
+        if review.asks_for_name:
+            disks = ", ".join(review.lost_disks)
+            loss = f" The data on {disks} is lost for good." if disks else ""
+            text = (
+                f"{review.overrides} {review.tally}{loss}".strip()
+                + "\nType the fleet's name to go on."
+            )
+            title = f"{self._verb.capitalize()} {review.name}"
+            return bool(await self.app.push_screen_wait(Prompt(title, text, is_the_name)))
+        return True

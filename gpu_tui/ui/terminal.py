@@ -1,0 +1,52 @@
+"""Lending the terminal to another program, and taking it back."""
+
+import os
+import shlex
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from textual.app import SuspendNotSupported
+
+from gpu_tui.base.errors import GpuTuiError
+
+if TYPE_CHECKING:
+    from gpu_tui.ui.app import GpuTui
+
+_THEN_PAUSE = """
+trap : INT
+if ! "$@" || [ "$0" = pause ]; then printf '\\nPress Enter to go back. '; read -r _; fi
+"""
+
+
+def _lend(app: "GpuTui", command: Sequence[str]) -> int:
+    before = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl+C is for the other program
+    try:
+        with app.suspend():  # nothing may be raised in here, or the screen is never restored
+            return subprocess.run(["/bin/sh", "-c", *command]).returncode
+    except SuspendNotSupported as error:
+        raise GpuTuiError("This terminal cannot be lent to another program.") from error
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def run_command(app: "GpuTui", *words: str, pause: bool = True) -> None:
+    """One of our own commands. Its output stays until Enter if it fails, or with `pause`."""
+    own = [sys.executable, "-P", "-m", "gpu_tui", *["--sandbox"] * app.home.sandbox]
+    _lend(app, [_THEN_PAUSE, "pause" if pause else "quietly", *own, *words])
+
+
+def edit_file(app: "GpuTui", path: Path) -> None:
+    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+    if status := _lend(app, [f"{editor} {shlex.quote(str(path))}"]):
+        raise GpuTuiError(f"{editor} ended with status {status}.", "Set EDITOR to your editor.")
+
+
+def split_words(line: str) -> list[str]:
+    try:
+        return shlex.split(line)
+    except ValueError as error:
+        raise GpuTuiError(f"That cannot be split into words: {error}.") from error

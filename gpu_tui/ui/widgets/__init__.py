@@ -1,0 +1,1 @@
+"""Widgets that draw only visible lines, repaint only changed ones, and parse no markup."""

@@ -1,0 +1,35 @@
+"""A labelled text field, with its mistake under it."""
+
+from textual.app import ComposeResult
+from textual.containers import Horizontal, Vertical
+from textual.widget import Widget
+from textual.widgets import Input, Static
+
+from gpu_tui.base.text import printable
+from gpu_tui.ui.widgets.text_pane import TextPane, paragraphs
+
+
+def line_input(value: str = "", placeholder: str = "", id: str | None = None) -> Input:
+    entry = Input(printable(value).replace("\n", " "), placeholder, compact=True, id=id)
+    entry.cursor_blink = False  # blinking costs 2 kB a second
+    return entry
+
+
+class Field(Horizontal):
+    def __init__(self, label: str, entry: Widget, id: str | None = None) -> None:
+        super().__init__(classes="field", id=id)
+        self.entry = entry
+        self._label = Static(label, classes="label", markup=False)
+        self._mistake = TextPane(classes="fitted")
+        self._mistake.styles.max_height = 4
+        self._mistake.display = False
+
+    def compose(self) -> ComposeResult:
+        yield self._label
+        yield Vertical(self.entry, self._mistake, classes="entry")
+
+    def relabel(self, label: str) -> None:
+        self._label.update(label)
+
+    def show_mistake(self, problem: str) -> None:
+        self._mistake.show(paragraphs(problem and f"✗ {problem}", "error"))

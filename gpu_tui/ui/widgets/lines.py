@@ -1,0 +1,91 @@
+"""The base of all our widgets. Over a slow link every repainted line costs, so it repaints only
+those that differ; and since it is given spans and never markup, foreign text stays text."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from rich.segment import Segment
+from rich.style import Style
+from textual.binding import Binding
+from textual.color import Color
+from textual.geometry import Region, Size
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+
+from gpu_tui.base.text import printable
+
+Tone = Literal["", "bold", "muted", "primary", "success", "warning", "error", "cursor", "badge"]
+Span = tuple[str, Tone]
+Line = Sequence[Span]
+
+
+class Lines(ScrollView, can_focus=True, inherit_bindings=False):
+    ALLOW_SELECT = False
+    BINDINGS = [
+        Binding("down,j", "move(1)", "Down", show=False),
+        Binding("up,k", "move(-1)", "Up", show=False),
+        Binding("pagedown,ctrl+f", "page(1)", "Page down", show=False),
+        Binding("pageup,ctrl+b", "page(-1)", "Page up", show=False),
+        Binding("home,g", "move(-100000000)", "Top", show=False),
+        Binding("end,G", "move(100000000)", "Bottom", show=False),
+    ]
+
+    def __init__(self, *, id: str | None = None, classes: str = "", title: str = "") -> None:
+        super().__init__(id=id, classes=classes)
+        self.can_focus = "boxed" in classes.split()
+        self.border_title = title or None
+        self._drawn: dict[int, Line] = {}
+        self._tones: dict[Tone, Style] = {}
+
+    @property
+    def width(self) -> int:
+        """Less a scrollbar's column, so that one appearing does not move the text."""
+        return max(1, self.size.width - self.can_focus)
+
+    def line_at(self, y: int) -> Line:
+        """What is on the widget's `y`th line now, with scrolling taken into account."""
+        raise NotImplementedError
+
+    def lay_out(self) -> None:
+        """Work the lines out again for a new width."""
+
+    def redraw(self, length: int) -> None:
+        if self.virtual_size.height != length:
+            self.virtual_size = Size(0, length)
+        for y in range(self.size.height):
+            if self._drawn.get(y) != self.line_at(y):
+                self.refresh(Region(0, y, self.size.width, 1))
+
+    def on_resize(self) -> None:
+        self.lay_out()
+
+    def action_move(self, lines: int) -> None:
+        self.scroll_to(y=self.scroll_y + lines, animate=False, immediate=True)
+
+    def action_page(self, pages: int) -> None:
+        self.action_move(pages * max(1, self.size.height - 1))
+
+    def notify_style_update(self) -> None:
+        super().notify_style_update()
+        self._tones.clear()
+
+    def render_line(self, y: int) -> Strip:
+        line = self._drawn[y] = self.line_at(y)
+        segments = [
+            Segment(printable(text).replace("\n", " ").replace("\t", " "), self._style(tone))
+            for text, tone in line
+        ]
+        return Strip(segments).adjust_cell_length(self.size.width, self._style("")).simplify()
+
+    def _style(self, tone: Tone) -> Style:
+        if tone not in self._tones:
+            marked = tone in ("cursor", "badge")
+            name = {"cursor": "primary", "badge": "warning"}.get(tone, tone)
+            theme = self.app.current_theme
+            colour = theme.variables.get(name) or getattr(theme, name, None)
+            self._tones[tone] = self.rich_style + Style(
+                color=Color.parse(colour).rich_color if colour else None,
+                bold=tone in ("bold", "error", "badge") or None,
+                reverse=marked or None,  # shows without colour, too
+            )
+        return self._tones[tone]

@@ -1,0 +1,137 @@
+"""A fleet's nodes and what their GPUs are doing. Only the nodes in view are asked."""
+
+import time
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from contextlib import aclosing
+
+from gpu_tui.base.paths import Home
+from gpu_tui.clouds.api import Node
+from gpu_tui.clouds.spec import Spec
+from gpu_tui.fleets.record import Record
+from gpu_tui.nodes.nvidia import Gpu
+from gpu_tui.nodes.probe import Reading
+from gpu_tui.nodes.sparkline import sparkline
+from gpu_tui.operations.survey import Roll, call_roll, read_nodes
+from gpu_tui.ui.widgets.lines import Tone
+from gpu_tui.ui.widgets.table import Column, Row, Table
+
+_ASK_NODES_EVERY_S = 3
+_ASK_CLOUD_EVERY_S = 15
+_TONES: dict[str, Tone] = {
+    "ready": "success",
+    "booting": "warning",
+    "driver installing": "warning",
+    "stopped": "muted",
+    "unknown": "muted",
+}
+_COLUMNS = [
+    Column("Node", least=9),
+    Column("Address"),
+    Column("State", least=11),
+    Column("Use", right=True),
+    Column("Lately"),
+    Column("GiB", right=True),
+    Column("°C", right=True),
+    Column("W", right=True),
+    Column("GPU", optional=True),
+    Column("Private", optional=True),
+    Column("Driver", optional=True),
+]
+
+
+def _whole(value: float | None, unit: float = 1) -> str:
+    return "?" if value is None else f"{value / unit:.0f}"
+
+
+class NodesTable(Table):
+    toned = 2
+
+    def __init__(self, home: Home) -> None:
+        super().__init__(id="nodes", classes="boxed", title="Nodes")
+        self.roll: Roll | None = None
+        self.readings: dict[Node, Reading] = {}
+        self._home = home
+        self._record: Record | None = None
+        self._samples: dict[tuple[Node, int], deque[float | None]] = defaultdict(
+            lambda: deque(maxlen=40)
+        )
+        self._due: dict[Node | None, float] = {}  # None stands for the cloud itself
+
+    @property
+    def node(self) -> Node | None:
+        return self.current.value if self.current else None
+
+    @property
+    def tally(self) -> str:
+        if not self.roll:
+            return "asking the cloud"
+        asked = [self.readings[node] for node in self.roll.nodes if node in self.readings]
+        unasked = len(self.roll.nodes) - len(asked)
+        return self.roll.describe(asked) + f", {unasked} not asked" * bool(unasked)
+
+    def poll(self, record: Record) -> None:
+        """Ask whatever is due. Each node has its own turn, so a hung one delays no other."""
+        if (
+            self._record
+            and self._record.state != record.state
+            and self._due.get(None) != float("inf")
+        ):
+            self._due[None] = 0
+        self._record = record
+        if self._take_turn(None):
+            self.run_worker(self._ask_cloud(record))
+        if spec := record.live_spec:
+            in_view = dict.fromkeys(row.value for row in self.in_view)
+            if due := [node for node in in_view if self._take_turn(node)]:
+                self.run_worker(self._ask_nodes(spec, due))
+
+    def _take_turn(self, who: Node | None) -> bool:
+        if is_due := time.monotonic() >= self._due.get(who, 0):
+            self._due[who] = float("inf")
+        return is_due
+
+    async def _ask_cloud(self, record: Record) -> None:
+        self.roll = await call_roll(self._home, record)
+        self._due[None] = time.monotonic() + _ASK_CLOUD_EVERY_S
+        self._show()
+        self.call_after_refresh(self.poll, self._record)
+
+    async def _ask_nodes(self, spec: Spec, nodes: list[Node]) -> None:
+        pause = _ASK_CLOUD_EVERY_S if spec.kind == "kubernetes" else _ASK_NODES_EVERY_S
+        async with aclosing(read_nodes(self._home, spec, nodes)) as arriving:
+            async for reading in arriving:
+                node = reading.node
+                self.readings[node] = reading
+                self._due[node] = time.monotonic() + pause - 0.5  # polls come a second apart
+                uses = {gpu.index: gpu.utilization for gpu in reading.gpus}
+                for index in {*uses, *(index for known, index in self._samples if known == node)}:
+                    self._samples[node, index].append(uses.get(index))
+                self._show()
+
+    def _show(self) -> None:
+        assert self.roll
+        self.when_empty = "It has no nodes."
+        self.fill(_COLUMNS, [row for node in self.roll.nodes for row in self._rows(node)])
+        self.post_message(self.Highlighted())
+
+    def _rows(self, node: Node) -> Iterator[Row]:
+        reading = self.readings.get(node)
+        state = reading.state if reading else "not asked"
+        width = 40 if self.size.width > 140 else 8
+        for position, gpu in enumerate((reading and reading.gpus) or [Gpu(0, "")]):
+            own = (
+                (node.name, node.address or "-", state)
+                if position == 0
+                else (f"  GPU {gpu.index}", "", "")
+            )
+            memory = f"{_whole(gpu.memory_used, 1024)}/{_whole(gpu.memory_total, 1024)}"
+            lately = sparkline(list(self._samples.get((node, gpu.index), ()))[-width:]).rjust(width)
+            figures = (gpu.use.rjust(4), lately, memory, _whole(gpu.temperature), _whole(gpu.power))
+            more = (gpu.name, node.private_address or "-", gpu.driver or "")
+            yield Row(
+                (node.name, position),
+                (*own, *figures, *more),
+                node,
+                _TONES.get(state, "error" if reading else "muted"),
+            )

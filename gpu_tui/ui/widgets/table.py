@@ -1,0 +1,156 @@
+"""A table with a cursor. Textual's own takes most of a second to refill with all the offers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+from rich.cells import cell_len, set_cell_size
+from textual import events
+from textual.binding import Binding
+from textual.message import Message
+
+from gpu_tui.base.text import printable
+from gpu_tui.ui.widgets.lines import Line, Lines, Tone
+
+
+class Column(Struct, frozen=True):
+    """Where room is short, `optional` columns go first, then those with a `least` width shrink."""
+
+    heading: str
+    right: bool = False
+    least: int = 0
+    optional: bool = False
+
+
+class Row(Struct, frozen=True):
+    key: Any
+    cells: Sequence[str]
+    value: Any = None
+    tone: Tone = ""  # of the table's `toned` column, or of the whole row if it has none
+
+
+def matches(words: str, text: str) -> bool:
+    folded = text.casefold()
+    return all(word in folded for word in words.casefold().split())
+
+
+class Table(Lines):
+    BINDINGS = [Binding("enter", "choose", "Choose", show=False)]
+
+    class Highlighted(Message):
+        pass
+
+    class Chosen(Message):
+        def __init__(self, table: "Table", row: Row) -> None:
+            super().__init__()
+            self.table, self.row = table, row
+
+    columns: Sequence[Column] = ()
+    rows: Sequence[Row] = ()
+    toned: int | None = None
+    when_empty = ""
+    cursor = 0
+    _natural: Sequence[int] = ()
+    _widths: dict[int, int] = {}
+    _gap = "  "
+
+    @property
+    def current(self) -> Row | None:
+        return self.rows[self.cursor] if self.rows else None
+
+    @property
+    def in_view(self) -> Sequence[Row]:
+        top = round(self.scroll_y)
+        return self.rows[top : top + max(0, self.size.height - 1)]
+
+    def fill(self, columns: Sequence[Column], rows: Sequence[Row], at: Any = None) -> None:
+        """The cursor goes to the row whose key is `at`, else stays on its row."""
+        was = self.current.key if self.current else None
+        wanted = was if at is None else at
+        self.columns, self.rows = columns, rows
+        self.cursor = next((i for i, row in enumerate(rows) if row.key == wanted), 0)
+        cells = zip([column.heading for column in columns], *(r.cells for r in rows), strict=False)
+        self._natural = [max(map(cell_len, set(column))) for column in cells]
+        self.lay_out(reveal=at is not None or not self.current or self.current.key != was)
+        if (self.current.key if self.current else None) != was:
+            self.post_message(self.Highlighted())
+
+    def lay_out(self, reveal: bool = True) -> None:
+        widths, room = dict(enumerate(self._natural)), self.width - 1
+
+        def excess() -> int:
+            return sum(widths.values()) + len(self._gap) * (len(widths) - 1) - room
+
+        self._gap = "  "
+        for index in reversed([i for i in widths if self.columns[i].optional]):
+            if excess() > 0:
+                del widths[index]
+        self._gap = " " if excess() > 0 else "  "
+        for _ in range(excess()):
+            if shrinkable := [i for i in widths if 0 < self.columns[i].least < widths[i]]:
+                widths[max(shrinkable, key=lambda i: widths[i] - self.columns[i].least)] -= 1
+        self._widths = widths
+        self.redraw(len(self.rows) + 1)
+        if reveal:
+            self.call_after_refresh(self.action_move, 0)
+
+    def action_move(self, lines: int) -> None:
+        before = self.cursor
+        self.cursor = max(0, min(len(self.rows) - 1, self.cursor + lines))
+        self.reveal(self.cursor)
+        self.redraw(len(self.rows) + 1)
+        if self.cursor != before:
+            self.post_message(self.Highlighted())
+
+    def reveal(self, index: int) -> None:
+        """By half a page, since scrolling repaints every line and moving the cursor only two."""
+        height = self.size.height - 1
+        if height > 0 and not 0 <= index - round(self.scroll_y) < height:
+            self.scroll_to(y=index - height // 2, animate=False, immediate=True)
+
+    def action_choose(self) -> None:
+        if self.current:
+            self.post_message(self.Chosen(self, self.current))
+
+    def on_click(self, event: events.Click) -> None:
+        if (spot := event.get_content_offset(self)) and spot.y:
+            self.action_move(spot.y - 1 + round(self.scroll_y) - self.cursor)
+
+    def line_at(self, y: int) -> Line:
+        if not self.rows:
+            return [(f" {self.when_empty}", "muted")] if y == 1 else ()
+        if y == 0:
+            return [
+                (" " + "".join(self._fitted([c.heading for c in self.columns]).values()), "bold")
+            ]
+        index = y - 1 + round(self.scroll_y)
+        if index >= len(self.rows):
+            return ()
+        row = self.rows[index]
+        cells = self._fitted(row.cells)
+        if index == self.cursor and self.has_focus_or_owner:
+            return [(set_cell_size("›" + "".join(cells.values()), self.size.width), "cursor")]
+        mark: Line = [("›" if index == self.cursor and self.can_focus else " ", "")]
+        return [
+            *mark,
+            *((text, row.tone if self.toned in (None, i) else "") for i, text in cells.items()),
+        ]
+
+    @property
+    def has_focus_or_owner(self) -> bool:
+        """A search field steers the table under it without taking its cursor away."""
+        focused = self.screen.focused
+        return focused is self or (focused is not None and focused.id == "search-input")
+
+    def _fitted(self, cells: Sequence[str]) -> dict[int, str]:
+        fitted = {}
+        for index, width in self._widths.items():
+            text = printable(cells[index])
+            if cell_len(text) > width:  # names differ at both ends more than in the middle
+                tail = text[len(text) - width // 3 :]
+                text = f"{set_cell_size(text, max(0, width - 1 - cell_len(tail)))}…{tail}"
+            padding = " " * (width - cell_len(text))
+            fitted[index] = (
+                padding + text if self.columns[index].right else text + padding
+            ) + self._gap
+        return fitted

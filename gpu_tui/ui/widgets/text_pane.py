@@ -1,0 +1,67 @@
+"""Paragraphs that wrap and scroll."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from rich._wrap import divide_line
+from rich.cells import cell_len
+
+from gpu_tui.base.errors import Failure
+from gpu_tui.base.text import printable
+from gpu_tui.ui.widgets.lines import Line, Lines, Tone
+
+_HANGING = re.compile(r"(?:[ │]|[├└]─)*(?:[!?✓✗•] )?")
+
+
+def paragraphs(text: str, tone: Tone = "") -> list[Line]:
+    return [[(line, tone)] for line in printable(text).expandtabs(4).split("\n")] if text else []
+
+
+def failure_lines(failure: Failure) -> list[Line]:
+    return [*paragraphs(f"✗ {failure.message}", "error"), *paragraphs(failure.hint)]
+
+
+def wrapped(line: Line, width: int) -> Iterator[Line]:
+    """Later lines hang under the first one's text, and carry a tree's branches down."""
+    text = "".join(piece for piece, _ in line)
+    if cell_len(text) <= width:
+        yield line
+        return
+    found = _HANGING.match(text)
+    lead = found[0][: width // 2] if found else ""
+    indent = re.sub(r"[^│]", " ", lead.replace("├", "│"))
+    cuts = [len(lead) + cut for cut in divide_line(text[len(lead) :], width - len(lead))]
+    for start, end in zip([0, *cuts], [*cuts, len(text)], strict=True):
+        part: list[tuple[str, Tone]] = [(indent, "muted")] if start else []
+        offset = 0
+        for piece, tone in line:
+            part.append((piece[max(0, start - offset) : max(0, end - offset)], tone))
+            offset += len(piece)
+        yield part
+
+
+class TextPane(Lines):
+    _source: tuple[Line, ...] = ()
+    _lines: tuple[Line, ...] = ()
+
+    @property
+    def text(self) -> str:
+        return "\n".join("".join(piece for piece, _ in line) for line in self._source)
+
+    def show(self, lines: Iterable[Line]) -> None:
+        """A `fitted` pane with nothing to show takes no room."""
+        source = tuple(lines)
+        if self.has_class("fitted"):
+            self.display = bool(source)
+        if source != self._source:
+            self._source = source
+            self.lay_out()
+
+    def lay_out(self) -> None:
+        width = self.width if self.size.width else 76
+        self._lines = tuple(part for line in self._source for part in wrapped(line, width))
+        self.redraw(len(self._lines))
+
+    def line_at(self, y: int) -> Line:
+        index = y + round(self.scroll_y)
+        return self._lines[index] if index < len(self._lines) else ()
