@@ -1,5 +1,6 @@
 """Profiles and specs for tests, from a few keywords."""
 
+import base64
 from pathlib import Path
 
 import tomlkit
@@ -30,3 +31,9 @@ def spec_of(provider="linode", kind="instances", name="lab", deployed=None, **ta
     context = Context(Catalog(), sandbox=True, deployed=deployed)
     profile = read_profile(profile_text(provider, kind, **tables), Path(f"{name}.toml"), context)
     return resolve(profile, context, "abc234")
+
+
+def public_key(number):
+    """A well-formed key with no private half."""
+    blob = b"\0\0\0\x0bssh-ed25519\0\0\0\x20" + bytes([number]) * 32
+    return f"ssh-ed25519 {base64.b64encode(blob).decode()}"

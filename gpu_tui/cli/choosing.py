@@ -42,14 +42,18 @@ def offers(
     providers = [cloud_named(provider).name] if provider else list(clouds())
     found = [offer for name in providers for offer in catalog.offers(name)]
     if gpu:
-        if not (meant := gpus_named(gpu, found)):
+        sold = [offer for name in clouds() for offer in catalog.offers(name)]
+        if not (meant := gpus_named(gpu, found) or gpus_named(gpu, sold)):
             raise UsageError(
                 f"No offer has {gpu!r}. {choices(gpu, sorted({o.gpu for o in found}), 30)}"
             )
         found = [offer for offer in found if offer.gpu in meant]
     if location:
         place = location.strip().casefold()
+        places = sorted({offer.location for offer in found if offer.location})
         found = [o for o in found if f"{o.location.casefold()}-".startswith(f"{place}-")]
+        if places and not found:
+            say(f"Nothing of that is sold in {location!r}. {choices(place, places)}", "yellow")
     found = cheapest_first(found)
     for problem in catalog.problems:
         say(str(problem), "yellow")

@@ -2,23 +2,29 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gpu_tui.base.errors import InvalidFile, Mistake, UsageError, choices
+from gpu_tui.base.errors import InvalidFile, Mistake, UsageError, choices, nearest
 from gpu_tui.catalog.offers import Catalog, Offer
 from gpu_tui.clouds.boot.cloud_config import boot_inputs, render
 from gpu_tui.clouds.cloud import Cloud
 from gpu_tui.clouds.registry import cloud_named, clouds
-from gpu_tui.clouds.selection import NoOffer, find_gpu, find_location, pick_offer
-from gpu_tui.clouds.shapes import check_shape
+from gpu_tui.clouds.selection import (
+    NoOffer,
+    check_sold_anywhere,
+    find_gpu,
+    find_location,
+    pick_offer,
+)
+from gpu_tui.clouds.shapes import check_any_shape, check_shape
 from gpu_tui.clouds.spec import Spec
 from gpu_tui.profiles import ssh_keys, toml_in
-from gpu_tui.profiles.model import Profile, fleet_name
+from gpu_tui.profiles.model import KINDS, Profile, fleet_name
 from gpu_tui.profiles.schema import as_data, read_table
 from gpu_tui.profiles.values import BadValue
 
@@ -34,7 +40,15 @@ class Context(Struct, frozen=True):
         """What can be ordered, and what the fleet has even if it has left the catalog."""
         offers = [offer for offer in self.catalog.offers(cloud.name) if offer.location]
         if self.deployed and self.deployed.offer.provider == cloud.name:
-            offers.append(self.deployed.offer)
+            had, was = self.deployed.offer, self.deployed.profile
+            still_sold = {
+                offer.location
+                for offer in offers
+                if (offer.gpu, offer.gpus) == (had.gpu, had.gpus)
+                and was.node.machine in (None, offer.machine)
+            }
+            gone = {was.location, *was.fallback_locations} - still_sold
+            offers += [had, *(replace(had, location=place) for place in sorted(gone))]
         return offers
 
 
@@ -53,10 +67,15 @@ def read_profile(text: str, path: Path, context: Context) -> Profile:
 
 def profile_from_table(table: dict[str, Any], path: Path, context: Context) -> Profile:
     mistakes: list[Mistake] = []
-    common = {key: value for key, value in table.items() if key not in clouds()}
+    spellings = {word: cloud.name for cloud in clouds().values() for word in cloud.spellings}
+    common = {key: value for key, value in table.items() if key.lower() not in spellings}
     profile = read_table(Profile, {"name": path.stem, **common}, mistakes)
-    if any(mistake.key == "version" for mistake in mistakes):  # the rest may mean anything
-        raise InvalidFile(str(path), [m for m in mistakes if m.key == "version"])
+    if from_the_future := [m for m in mistakes if m.key == "version" and "later" in m.problem]:
+        raise InvalidFile(str(path), from_the_future)  # the rest may mean anything
+    if not profile.kind:
+        profile = replace(profile, kind=_probably(table.get("kind"), KINDS))
+    for key in sorted(table.keys() - common.keys() - clouds().keys()):
+        mistakes.append(Mistake(key, f"is not a known table. Nearest: [{spellings[key.lower()]}]."))
     cloud = _read_provider(profile, mistakes)
     if cloud:
         for other in sorted((table.keys() & clouds().keys()) - {cloud.name}):
@@ -85,6 +104,7 @@ def checked(
             found += check_shape(cloud, profile)
             found += cloud.check(profile, offer)
             found += _check_script_size(cloud, profile, offer)
+    found += check_any_shape(profile)
     found += _check_keys(profile, context)
     if context.deployed:
         found += _check_changes(profile, context.deployed)
@@ -112,7 +132,12 @@ def _read_provider(profile: Profile, mistakes: list[Mistake]) -> Cloud | None:
         missing = f"is missing. Allowed: {', '.join(clouds())}."
         if all(mistake.key != "provider" for mistake in mistakes):
             mistakes.append(Mistake("provider", error.message if profile.provider else missing))
-        return None
+        return clouds().get(_probably(profile.provider, clouds()))
+
+
+def _probably(misspelt: object, allowed: Iterable[str]) -> str:
+    """What to judge the rest of a profile by, once a slip of the keys has been reported."""
+    return nearest(str(misspelt), allowed, cutoff=0.65) or ""
 
 
 def _with_absolute_paths(profile: Profile, folder: Path) -> Profile:
@@ -166,6 +191,11 @@ def _match_catalog(
         except NoOffer as refusal:
             found.append(Mistake(key, refusal.mistake.problem) if picked else refusal.mistake)
         places.append(written)
+    if can_pick and not picked:
+        try:
+            check_sold_anywhere(cloud, offers, node)
+        except NoOffer as refusal:
+            found.append(refusal.mistake)
     if picked and node.machine:
         node = replace(node, machine=picked[0].machine)
     profile = replace(profile, node=node, location=places[0], fallback_locations=tuple(places[1:]))
@@ -201,6 +231,7 @@ def _check_changes(profile: Profile, deployed: Spec) -> Iterator[Mistake]:
         "kind": (was.kind, profile.kind),
     }
     if was.provider == profile.provider:
+        yield from cloud_named(was.provider).check_edit(profile, deployed)
         for key in cloud_named(was.provider).fixed_settings:
             pairs[f"{was.provider}.{key}"] = (was.settings.get(key), profile.settings.get(key))
         project = profile.settings.get("project") or deployed.project
@@ -212,6 +243,11 @@ def _check_changes(profile: Profile, deployed: Spec) -> Iterator[Mistake]:
                 f"cannot change while the fleet is deployed, as {old or 'unset'}. "
                 "Destroy the fleet first, or give this profile another name.",
             )
+    if () < profile.node.kubernetes_release < was.node.kubernetes_release:
+        yield Mistake(
+            "node.kubernetes_version",
+            f"a cluster cannot be downgraded. Nearest: {was.node.kubernetes_version}.",
+        )
     if 0 < (profile.node.data_disk_gb or 0) < (was.node.data_disk_gb or 0):
         yield Mistake(
             "node.data_disk_gb", f"a data disk cannot shrink. Nearest: {was.node.data_disk_gb}."

@@ -50,12 +50,20 @@ class Cloud:
     removal_word = "destroy"
     order_url = ""  # where its machines are ordered by hand, if we never order them
 
+    @property
+    def spellings(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((self.name, self.title.lower(), *self.aliases)))
+
     def unsupported(self, kind: str) -> Mapping[str, str]:
         """Keys that this cloud cannot honour for a kind, each with the reason."""
         return {}
 
     def check(self, profile: Profile, offer: Offer | None) -> Iterator[Mistake]:
         """Rules beyond those that all clouds share. `offer` is None if none was found."""
+        return iter(())
+
+    def check_edit(self, profile: Profile, deployed: Spec) -> Iterator[Mistake]:
+        """Changes that the cloud would refuse only once the running nodes were gone."""
         return iter(())
 
     def warnings(self, spec: Spec) -> Iterator[str]:

@@ -19,7 +19,7 @@ def clouds() -> dict[str, Cloud]:
 def cloud_named(written: str) -> Cloud:
     word = " ".join(written.lower().split())
     for cloud in clouds().values():
-        if word in (cloud.name, cloud.title.lower(), *cloud.aliases):
+        if word in cloud.spellings:
             return cloud
     raise UsageError(f"{written[:60]!r} is not a known provider. {choices(word, clouds())}")
 

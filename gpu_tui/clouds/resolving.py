@@ -65,9 +65,8 @@ def resolve(profile: Profile, context: Context, fleet_id: str) -> Spec:
     boot = boot_inputs(cloud, profile, spec.offer, keys)
     if deployed and deployed.boot:
         was = deployed.profile.node
-        if was.image == profile.node.image and deployed.boot.open_module == boot.open_module:
-            boot = replace(boot, image=deployed.image)
-        if was.gpu == profile.node.gpu and was.image == profile.node.image:
+        same_driver = was.gpu == profile.node.gpu or deployed.boot.open_module == boot.open_module
+        if was.image == profile.node.image and same_driver:
             boot = replace(boot, image=deployed.image, open_module=deployed.boot.open_module)
         boot = replace(boot, data_device=deployed.boot.data_device)
     if deployed and boot == deployed.boot:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from gpu_tui.base.errors import Mistake, choices
 from gpu_tui.catalog.offers import Offer, cheapest_first, gpu_key, gpus_named
 from gpu_tui.clouds.cloud import Cloud
@@ -77,14 +79,21 @@ def pick_offer(
     return (kept or cheapest_first(sold, node.spot))[0]
 
 
+def check_sold_anywhere(cloud: Cloud, offers: Sequence[Offer], node: Node) -> None:
+    """For a node whose location is mistaken, so that its own mistakes are told as well."""
+    anywhere = f"any {cloud.location_word}"
+    pick_offer(cloud, [replace(offer, location=anywhere) for offer in offers], node, anywhere, None)
+
+
 def _named_machine(here: list[Offer], fitting: list[Offer], node: Node, location: str) -> Offer:
     wanted = (node.machine or "").casefold()
     for offer in fitting:
         if offer.machine.casefold() == wanted:
             return offer
     machines = [offer.machine for offer in fitting or here]
-    if counts := [str(offer.gpus) for offer in here if offer.machine.casefold() == wanted]:
-        problem = f"carries {' or '.join(counts)} × {node.gpu}, but node.gpus is {node.gpu_count}"
+    if counts := sorted({offer.gpus for offer in here if offer.machine.casefold() == wanted}):
+        carried = " or ".join(map(str, counts))
+        problem = f"carries {carried} × {node.gpu}, but node.gpus is {node.gpu_count}"
     else:
         problem = f"does not carry {node.gpu} in {location}"
     raise NoOffer(

@@ -72,8 +72,21 @@ def check_shape(cloud: Cloud, profile: Profile) -> Iterator[Mistake]:
         yield from _check_servers(profile)
     else:
         yield from _check_size(cloud, profile)
-        yield from _check_ports(profile)
         yield from _check_limits(cloud, profile)
+
+
+def check_any_shape(profile: Profile) -> Iterator[Mistake]:
+    """What is a mistake whatever the cloud and the kind, so also when those are mistaken."""
+    scale = profile.scale
+    if scale.count is not None and (scale.min, scale.max) != (None, None):
+        yield Mistake(
+            "scale.count",
+            "cannot stand beside min or max. Keep count for a fixed size, "
+            "or min and max to autoscale.",
+        )
+    if scale.min is not None and scale.max is not None and scale.min > scale.max:
+        yield Mistake("scale.min", f"{scale.min} is above max. Nearest: {scale.max}.")
+    yield from _check_ports(profile)
 
 
 def _check_servers(profile: Profile) -> Iterator[Mistake]:
@@ -90,20 +103,15 @@ def _check_size(cloud: Cloud, profile: Profile) -> Iterator[Mistake]:
     if scale.count is None and (not bounds or kind == "instances"):
         either = "" if kind == "instances" else ", or min and max to autoscale"
         yield Mistake("scale.count", f"is missing. Give a number of nodes{either}.")
-    elif scale.count is not None and bounds:
-        yield Mistake(
-            "scale.count",
-            "cannot stand beside min or max. Keep count for a fixed size, "
-            "or min and max to autoscale.",
-        )
     elif scale.count is not None:
-        for key in sorted(set(given(scale, "scale.")) & set(_POLICY)):
-            yield Mistake(key, "has no effect on a fixed count. Remove it, or give min and max.")
+        for key in given(scale, "scale."):
+            if key in _POLICY and not bounds:
+                yield Mistake(
+                    key, "has no effect on a fixed count. Remove it, or give min and max."
+                )
     elif scale.min is None or scale.max is None:
         missing = "scale.min" if scale.min is None else "scale.max"
         yield Mistake(missing, "is missing. Autoscaling needs both min and max.")
-    elif scale.min > scale.max:
-        yield Mistake("scale.min", f"{scale.min} is above max. Nearest: {scale.max}.")
     elif scale.min == 0 and kind == "group":
         yield Mistake(
             "scale.min",
@@ -158,6 +166,8 @@ def shape_warnings(cloud: Cloud, spec: Spec) -> Iterator[str]:
     for entry in profile.access.ports:
         if {"0.0.0.0/0", "::/0"} & set(entry.sources):
             yield f"Port {entry.port} is open to the whole internet."
+    if profile.node.image and "ubuntu" not in spec.image.lower():
+        yield "The nodes get their driver and script only if the image is Ubuntu with cloud-init."
     if cloud.cost(spec).max_hourly is None:
         yield "The price is unknown, which does not mean free."
     if profile.node.spot:

@@ -14,6 +14,10 @@ from gpu_tui.profiles.schema import Key
 VERSION = 1
 KINDS = ("instances", "group", "kubernetes", "servers")
 MAX_NODES = 1000
+MAX_FALLBACKS = 20
+MAX_RANGES = 200
+MAX_KEYS = 100
+MAX_LABELS = 32
 MAX_LABEL_PAIR = 49  # a Linode tag, `key:value`, holds 50 characters
 
 
@@ -38,7 +42,7 @@ _label_key = v.matching(
 _label_text = v.matching(r"[a-z0-9_-]+", "a-z, 0-9, - and _", _mend_label)
 _host = v.matching(r"[A-Za-z0-9:][A-Za-z0-9.:_-]{0,252}", "a host name or an IP address")
 _user = v.matching(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,63}", "a login name")
-_ranges = v.list_of(v.cidr, 200)
+_ranges = v.list_of(v.cidr, MAX_RANGES)
 
 
 def _label_value(value: object) -> Any:
@@ -46,7 +50,7 @@ def _label_value(value: object) -> Any:
 
 
 def _labels(value: object) -> dict[str, str]:
-    labels: dict[str, str] = v.table_of(_label_key, _label_value, 32)(value)
+    labels: dict[str, str] = v.table_of(_label_key, _label_value, MAX_LABELS)(value)
     for key, text in labels.items():
         if len(key) + len(text) > MAX_LABEL_PAIR:
             raise v.BadValue(
@@ -65,12 +69,24 @@ def _version(value: object) -> int:
     return number
 
 
+def _startup_script(value: object) -> str:
+    script = v.script(value)
+    if script.lstrip().startswith("#cloud-config"):
+        raise v.BadValue("is a cloud-init document, which would not run. Give a script.")
+    if re.fullmatch(r"[\w.~-][\w./~-]*\.(sh|py)", script.strip()):
+        raise v.BadValue(
+            f"{v.shown(script)} looks like a file's name, and no file is copied to the nodes. "
+            "Give the script's text, between triple quotes."
+        )
+    return script
+
+
 def _key_or_path(value: object) -> str:
     if isinstance(value, str) and "PRIVATE KEY" in value:
         raise v.BadValue("holds a private key, which must stay secret. Give its .pub file instead.")
     if isinstance(value, int):
         raise v.BadValue(f"{value} looks like a key id. Give the public key's text or its path.")
-    return v.text(value)
+    return v.text(value.replace("\t", " ") if isinstance(value, str) else value)
 
 
 class Node(Struct, frozen=True, omit_defaults=True):
@@ -100,7 +116,7 @@ class Node(Struct, frozen=True, omit_defaults=True):
     ] = None
     startup_script: Annotated[
         str | None,
-        Key("A script's text, run once as root after the GPUs work.", v.script, "lines"),
+        Key("A script's text, run once as root after the GPUs work.", _startup_script, "lines"),
     ] = None
     kubernetes_version: Annotated[
         str | None,
@@ -113,6 +129,11 @@ class Node(Struct, frozen=True, omit_defaults=True):
     @property
     def gpu_count(self) -> int:
         return self.gpus or 1
+
+    @property
+    def kubernetes_release(self) -> tuple[int, ...]:
+        """Major and minor, or () if the version is the cloud's choice."""
+        return tuple(map(int, re.findall(r"\d{1,9}", self.kubernetes_version or "")[:2]))
 
     @property
     def boot_disk_gb(self) -> int:
@@ -192,7 +213,7 @@ class Access(Struct, frozen=True, omit_defaults=True):
         tuple[str, ...],
         Key(
             "Public keys, as paths or texts. Default: your ~/.ssh/id_*.pub.",
-            v.list_of(_key_or_path, 100),
+            v.list_of(_key_or_path, MAX_KEYS),
             "list",
         ),
     ] = ()
@@ -262,7 +283,11 @@ class Profile(Struct, frozen=True, omit_defaults=True):
     location: Annotated[str, Key("A zone on Google Cloud, a region elsewhere.", v.text)] = ""
     fallback_locations: Annotated[
         tuple[str, ...],
-        Key("Tried in order if the first deploy meets a stock-out.", v.list_of(v.text, 20), "list"),
+        Key(
+            "Tried in order if the first deploy meets a stock-out.",
+            v.list_of(v.text, MAX_FALLBACKS),
+            "list",
+        ),
     ] = ()
     node: Node = Node()
     scale: Scale = Scale()

@@ -68,9 +68,13 @@ def given(table: Struct, prefix: str = "") -> Iterator[str]:
 
 
 def read_table(
-    model: type[Table], written: object, mistakes: list[Mistake], prefix: str = ""
+    model: type[Table],
+    written: object,
+    mistakes: list[Mistake],
+    prefix: str = "",
+    outer: type[Struct] | None = None,
 ) -> Table:
-    """Read what can be read, and add to `mistakes` all that cannot."""
+    """Read what can be read, and add to `mistakes` all that cannot. `outer` is the whole file."""
     if not isinstance(written, Mapping):
         name = prefix.rstrip(".")
         mistakes.append(Mistake(name, f"{shown(written)} is not a table. Write it as [{name}]."))
@@ -79,9 +83,14 @@ def read_table(
     values = {}
     for name, value in written.items():
         if field := known.get(name):
-            values[field.attribute] = _read_field(field, value, mistakes, prefix + name)
+            path = prefix + name
+            values[field.attribute] = (
+                read_table(field.table, value, mistakes, f"{path}.", outer or model)
+                if field.table
+                else _read_key(field, value, mistakes, path)
+            )
         else:
-            mistakes.append(Mistake(prefix + name[:60], _unknown(name, model)))
+            mistakes.append(Mistake(prefix + name[:60], _unknown(name, model, outer or model)))
     mistakes.extend(
         Mistake(prefix + name, f"is missing. {field.key.help}")
         for name, field in known.items()
@@ -90,15 +99,17 @@ def read_table(
     return model(**values)
 
 
-def _read_field(field: Field, value: object, mistakes: list[Mistake], path: str) -> Any:
-    if field.table:
-        return read_table(field.table, value, mistakes, f"{path}.")
+def _read_key(field: Field, value: object, mistakes: list[Mistake], path: str) -> Any:
     assert field.key
     try:
         if field.key.rows:
             rows = value if isinstance(value, list) else [value]
             if len(rows) > MAX_ITEMS:
                 raise BadValue(f"has {len(rows)} entries. Allowed: at most {MAX_ITEMS}.")
+            for row in rows:
+                if not isinstance(row, Mapping):
+                    needed = (f"{name} = ..." for name, key in keys(field.key.rows) if key.required)
+                    raise BadValue(f"{shown(row)} is not a table. Write {{ {', '.join(needed)} }}.")
             return tuple(
                 read_table(field.key.rows, row, mistakes, f"{path}[{index}].")
                 for index, row in enumerate(rows)
@@ -110,11 +121,12 @@ def _read_field(field: Field, value: object, mistakes: list[Mistake], path: str)
         return field.default
 
 
-def _unknown(name: str, model: type[Struct]) -> str:
-    for path, _ in keys(model):
+def _unknown(name: str, model: type[Struct], outer: type[Struct]) -> str:
+    for path, _ in keys(outer):
         table, _, last = path.rpartition(".")
-        if table and last == name:
-            return f"is not a key here. It belongs under [{table}]."
+        if last == name:
+            place = f"under [{table}]" if table else "at the top, before the first [table]"
+            return f"is not a key here. It belongs {place}."
     return f"is not a known key. {choices(name, [field.name for field in fields(model)])}"
 
 

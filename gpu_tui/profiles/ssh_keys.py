@@ -7,19 +7,20 @@ from pathlib import Path
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.files import private_folder
+from gpu_tui.profiles.toml_in import encoding_of
 from gpu_tui.profiles.values import BadValue, shown
 
 _DEFAULT_NAMES = ("id_ed25519", "id_ecdsa", "id_rsa", "id_ed25519_sk", "id_ecdsa_sk")
 _KEY = re.compile(r"((?:ssh|ecdsa|sk)-[\w@.-]+)\s+([A-Za-z0-9+/]+=*)(\s.*)?")
-_MAX_BYTES = 64 * 1024
+MAX_KEY_FILE = 64 * 1024
 
 
 class MissingKeyFile(BadValue):
-    pass
+    """A .pub file that is not on this machine, which the sandbox does without."""
 
 
 def is_key_text(entry: str) -> bool:
-    return re.match(r"(ssh|ecdsa|sk)-\S+\s", entry) is not None
+    return re.match(r"(ssh-(rsa|dss|ed25519)|ecdsa-sha2-|sk-(ssh|ecdsa)-)\S*\s", entry) is not None
 
 
 def _parse(line: str) -> str:
@@ -48,12 +49,15 @@ def public_keys(entry: str) -> list[str]:
         )
     try:
         with Path(entry).expanduser().open("rb") as file:
-            text = file.read(_MAX_BYTES).decode("utf-8-sig", "replace")
+            content = file.read(MAX_KEY_FILE + 1)
     except (OSError, RuntimeError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
-        raise MissingKeyFile(
+        raise (MissingKeyFile if entry.endswith(".pub") else BadValue)(
             f"{entry[:200]} cannot be read: {reason}. Give a public key's text or its .pub file."
         ) from error
+    if len(content) > MAX_KEY_FILE:
+        raise BadValue(f"{entry} is too large for a key file. Allowed: {MAX_KEY_FILE // 1024} KiB.")
+    text = content.decode(encoding_of(content), "replace")
     if "PRIVATE KEY" in text:
         raise BadValue(f"{entry} is a private key, which must stay secret. Use {entry}.pub.")
     lines = [line for line in text.splitlines() if line.strip() and not line.startswith("#")]

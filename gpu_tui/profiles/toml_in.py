@@ -3,6 +3,7 @@
 import codecs
 import re
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -29,14 +30,14 @@ def read_text(path: Path) -> str:
     if len(content) > MAX_BYTES:
         raise _refuse(path, f"is too large. Allowed: {MAX_BYTES // 1024} KiB.")
     try:
-        text = content.decode(_encoding(content))
+        text = content.decode(encoding_of(content))
     except UnicodeDecodeError as error:
         line = content[: error.start].count(b"\n") + 1
         raise _refuse(path, f"line {line} is not UTF-8 text. Save the file as UTF-8.") from error
     return text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
 
 
-def _encoding(content: bytes) -> str:
+def encoding_of(content: bytes) -> str:
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
     if b"\0" in content[:2]:
@@ -71,20 +72,24 @@ def mend(text: str, source: object) -> tuple[str, dict[str, Any]]:
             lines[index] = _ODD_SPACES.sub(" ", lines[index])
             text = "\n".join(lines)
         else:
-            if _depth(table) > MAX_DEPTH:
-                raise too_deep
+            for depth, value in _walk(table):
+                if depth > MAX_DEPTH:
+                    raise too_deep
+                if isinstance(value, int) and value.bit_length() > 63:
+                    raise _refuse(source, "holds a number that is too large. Allowed: 64 bits.")
             return text, table
     raise _refuse(source, problem)
 
 
-def _depth(table: dict[str, Any]) -> int:
-    level: list[Any] = [table]
-    depth = 0
-    while level:
-        depth += 1
-        children = [c for v in level for c in (v.values() if isinstance(v, dict) else v)]
-        level = [child for child in children if isinstance(child, dict | list)]
-    return depth
+def _walk(table: dict[str, Any]) -> Iterator[tuple[int, Any]]:
+    """Every value with its depth, without recursion."""
+    pending: list[tuple[int, Any]] = [(0, table)]
+    while pending:
+        depth, value = pending.pop()
+        yield depth, value
+        if isinstance(value, dict | list):
+            children = value.values() if isinstance(value, dict) else value
+            pending += [(depth + 1, child) for child in children]
 
 
 def _diagnose(text: str, line: str, error: ValueError) -> str:
@@ -94,6 +99,8 @@ def _diagnose(text: str, line: str, error: ValueError) -> str:
         return 'looks like JSON, not TOML. Write key = "value" lines under [table] headings.'
     if re.match(r"\s*(---|[\w-]+:(\s|$))", line):
         return f'looks like YAML, not TOML: {error}. Write key = "value", not key: value.'
+    if re.search(r"Unescaped|hex value", str(error)):
+        return f"is not valid TOML: {error}. Put text that has a backslash in 'single quotes'."
     if bare := re.fullmatch(r"\s*([\w.-]+)\s*=\s*([^\s\"'\[{#][^\"'#]{0,60})(#.*)?", line):
         quoted = f'{bare[1]} = "{bare[2].strip()}"'
         if "overwrite" not in str(error):

@@ -111,18 +111,21 @@ def amount(value: object) -> float:
 def fraction(value: object) -> float:
     allowed = 'above 0 and up to 1, or a percentage such as "60%"'
     if isinstance(value, str) and value.strip().endswith("%"):
-        number = _number(value.strip()[:-1], allowed) / 100
+        number = round(_number(value.strip()[:-1], allowed) / 100, 12)
     else:
         number = _number(value, allowed)
     if not 0 < number <= 1:
-        closest = number / 100 if 1 < number <= 100 else max(0.1, min(number, 1))
+        meant_percent = 1 < number <= 100 and "%" not in str(value)
+        closest = number / 100 if meant_percent else max(0.1, min(number, 1))
         raise BadValue(f"{shown(value)} is not allowed. Nearest: {closest:g}. Allowed: {allowed}.")
     return number
 
 
 def duration(value: object) -> int:
     """Seconds, from `8h`, `1h30m` or `90 min`."""
-    written = str(value).strip().lower()[:200]
+    written = " ".join(str(value).lower().split())
+    if len(written) > 100:
+        raise BadValue(f'{shown(value)} is too long for a duration. Write it as in "1h30m".')
     if re.fullmatch(r"[0-9.]{1,12}", written):
         raise BadValue(
             f'{shown(value)} has no unit. Write "{written}s", "{written}m", "{written}h" '
@@ -151,6 +154,8 @@ def cidr(value: object) -> str:
             f"{shown(value)} is not an address. Allowed: an address or a range, "
             "such as 203.0.113.7 or 203.0.113.0/24."
         )
+    if interface.ip.is_unspecified and "/" not in written:
+        raise BadValue(f"{shown(value)} is nobody's address. For everyone, write {interface.ip}/0.")
     if interface.ip != interface.network.network_address:
         raise BadValue(
             f"{shown(value)} could mean the range {interface.network} or the address "
@@ -187,7 +192,10 @@ def table_of(key: Reader, item: Reader, most: int) -> Reader:
         if len(value) > most:
             raise BadValue(f"has {len(value)} entries. Allowed: at most {most}.")
         found = _read_all([job for k, v in value.items() for job in ((key, k), (item, v))])
-        return dict(zip(found[::2], found[1::2], strict=True))
+        table = dict(zip(found[::2], found[1::2], strict=True))
+        if len(table) < len(value):
+            raise BadValue("has two keys that differ only in spaces. Remove one.")
+        return table
 
     return read
 

@@ -150,6 +150,11 @@ class GoogleCloud(Cloud):
             yield Mistake("node.disk_gb", f"is too small for the image. Nearest: {smallest}.")
         if own.subnetwork and not own.network:
             yield Mistake("gcp.subnetwork", "needs gcp.network too. Add that, or remove this.")
+        regions = {machines.region(z) for z in (profile.location, *profile.fallback_locations)}
+        if own.subnetwork and len(regions) > 1:
+            yield Mistake(
+                "fallback_locations", "leave the region of gcp.subnetwork. Keep to its zones."
+            )
         if own.roles and own.service_account:
             yield Mistake("gcp.roles", "are granted only to the fleet's own account. Remove them.")
         if own.scopes and not own.service_account:
@@ -158,9 +163,16 @@ class GoogleCloud(Cloud):
             yield Mistake("gcp.run_limit", "is out of range. Allowed: 30s to 120d.")
         if profile.kind == "kubernetes" and by_ip_version(profile.access.allow_from)[1]:
             yield Mistake("access.allow_from", "a GKE cluster is reached over IPv4. Remove IPv6.")
-        version = [int(n) for n in re.findall(r"\d{1,9}", node.kubernetes_version or "")[:2]]
-        if version and version < [1, 34] and offer and offer.machine.startswith("g4-"):
+        version = node.kubernetes_release
+        if version and version < (1, 34) and offer and offer.machine.startswith("g4-"):
             yield Mistake("node.kubernetes_version", "is too old for G4 machines. Nearest: 1.34.")
+
+    def check_edit(self, profile: Profile, deployed: Spec) -> Iterator[Mistake]:
+        region = machines.region(deployed.location)
+        if settings_of(profile).subnetwork and machines.region(profile.location) != region:
+            yield Mistake(
+                "location", f"cannot leave {region}, where gcp.subnetwork is. Choose a zone there."
+            )
 
     def warnings(self, spec: Spec) -> Iterator[str]:
         profile, own = spec.profile, settings_of(spec.profile)

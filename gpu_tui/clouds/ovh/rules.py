@@ -81,7 +81,10 @@ class OvhCloud(Cloud):
         if spec.kind == "kubernetes":
             yield "The nodes' own addresses are public: allow_from does not cover NodePorts."
         elif spec.profile.labels:
-            yield "OVHcloud's instances take no labels; they go in a security group's description."
+            yield (
+                "OVHcloud's instances take no labels. Their first 255 characters go in a "
+                "security group's description."
+            )
 
     def last_steps(self, spec: Spec) -> Iterator[str]:
         if spec.kind == "kubernetes":
