@@ -19,6 +19,8 @@ from gpu_tui.sandbox import schema
 class _Recorder(Mocks):
     def __init__(self, spec: Spec) -> None:
         self.resources: list[dict[str, Any]] = []
+        # With no account to ask, a look-up finds what the profile names.
+        self._assumed = (spec.offer.machine, spec.image)
         self._scrub = Scrubber(cloud_of(spec).secret_variables(spec.profile))
 
     def new_resource(self, args: MockResourceArgs) -> tuple[str | None, dict[str, Any]]:
@@ -33,8 +35,8 @@ class _Recorder(Mocks):
         thing = schema.new_thing(args.typ, inputs, "", serial, 0)
         return thing.id, thing.outputs
 
-    def call(self, args: MockCallArgs) -> tuple[dict[str, Any], None]:
-        return schema.invoke(args.token, args.args), None
+    def call(self, args: MockCallArgs) -> tuple[dict[str, Any], list[tuple[str, str]]]:
+        return schema.invoke(args.token, {**args.args, "assumed": self._assumed}), []
 
 
 def planned_resources(spec: Spec) -> list[dict[str, Any]]:
@@ -42,6 +44,8 @@ def planned_resources(spec: Spec) -> list[dict[str, Any]]:
 
     async def finish() -> None:
         await stack.wait_for_rpcs()
+        while unread := asyncio.all_tasks() - {asyncio.current_task()}:  # outputs never awaited
+            await asyncio.gather(*unread)
 
     def run() -> None:
         loop = asyncio.new_event_loop()

@@ -12,8 +12,9 @@ _IMAGES = ("Ubuntu 24.04", "Ubuntu 24.04 - NVIDIA - v580", "Ubuntu 22.04")
 _ERROR = "OVHcloud API error (status code {}): {}"
 
 
-def _listed(region: str, names: list[str] | tuple[str, ...]) -> list[Inputs]:
-    return [{"id": f"{region}/{name}", "name": name} for name in names]
+def _listed(arguments: Inputs, names: list[str] | tuple[str, ...]) -> list[Inputs]:
+    known = dict.fromkeys([*names, *arguments.get("assumed", ())])
+    return [{"id": f"{arguments['region']}/{name}", "name": name} for name in known]
 
 
 def _flavors(region: str) -> list[str]:
@@ -99,10 +100,10 @@ SIMULATION = Simulation(
     member_type="ovh:index/cloudInstance:CloudInstance",
     invokes={
         "ovh:index/getCloudInstanceFlavors:getCloudInstanceFlavors": lambda arguments: {
-            "flavors": _listed(arguments["region"], _flavors(arguments["region"]))
+            "flavors": _listed(arguments, _flavors(arguments["region"]))
         },
         "ovh:index/getCloudInstanceImages:getCloudInstanceImages": lambda arguments: {
-            "images": _listed(arguments["region"], _IMAGES)
+            "images": _listed(arguments, _IMAGES)
         },
     },
 )  # fmt: skip
