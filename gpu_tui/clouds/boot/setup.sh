@@ -79,7 +79,16 @@ if [ "$GPU_METRICS_AGENT" = yes ]; then
     https://dl.google.com/cloudagents/add-google-cloud-ops-agent-repo.sh
   bash "$state/agent.sh" --also-install
 fi
+# WAIT_FOR_DATA is only a hint. A fleet that gains or loses its data disks keeps this text, since
+# new text would wipe its running nodes.
 if [ "$WAIT_FOR_DATA" = yes ]; then
+  stage data-disk
+  for _ in {1..60}; do
+    compgen -G "$DATA_DEVICE" && break
+    sleep 5
+  done
+fi
+if [ -n "$DATA_DEVICE" ] && compgen -G "$DATA_DEVICE"; then
   stage data-disk
   timeout 1800 bash -c 'until mountpoint -q /data; do sleep 5; done'
 fi
