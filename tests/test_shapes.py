@@ -1,9 +1,11 @@
-"""Every sample and shape goes up, stays as it is, and leaves nothing behind."""
+"""Every sample and shape goes up, stays as it is, and leaves nothing behind.
+
+`test_edits.py` does the same for data disks and for pools of a fixed size.
+"""
 
 import pytest
 
 from gpu_tui.fleets.saved import samples
-from tests.specs import SHAPES
 
 pytestmark = [pytest.mark.usefixtures("engine"), pytest.mark.slow]
 
@@ -23,12 +25,7 @@ def test_sample(user, sample):
     live_and_die(user, sample, sample.stem)
 
 
-@pytest.mark.parametrize(("provider", "kind"), SHAPES)
-def test_shape(user, provider, kind):
-    tables = {"access": {"allow_from": ["203.0.113.0/24"]}, "labels": {"team": "vision"}}
-    if kind == "instances":
-        tables["node"] = {"data_disk_gb": 50}
-    elif kind == "kubernetes":
-        tables["scale"] = {"count": 2}
-    user.save("lab", provider, kind, **tables)
+@pytest.mark.parametrize("provider", ["linode", "ovh"])
+def test_a_group_that_no_sample_shows(user, provider):
+    user.save("lab", provider, "group", scale={"min": 2, "max": 4})
     live_and_die(user, "lab", "lab")

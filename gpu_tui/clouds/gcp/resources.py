@@ -5,7 +5,15 @@ from typing import Any
 
 from gpu_tui.clouds.api import Node
 from gpu_tui.clouds.gcp.machines import LOGIN
-from gpu_tui.clouds.resources import RESTARTS, WIPES_POOL, Effect, Harm, ResourceType, shrinks
+from gpu_tui.clouds.resources import (
+    IN_PLACE,
+    RESTARTS,
+    WIPES_POOL,
+    Effect,
+    Harm,
+    ResourceType,
+    shrinks,
+)
 from gpu_tui.clouds.spec import Spec
 
 INSTANCE = "gcp:compute/instance:Instance"
@@ -21,6 +29,8 @@ ACCOUNT = "gcp:serviceaccount/account:Account"
 GRANT = "gcp:projects/iAMMember:IAMMember"
 
 _NEW_NODES_ONLY = Effect(Harm.NONE, "in place; only nodes made from now on get the change")
+_NEW_SCRIPT = Effect(Harm.NONE, "in place; only nodes made from now on run the new script")
+_UPGRADES = Effect(Harm.WIPE, "upgrades the cluster; GKE then recreates its nodes to match")
 _ROLLS = Effect(Harm.WIPE, "recreates the pool's nodes one by one, wiping their disks")
 
 
@@ -28,6 +38,17 @@ def _power(_old: Any, new: Any) -> Effect:
     if new == "TERMINATED":
         return Effect(Harm.RESTART, "stops the node; its disks are kept and go on billing")
     return Effect(Harm.NONE, "starts the node, which gets a new address")
+
+
+def _group_size(old: Any, new: Any) -> Effect:
+    if new is None:
+        return Effect(Harm.WIPE, "an autoscaler takes over, and may remove nodes with their disks")
+    return shrinks(old, new)
+
+
+def _gpu_metric(_old: Any, new: Any) -> Effect:
+    text = "in place; nodes that are already running have no agent to report their GPU use"
+    return Effect(Harm.NONE, text) if new else IN_PLACE
 
 
 TYPES = {
@@ -39,7 +60,7 @@ TYPES = {
             "machineType": RESTARTS,
             "serviceAccount": RESTARTS,
             "scheduling": RESTARTS,
-            "metadata.user-data": _NEW_NODES_ONLY,
+            "metadata.user-data": _NEW_SCRIPT,
         },
     ),
     DISK: ResourceType("data disk", "data"),
@@ -47,10 +68,16 @@ TYPES = {
     FIREWALL: ResourceType("firewall rule"),
     TEMPLATE: ResourceType("template", name_input="namePrefix"),
     GROUP: ResourceType(
-        "managed group", "pool", updates={"targetSize": shrinks, "versions": _NEW_NODES_ONLY}
+        "managed group", "pool", updates={"targetSize": _group_size, "versions": _NEW_NODES_ONLY}
     ),
-    AUTOSCALER: ResourceType("autoscaler", updates={"autoscalingPolicy.maxReplicas": shrinks}),
-    CLUSTER: ResourceType("cluster", removal=WIPES_POOL),
+    AUTOSCALER: ResourceType(
+        "autoscaler",
+        updates={
+            "autoscalingPolicy.maxReplicas": shrinks,
+            "autoscalingPolicy.metrics[0].name": _gpu_metric,
+        },
+    ),
+    CLUSTER: ResourceType("cluster", updates={"minMasterVersion": _UPGRADES}, removal=WIPES_POOL),
     POOL: ResourceType(
         "node pool",
         "pool",

@@ -21,7 +21,9 @@ TYPES = {
         "node",
         "label",
         updates={
-            "type": RESTARTS,
+            "type": Effect(
+                Harm.RESTART, f"{RESTARTS.text}. Linode refuses a plan with a smaller disk"
+            ),
             "rootPass": RESTARTS,
             "interfaces": RESTARTS,
             "region": Effect(
