@@ -2,8 +2,11 @@
 
 import json
 import os
+import pty
+import select
 import subprocess
 import sys
+import textwrap
 import time
 from pathlib import Path
 
@@ -11,6 +14,7 @@ import psutil
 
 from gpu_tui.base.paths import Home
 from gpu_tui.fleets.record import FleetFolder
+from gpu_tui.sandbox.console import everything
 from tests.specs import profile_text
 
 ROOT = Path(__file__).parent.parent
@@ -22,6 +26,47 @@ def wait_until(condition, what="a condition", patience=90):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.05)
     return result
+
+
+class Terminal:
+    """A command on a terminal of its own, which can be typed at and closed."""
+
+    _CONTROLLING = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
+
+    def __init__(self, command, environment):
+        self._ours, theirs = pty.openpty()
+        wrapped = [sys.executable, "-c", self._CONTROLLING, *command]
+        self.process = subprocess.Popen(wrapped, stdin=theirs, env=environment)
+        os.close(theirs)
+        self.text = ""
+
+    def _read(self):
+        """False once the command has closed its end."""
+        assert select.select([self._ours], [], [], 90)[0], f"stuck after:\n{self.text}"
+        try:
+            chunk = os.read(self._ours, 65536)
+        except OSError:
+            return False
+        self.text += chunk.decode(errors="replace")
+        return bool(chunk)
+
+    def answer(self, prompt, keys=""):
+        """Wait for text that has come since the last answer, then type."""
+        while prompt not in self.text:
+            assert self._read(), f"no {prompt!r} in:\n{self.text}"
+        self.text = self.text.partition(prompt)[2]
+        os.write(self._ours, keys.encode())
+
+    def hang_up(self):
+        os.close(self._ours)
+        return self.process.wait(90)
+
+    def status(self):
+        while self._read():
+            assert "Traceback" not in self.text, self.text
+        status = self.process.wait(90)
+        os.close(self._ours)
+        return status
 
 
 class User:
@@ -51,6 +96,19 @@ class User:
         assert status in (None, done.returncode), f"status {done.returncode}:\n{done.text}"
         return done
 
+    def terminal(self, *words, **variables):
+        return Terminal(self.command(*words), self.environment(**variables))
+
+    def with_worker_running(self, code):
+        """Variables under which a worker runs this code before its own."""
+        folder = self.home.data.parent / f"site-{os.urandom(4).hex()}"
+        folder.mkdir()
+        (folder / "sitecustomize.py").write_text(
+            "import sys\nif 'gpu_tui.operations.worker' in sys.orig_argv:\n"
+            + textwrap.indent(textwrap.dedent(code), "    ")
+        )
+        return {"PYTHONPATH": str(folder)}
+
     def json(self, *words, **variables):
         return json.loads(self.run(*words, "--json", **variables).stdout)
 
@@ -78,6 +136,11 @@ class User:
             for thing in self.json("sandbox", "ls")
             if thing["type"].endswith(type_ending)
         }
+
+    def things(self, type_ending=""):
+        """The same in full, with namesakes, and without starting a process."""
+        folder = Path(self.variables.get("GPU_TUI_SANDBOX_CLOUD", self.home.sandbox_cloud))
+        return [thing for thing in everything(folder) if thing.type.endswith(type_ending)]
 
     def background_processes(self):
         return [

@@ -27,6 +27,10 @@ class UsageError(GpuTuiError):
     exit_status = 2
 
 
+class Damaged(GpuTuiError):
+    """A file of our own cannot be read."""
+
+
 class Mistake(Struct, frozen=True):
     """One thing wrong in a file that a person wrote."""
 

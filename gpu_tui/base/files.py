@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import msgspec
 
-from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.base.errors import Damaged, GpuTuiError
 
 Stored = TypeVar("Stored")
 
@@ -63,7 +63,7 @@ def decode_versioned(
             )
         return msgspec.json.decode(content, type=model)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise GpuTuiError(f"{source} is damaged ({error}).", way_out) from error
+        raise Damaged(f"{source} is damaged ({error}).", way_out) from error
 
 
 def read_json(path: Path, model: type[Stored], version: int, way_out: str) -> Stored | None:

@@ -124,7 +124,9 @@ class Progress:
             self._say(Note(f"{entry.started.action} {entry.started.fleet}{reason}"))
         elif entry.finished:
             self._finish(entry.finished)
-        self.cancelling |= entry.cancelling
+        elif entry.cancelling:
+            self.cancelling = True
+            self._say(Note("cancelling"))
 
     def _say(self, note: Note) -> None:
         severity = sys.intern(note.severity) if note.severity in SEVERITIES else "info"

@@ -42,14 +42,24 @@ def engine_environment(home: Home, backend: str | None) -> dict[str, str]:
     if not any(name in environment for name in _PASSPHRASE_VARIABLES):
         environment["PULUMI_CONFIG_PASSPHRASE_FILE"] = str(_own_passphrase(home))
     return environment | {
-        "PULUMI_BACKEND_URL": backend or f"file://{quote(str(local_state(home)))}",
+        "PULUMI_BACKEND_URL": _backend_url(home, backend),
         "PULUMI_HOME": str(pulumi_home(home)),
         "PULUMI_SKIP_UPDATE_CHECK": "true",
+        "PULUMI_LOG_ROTATION_MAX_TOTAL_MB": "20",
         "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
         "PULUMI_IGNORE_AMBIENT_PLUGINS": "true",
         # Otherwise a mistyped passphrase writes a new salt, and the right one is then refused.
         "PULUMI_FALLBACK_TO_STATE_SECRETS_MANAGER": "true",
     }
+
+
+def _backend_url(home: Home, backend: str | None) -> str:
+    """Beside each file the engine would write an `.attrs` twin, and not atomically: a kill can
+    leave that empty, and the state is then unreadable."""
+    url = backend or f"file://{quote(str(local_state(home)))}"
+    if url.startswith("file://"):
+        url += "&metadata=skip" if "?" in url else "?metadata=skip"
+    return url
 
 
 def _from_anywhere(name: str, value: str) -> str:

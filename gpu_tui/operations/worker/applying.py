@@ -7,11 +7,13 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from gpu_tui.base.errors import Failed, Failure, GpuTuiError
+from gpu_tui.base.errors import Damaged, Failed, Failure, GpuTuiError
 from gpu_tui.base.files import locked
+from gpu_tui.base.paths import Home
+from gpu_tui.base.text import counted, money
 from gpu_tui.fleets.journal import Entry, Finished, JournalWriter, Planned, Started
 from gpu_tui.fleets.record import LOCKED, Operation, Record, State, interruption, this_host
-from gpu_tui.fleets.spend import account
+from gpu_tui.fleets.spend import account, burn
 from gpu_tui.nodes.ssh import Ssh
 from gpu_tui.operations.caps import over_cap
 from gpu_tui.operations.messages import Apply
@@ -47,7 +49,7 @@ def _still_as_reviewed(proposal: Proposal) -> Situation:
     folder = then.stack.folder
     try:
         record = folder.stored()
-    except GpuTuiError:
+    except Damaged:
         if review.action != "recover":
             raise
         folder.set_record_aside()
@@ -111,6 +113,8 @@ def _finish(job: Job, failure: Failure | None, killed: bool) -> None:
         if state == "interrupted" and failure and job.review.action != "recover":
             failure = replace(failure, hint=interruption(stack.runner.home, before.name).hint)
         record = replace(now.recorded(), state=state, failure=failure or job.standing_failure)
+        if state == "failed" and failure and record.resources:
+            job.remarks.append(_what_is_left(stack.runner.home, record))
         if job.review.action == "extend":  # it asked the cloud nothing
             record = replace(record, operation=None, nodes=job.record.nodes)
         elif state != "interrupted":
@@ -127,6 +131,16 @@ def _finish(job: Job, failure: Failure | None, killed: bool) -> None:
     outcome = "cancelled" if cancelled else "failed" if failure else "succeeded"
     job.journal.write(Entry(finished=Finished(outcome, failure, record.nodes, tuple(job.remarks))))  # type: ignore[arg-type]
     job.journal.close()
+
+
+def _what_is_left(home: Home, record: Record) -> str:
+    assert record.spec
+    return (
+        f"{record.name} now has {counted(len(record.nodes), 'node')} and "
+        f"{counted(len(record.resources), 'resource')} in all, at "
+        f"{money(burn(record), record.spec.offer.currency)} per hour. Retry with "
+        f"`{home.command(f'up {record.name}')}`, or `{home.command(f'destroy {record.name}')}`."
+    )
 
 
 def _state_after(job: Job, now: Situation, failure: Failure | None, killed: bool) -> State:

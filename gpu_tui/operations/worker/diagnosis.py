@@ -2,21 +2,30 @@
 
 import re
 
-from gpu_tui.base.errors import Failed, Failure
+from gpu_tui.base.errors import Failed, Failure, GpuTuiError
 from gpu_tui.clouds.cloud import Cloud
 from gpu_tui.fleets.record import LOCKED, FleetFolder
 from gpu_tui.operations.environment import passphrase_file
 
 PASSPHRASE, STEPS_SKIPPED, NOT_FOUND = "passphrase", "steps skipped", "not found"
 LOCK_LINE = re.compile(r"created by (.*)@(\S+) \(pid (\d+)\) at (\S+)")
+TORN_LOCK = "unexpected end of JSON input"  # all that the engine says of a half-written lock
 _SAYS_NOTHING = re.compile(r"(update|preview|refresh|destroy) (failed|canceled)")
 _SKIPPED = "but none were seen"
+
+
+def unreadable(backend: str | None, output: str) -> GpuTuiError:
+    reason = output.rpartition(" stderr: ")[2].strip().removeprefix("error: ")
+    return GpuTuiError(
+        f"The backend {backend} cannot be read: {reason}", "Check its URL and credentials."
+    )
 
 
 def diagnose(folder: FleetFolder, cloud: Cloud | None, errors: list[str], output: str) -> Failed:
     """`errors` are the engine's error events. Early failures have none, only the CLI's output."""
     stderr = output.rpartition(" stderr: ")[2].strip()
-    if re.search(r"currently locked by|Another update is currently in progress", stderr):
+    is_torn = TORN_LOCK in stderr and not errors
+    if is_torn or re.search(r"currently locked by|Another update is currently in progress", stderr):
         holders = [f"{m[1]}@{m[2]} (pid {m[3]}) since {m[4]}" for m in LOCK_LINE.finditer(stderr)]
         return Failed(
             Failure(

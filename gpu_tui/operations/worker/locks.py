@@ -7,7 +7,7 @@ import psutil
 from gpu_tui.base.errors import Failed, Failure
 from gpu_tui.fleets.record import LOCKED, this_host
 from gpu_tui.operations.messages import LockHolder
-from gpu_tui.operations.worker.diagnosis import LOCK_LINE
+from gpu_tui.operations.worker.diagnosis import LOCK_LINE, TORN_LOCK
 from gpu_tui.operations.worker.stack import FleetStack
 
 
@@ -24,6 +24,9 @@ def lock_holders(stack: FleetStack) -> tuple[LockHolder, ...]:
     except Failed as error:
         if error.failure.kind != LOCKED:
             raise
+        if TORN_LOCK in error.detail:
+            alive = None if stack.backend else False
+            return (LockHolder("an unknown process (the lock is half written)", "earlier", alive),)
         return tuple(
             LockHolder(f"{user}@{host} (pid {pid})", since, _lives(host, int(pid), since))
             for user, host, pid, since in LOCK_LINE.findall(error.detail)

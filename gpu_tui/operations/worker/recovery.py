@@ -77,6 +77,16 @@ def strays(seen: Situation, spec: Spec) -> list[Found]:
     ]
 
 
+def refuse_if_state_was_lost(seen: Situation, spec: Spec) -> None:
+    """Deploying from an empty state would make a second of everything that is still there."""
+    if found := strays(seen, spec):
+        raise GpuTuiError(
+            f"Pulumi's state of {spec.name} is empty, but these already exist: "
+            f"{', '.join(each.name for each in found)}.",
+            "Restore the state from a backup, or delete them in the cloud's console.",
+        )
+
+
 def made_anyway(seen: Situation, spec: Spec, failed: Iterable[Resource]) -> list[Found]:
     """What the cloud has of creates that were reported as failed."""
     return [f for f in strays(seen, spec) if any(_is_made_from(spec, f, each) for each in failed)]

@@ -76,6 +76,8 @@ def _deployment(
     request: Request, seen: Situation, spec: Spec, review: Review, wait_for_sdk: Callable[[], None]
 ) -> Review:
     home, events = seen.stack.runner.home, list[dict[str, Any]]()
+    if seen.spec and seen.snapshot.is_empty:
+        recovery.refuse_if_state_was_lost(seen, seen.spec)
     if not seen.may_fall_back:
         spec = replace(spec, fallbacks=())
     with ThreadPoolExecutor(1) as background:
@@ -98,8 +100,6 @@ def _deployment(
         cautions.insert(0, overrides)
     elif seen.spec and seen.spec.author not in ("", author()):
         cautions.insert(0, f"This fleet was last changed by {seen.spec.author}.")
-    if seen.spec and seen.snapshot.is_empty and seen.record.resources:
-        cautions.insert(0, "Pulumi's state is empty, though this home last saw the fleet running.")
     is_settled = seen.record.state in ("deployed", "stopped") and not seen.snapshot.is_empty
     is_same = seen.spec is not None and spec == replace(seen.spec, author=spec.author, fallbacks=())
     clock = None if seen.restarts_clock(spec) else review.clock

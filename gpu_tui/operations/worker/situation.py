@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.base.errors import Damaged
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.record import Clock, FleetFolder, Record
@@ -82,7 +82,7 @@ class Situation(Struct, frozen=True):
 def look(runner: Runner, folder: FleetFolder, *, damaged_is_empty: bool = False) -> Situation:
     try:
         record = folder.load()
-    except GpuTuiError:
+    except Damaged:
         if not damaged_is_empty:
             raise
         record = Record(name=folder.name, state="interrupted")

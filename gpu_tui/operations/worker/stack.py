@@ -20,7 +20,7 @@ from gpu_tui.clouds.program import program_for
 from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.record import Clock, FleetFolder
 from gpu_tui.operations.environment import PROJECT, local_state
-from gpu_tui.operations.worker.diagnosis import diagnose
+from gpu_tui.operations.worker.diagnosis import diagnose, unreadable
 from gpu_tui.operations.worker.runner import Runner
 from gpu_tui.operations.worker.snapshot import Snapshot
 
@@ -162,11 +162,12 @@ class FleetStack:
 
     def snapshot(self) -> Snapshot:
         if self.backend:
-            with self.diagnosed():
-                try:
-                    exported = self._stack._run_pulumi_cmd_sync(["stack", "export"]).stdout
-                except automation.StackNotFoundError:
-                    return Snapshot(exists=False)
+            try:
+                exported = self._stack._run_pulumi_cmd_sync(["stack", "export"]).stdout
+            except automation.StackNotFoundError:
+                return Snapshot(exists=False)
+            except automation.CommandError as error:
+                raise unreadable(self.backend, str(error)) from error
             state = json.loads(exported)
             return Snapshot(True, state["version"], state.get("deployment") or {})
         path = (
@@ -206,7 +207,7 @@ class FleetStack:
     def prune(self) -> None:
         """Pulumi keeps a copy of the whole state for every operation, for ever."""
         root = local_state(self.runner.home) / ".pulumi"
-        for kind, files_each in (("backups", 2), ("history", 4)):  # each file has an `.attrs` twin
+        for kind, files_each in (("backups", 1), ("history", 2)):
             folder = root / kind / PROJECT / self.folder.name
             for old in sorted(folder.glob("*"))[: -KEPT_BACKUPS * files_each]:
                 old.unlink()

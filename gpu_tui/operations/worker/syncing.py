@@ -11,6 +11,7 @@ from gpu_tui.fleets.overview import Fleets
 from gpu_tui.fleets.record import Busy, FleetFolder, State
 from gpu_tui.fleets.spend import account
 from gpu_tui.operations.engine import Report
+from gpu_tui.operations.worker.diagnosis import unreadable
 from gpu_tui.operations.worker.locks import in_use
 from gpu_tui.operations.worker.runner import Runner
 from gpu_tui.operations.worker.situation import Situation, look
@@ -37,10 +38,7 @@ def _stack_names(runner: Runner) -> list[str]:
     try:
         stacks = workspace(runner, runner.scratch, backend).list_stacks()
     except automation.CommandError as error:
-        reason = str(error).rpartition("error: ")[2].strip()
-        raise GpuTuiError(
-            f"The backend {backend} cannot be read: {reason}", "Check its URL and credentials."
-        ) from error
+        raise unreadable(backend, str(error)) from error
     return [stack.name for stack in stacks]
 
 

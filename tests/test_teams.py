@@ -1,0 +1,142 @@
+"""Two homes and one simulated cloud, with Pulumi's state on a real S3-compatible server."""
+
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from tests.trouble import Gate, crash, serials, settled
+from tests.user import User, wait_until
+
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("engine")]
+
+
+@pytest.fixture
+def backend(isolated, tmp_path):
+    if not shutil.which("rclone"):
+        pytest.skip("NO RCLONE: a shared backend was not tested. Install rclone 1.65 or later.")
+    (tmp_path / "s3" / "fleets").mkdir(parents=True)
+    log = tmp_path / "s3.log"
+    command = ["rclone", "serve", "s3", "--addr", "127.0.0.1:0", "--auth-key", "dummy,dummy-secret"]
+    with (
+        log.open("w") as file,
+        subprocess.Popen([*command, tmp_path / "s3"], stderr=file) as server,
+    ):
+        try:
+            wait_until(lambda: "http://" in log.read_text() or server.poll() is not None, "rclone")
+            if not (address := re.search(r"http://127\.0\.0\.1:\d+", log.read_text())):
+                pytest.skip(f"RCLONE CANNOT SERVE S3, which needs 1.65: {log.read_text()}")
+            yield f"s3://fleets?endpoint={address[0]}&use_path_style=true&region=us-east-1"
+        finally:
+            server.kill()
+
+
+@pytest.fixture
+def pair(isolated, tmp_path):
+    shared = {
+        "GPU_TUI_SANDBOX_CLOUD": str(tmp_path / "cloud"),
+        "PULUMI_CONFIG_PASSPHRASE": "the team's passphrase",
+        "AWS_ACCESS_KEY_ID": "dummy",
+        "AWS_SECRET_ACCESS_KEY": "dummy-secret",
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+    people = [User(tmp_path / name, LOGNAME=name, **shared) for name in ("ann", "bob")]
+    yield people
+    for person in people:
+        person.end_background_processes()
+
+
+def _use(person, backend):
+    person.home.config.mkdir(exist_ok=True)
+    person.home.config_file.write_text(f'[sandbox]\nbackend = "{backend}"\n')
+
+
+@pytest.fixture
+def team(pair, backend):
+    for person in pair:
+        _use(person, backend)
+    return pair
+
+
+def _states(person):
+    return [(fleet["name"], fleet["state"]) for fleet in person.json("list")]
+
+
+def test_a_teammate_with_an_empty_home_shows_changes_and_destroys(team):
+    ann, bob = team
+    ann.up("lab")
+    first = serials(ann)
+    assert _states(bob) == [("lab", "deployed")]
+    assert len(bob.json("status", "lab")["nodes"]) == 2
+    wrong = bob.run("destroy", "lab", "--yes", status=1, PULUMI_CONFIG_PASSPHRASE="a typo")
+    assert "passphrase" in wrong.stderr
+    assert "1 to create, 3 unchanged." in bob.run("scale", "lab", "--count", 3, "--yes").stdout
+    assert first < serials(bob)
+
+    # Ann's profile still says 2, and would delete Bob's node.
+    assert "by bob@" in ann.run("up", "lab", "--yes", status=1).stderr
+    assert len(serials(ann)) == 3
+    bob.run("destroy", "lab", "--yes")
+    assert (ann.things(), _states(ann)) == ([], [("lab", "destroyed")])
+
+
+def test_another_profile_of_the_same_name_replaces_nothing_by_accident(team):
+    ann, bob = team
+    bob.save("lab", node={"startup_script": "echo Bob's own experiment"})
+    ann.up("lab")
+    first = serials(ann)
+    for _ in range(2):  # having seen the fleet once does not make it Bob's
+        assert "--overwrite" in bob.run("up", "lab", "--yes", status=1).stderr
+    assert serials(ann) == first
+    bob.run("up", "lab", "--yes", "--overwrite")
+    assert not serials(ann) & first
+
+
+def test_two_at_once_get_a_refusal_and_a_teammate_can_recover(team):
+    ann, bob = team
+    for person in team:
+        person.save("lab")
+    Gate(ann).reach("up", "lab")
+    for command in ("up", "destroy"):
+        refusal = bob.run(command, "lab", "--yes", status=1).stderr
+        assert "being changed by somebody else" in refusal
+    assert "live process" in bob.run("recover", "lab", "--yes", status=1).stderr
+    made = serials(ann)
+    crash(ann)
+    bob.run("recover", "lab", "--yes")
+    bob.run("up", "lab", "--yes")
+    assert serials(bob) == made
+    ann.run("recover", "lab", "--yes")
+    assert {int(node.id) for node in ann.record("lab").nodes} == made
+
+
+def test_a_lock_without_pending_creates_refuses_too_and_leaves_no_mark(team):
+    ann, bob = team
+    ann.up("lab")
+    gate = Gate(ann, method="delete").reach("scale", "lab", "--count", 1, held=1)
+    assert "is locked by" in bob.run("destroy", "lab", "--yes", status=1).stderr
+    gate.open()
+    assert settled(ann) == "deployed"
+    assert _states(bob) == [("lab", "deployed")]
+
+
+def test_a_backend_that_cannot_be_read_is_said_so(pair, backend):
+    ann, _ = pair
+    _use(ann, backend.replace("fleets", "no-such-bucket"))
+    ann.save("lab")
+    assert "cannot be read" in ann.run("list").stderr
+    assert "no-such-bucket" in ann.run("up", "lab", "--yes", status=1).stderr
+    assert ann.things() == []
+
+
+def test_namesakes_with_state_of_their_own_never_touch_each_other(pair):
+    ann, bob = pair
+    ann.up("lab", "ovh")
+    hers = serials(ann, "")
+    bob.save("lab", "ovh")
+    Gate(bob).reach("up", "lab")
+    crash(bob)
+    bob.run("recover", "lab", "--yes")
+    bob.run("destroy", "lab", "--yes")
+    assert serials(ann, "") == hers
