@@ -17,7 +17,7 @@ def example(key: Key) -> str:
     if key.rows:
         return "8000 from 10.0.0.0/8 203.0.113.7, …" if key.rows is Port else "user@host:port, …"
     by_entry = {"list": "one, another", "pairs": "key=value, …", "flag": "true or false"}
-    return by_entry.get(key.entry) or " or ".join(key.options)
+    return by_entry.get(key.entry, "")
 
 
 def value_at(table: dict[str, Any], path: str) -> Any:

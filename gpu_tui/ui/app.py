@@ -43,7 +43,13 @@ class GpuTui(App[None]):
     TITLE = "gpu-tui"
     BINDINGS = [
         Binding("colon,ctrl+p", "command_palette", "Command palette", show=False),
-        Binding("ctrl+c,ctrl+q", "quit", "Quit; operations go on", show=False, priority=True),
+        Binding(
+            "ctrl+c,ctrl+q",
+            "quit",
+            "Quit, from any screen; operations go on",
+            show=False,
+            priority=True,
+        ),
     ]
 
     def __init__(self, home: Home, read_only: bool = False) -> None:
@@ -81,7 +87,7 @@ class GpuTui(App[None]):
     def on_mount(self) -> None:
         self.theme_changed_signal.subscribe(self, lambda _: self.attempt(self._remember_theme()))
         for problem in self._startup_problems:
-            self.tell(str(problem), "warning")
+            self.call_after_refresh(self.tell, str(problem), "warning")
         self.run_worker(self._keep_board_fresh())
         self.attempt(self._keep_in_sync())
         self.call_after_refresh(_collect_garbage_again)

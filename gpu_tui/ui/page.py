@@ -12,6 +12,7 @@ from textual.screen import Screen
 
 from gpu_tui.ui.widgets.bar import Bar, length
 from gpu_tui.ui.widgets.lines import Line, Lines, Span
+from gpu_tui.ui.widgets.table import Table
 from gpu_tui.ui.widgets.text_pane import TextPane, paragraphs
 
 if TYPE_CHECKING:
@@ -113,7 +114,8 @@ class Page(Screen[None]):
     def usable_keys(self) -> Iterator[tuple[Binding, list[str]]]:
         """Each action that a key can start now, with all of its keys. Esc comes last."""
         by_action: dict[str, list[Binding]] = {}
-        for node, binding, enabled, _ in self.active_bindings.values():
+        active = sorted(self.active_bindings.values(), key=lambda found: found.node is not self)
+        for node, binding, enabled, _ in active:
             ours = node in (self, self.app) or isinstance(node, Lines)
             if enabled and ours and binding.description and "." not in binding.action:
                 by_action.setdefault(binding.action, []).append(binding)
@@ -123,14 +125,17 @@ class Page(Screen[None]):
     def action_help(self) -> None:
         from gpu_tui.ui.screens.dialogs import Reader
 
-        entries = sorted(self.usable_keys(), key=lambda entry: not entry[0].show)
         lines: list[Line] = [
             [(f"{' '.join(keys):14}", "primary"), (binding.tooltip or binding.description, "")]
-            for binding, keys in entries
+            for binding, keys in self.usable_keys()
         ]
         self.app.push_screen(
             Reader("Keys", [*lines, [("tab           ", "primary"), ("Next pane or field", "")]])
         )
+
+    def action_choose(self) -> None:
+        if isinstance(self.focused, Table):
+            self.focused.action_choose()
 
     def action_back(self) -> None:
         if self.query("#search"):

@@ -10,12 +10,11 @@ from textual.containers import Container
 
 from gpu_tui.base.errors import Failure, GpuTuiError, from_os_error
 from gpu_tui.base.files import write_atomically
-from gpu_tui.base.text import counted, money, span
+from gpu_tui.base.text import span
 from gpu_tui.clouds.registry import clouds
 from gpu_tui.fleets import progress as fold
 from gpu_tui.fleets.following import Follower
 from gpu_tui.fleets.overview import Fleet
-from gpu_tui.fleets.spend import burn
 from gpu_tui.ui.page import flow
 from gpu_tui.ui.screens.dialogs import Reader, copy_text
 from gpu_tui.ui.screens.fleet_actions import FleetKeys
@@ -57,6 +56,9 @@ class DeployPage(FleetKeys):
         Binding("o", "original", "original", tooltip="Show the error's original text"),
         Binding("i", "inspect", "fleet", tooltip="Open the fleet: nodes, cost, history"),
         Binding("slash", "search", "search", tooltip="Search the log"),
+        Binding(
+            "enter", "choose", "its log", tooltip="Show only this resource's log, or all again"
+        ),
         Binding("n", "find(1)", "Next match", show=False),
         Binding("N", "find(-1)", "Previous match", show=False),
         Binding("s", "severity", "severity", tooltip="Least severity: info, warning, error, debug"),
@@ -76,7 +78,6 @@ class DeployPage(FleetKeys):
         self._second = 0
         self._status = Bar(classes="bar")
         self._table = Table(id="resources", classes="boxed", title="Resources")
-        self._table.border_subtitle = "tab, enter: only its log"
         self._table.toned = 2
         self._result = TextPane(id="result", classes="boxed fitted", title="Result")
         self._result.display = False
@@ -100,6 +101,8 @@ class DeployPage(FleetKeys):
         self._poll()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "choose":
+            return self.focused is self._table
         if action == "original":
             return bool(self._failure and self._failure.detail)
         if action == "fleet":  # cancel while it runs; the ways on once it has failed
@@ -143,7 +146,8 @@ class DeployPage(FleetKeys):
             [(f" {follower.outcome:12}", tone), *bar, (f" {done} of {total}", "")],
             [(f"{span(now - progress.first_at)} ", "")],
         )
-        rows = [self._row(row, now) for row in progress.rows.values()]
+        as_begun = sorted(progress.rows.values(), key=lambda row: (not row.began, row.began))
+        rows = [self._row(row, now) for row in as_begun]
         self._table.when_empty = "No resource changed." if follower.ended else "Starting…"
         self._table.fill(_COLUMNS, rows)
         if not self._table.has_focus:  # keep the action in view
@@ -175,19 +179,9 @@ class DeployPage(FleetKeys):
         return Row(row.urn, cells, row, tone)
 
     def _outcome(self) -> Iterator[Line]:
-        finished, fleet = self.follower.progress.finished, self.fleet
+        finished = self.follower.progress.finished
         if self._failure:
             yield from failure_lines(self._failure)
-            if (
-                fleet
-                and fleet.spec
-                and fleet.state == "failed"
-                and fleet.record.failure == self._failure
-            ):
-                price = money(burn(fleet.record), fleet.spec.offer.currency)
-                nodes = counted(len(fleet.record.nodes), "node")
-                exists = f"{counted(len(fleet.record.resources), 'resource')} with {nodes}"
-                yield [(f"What exists now: {exists}, at {price} per hour.", "bold")]
         if finished:
             for remark in finished.remarks:
                 yield from paragraphs(f"! {remark}", "warning")

@@ -92,6 +92,8 @@ class Prompt(Dialog[Answer]):
 
 
 class Chooser(Dialog[Any]):
+    BINDINGS = [Binding("enter", "choose")]
+
     def __init__(self, title: str, columns: Sequence[Column], rows: Sequence[Row]) -> None:
         super().__init__()
         self._title = title
@@ -105,8 +107,8 @@ class Chooser(Dialog[Any]):
     def on_mount(self) -> None:
         self._table.fill(self._columns, self._rows)
 
-    def on_table_chosen(self, event: Table.Chosen) -> None:
-        self.action_answer(event.row.key)
+    def action_choose(self) -> None:
+        self.action_answer(self._table.current and self._table.current.key)
 
 
 class Reader(Dialog[None]):

@@ -125,7 +125,9 @@ class EditorPage(Page):
     def on_descendant_focus(self) -> None:
         for path, field in self._fields.items():
             if field.entry is self.focused:
-                self._help.show(paragraphs(self._keys[path].help, "muted"))
+                key = self._keys[path]
+                example = f" Type: {typed}" if (typed := forms.example(key)) else ""
+                self._help.show(paragraphs(key.help + example, "muted"))
                 field.scroll_visible(animate=False)
 
     def _changes(self) -> tuple[dict[str, Any], list[Mistake]]:
@@ -219,7 +221,7 @@ class EditorPage(Page):
 
 def _field(path: str, key: Key, text: str) -> Field:
     if key.entry != "lines":
-        return Field(path, line_input(text, forms.example(key)))
+        return Field(path, line_input(text), aside=key.help)
     script = _Script(printable(text), compact=True)
     script.cursor_blink = False
-    return Field(path, script)
+    return Field(path, script, aside=key.help)

@@ -44,7 +44,7 @@ class FleetPage(FleetKeys):
     AUTO_FOCUS = "#nodes"
     CHANGING = frozenset({"shell", "forward"})
     BINDINGS = [
-        Binding("S", "shell", "shell", tooltip="Open a shell on the node; enter does too"),
+        Binding("enter", "choose", "open", tooltip="Open a shell on the node, or the operation"),
         Binding("b", "boot_log", "boot log", tooltip="Show the node's boot log"),
         Binding("F", "forward", "Open a shell, forwarding ports", show=False),
         *FLEET_BINDINGS,
@@ -111,6 +111,8 @@ class FleetPage(FleetKeys):
             self.action_tab(self._panes.index(self.focused))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "choose":
+            return self.focused is self._history or self.check_action("shell", ())
         if action in ("shell", "forward", "boot_log") and not (
             self._tab == 0 and self._machines.node
         ):
@@ -200,9 +202,10 @@ class FleetPage(FleetKeys):
         node, detail = self._machines.node, ""
         if self._tab == 0 and node:
             reading = self._machines.readings.get(node)
-            detail = f"{node.name}: {(reading and reading.detail) or f'{node.user}@{node.address}'}"
+            shell = f"enter opens a shell as {node.user}."
+            detail = f"{node.name}: {(reading and reading.detail) or shell}"
         elif isinstance(pane := self._panes[self._tab], Table) and pane.current:
-            detail = pane.current.cells[-1] or "enter opens it"
+            detail = pane.current.cells[-1]
         self._detail.show(paragraphs(detail, "muted"))
         if self.fleet:
             self._summary.show(self._about(self.fleet))
@@ -211,7 +214,7 @@ class FleetPage(FleetKeys):
     def on_table_chosen(self, event: Table.Chosen) -> None:
         if event.table is self._history:
             self.app.push_screen(DeployPage(self.heading, event.row.value.path))
-        elif event.table is self._machines and self.check_action("shell", ()):
+        else:
             self.action_shell()
 
     @flow

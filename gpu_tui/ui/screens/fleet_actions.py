@@ -18,25 +18,26 @@ _CHANGES = (
     ("edit", "e", "edit", "Edit the profile in a form", _ANY),
     ("destroy", "ctrl+d", "destroy", "Destroy the fleet", ("interrupted", *_DEPLOYED)),
     ("scale", "s", "scale", "Scale", _DEPLOYED),
-    ("extend", "t", "", "Extend the time until it expires", _DEPLOYED),
-    ("stop_or_start", "z", "", "Stop or start", _DEPLOYED),
-    ("refresh", "r", "", "Refresh: look for drift in the cloud", _DEPLOYED),
-    ("edit_as_text", "E", "", "Edit the profile in $EDITOR", _ANY),
-    ("duplicate", "y", "", "Duplicate the profile", _ANY),
-    ("rename", "m", "", "Rename the profile", _ANY),
-    ("delete_profile", "X", "", "Delete the profile", _ANY),
-    ("run_everywhere", "R", "", "Run a command on all nodes", _DEPLOYED),
-    ("copy_files", "C", "", "Copy files to or from nodes", _DEPLOYED),
-    ("pulumi", "P", "", "Run Pulumi's own CLI", ("interrupted", *_DEPLOYED)),
+    ("extend", "t", "extend", "Extend the time until it expires", _DEPLOYED),
+    ("stop_or_start", "z", "stop/start", "Stop or start", _DEPLOYED),
+    ("refresh", "r", "refresh", "Refresh: look for drift in the cloud", _DEPLOYED),
+    ("edit_as_text", "E", "$EDITOR", "Edit the profile in $EDITOR", _ANY),
+    ("duplicate", "y", "duplicate", "Duplicate the profile", _ANY),
+    ("rename", "m", "rename", "Rename the profile", _ANY),
+    ("delete_profile", "X", "delete", "Delete the profile", _ANY),
+    ("run_everywhere", "R", "run", "Run a command on all nodes", _DEPLOYED),
+    ("copy_files", "C", "copy", "Copy files to or from nodes", _DEPLOYED),
+    ("pulumi", "P", "pulumi", "Run Pulumi's own CLI", ("interrupted", *_DEPLOYED)),
 )
 _LOOKS = (
     ("logs", "l", "logs", "Open the latest operation", tuple(set(_ANY) - {"saved"})),
-    ("export", "x", "", "Export for ssh, MPI, Ansible or kubectl", ("busy", *_DEPLOYED)),
+    ("export", "x", "export", "Export for ssh, MPI, Ansible or kubectl", ("busy", *_DEPLOYED)),
 )
 _STATES = {name: states for name, _, _, _, states in (*_CHANGES, *_LOOKS)}
 _CHANGING = {name for name, *_ in _CHANGES}
+_ALWAYS_IN_BAR = ("cancel", "up", "edit", "logs", "destroy")  # the rest, on wide terminals
 FLEET_BINDINGS = [
-    Binding(key, f"fleet('{name}')", label or name, show=bool(label), tooltip=text)
+    Binding(key, f"fleet('{name}')", label, show=name in _ALWAYS_IN_BAR, tooltip=text)
     for name, key, label, text, _ in (*_CHANGES[:4], _LOOKS[0], *_CHANGES[4:], *_LOOKS[1:])
 ]
 
@@ -57,7 +58,7 @@ class FleetKeys(Page):
     def shows_in_bar(self, binding: Binding) -> bool:
         if binding.action == "fleet('recover')":
             return bool(self.fleet and self.fleet.state == "interrupted")
-        return binding.show
+        return binding.show or (self.has_class("-wide") and bool(binding.tooltip))
 
     @flow
     async def action_fleet(self, name: str) -> None:

@@ -42,7 +42,7 @@ class FleetsPage(FleetKeys):
         Binding("dollar_sign", "costs", "cost", key_display="$", tooltip="Cost of all fleets"),
         Binding("slash", "search", "filter", show=False, tooltip="Filter the list"),
         Binding("D", "doctor", "doctor", show=False, tooltip="Doctor: check credentials and quota"),
-        Binding("q", "leave", "quit", tooltip="Quit; operations go on"),
+        Binding("q", "leave", "quit", tooltip="Quit"),
         Binding("escape", "back", "Clear the filter", show=False),
     ]
 
@@ -113,9 +113,6 @@ class FleetsPage(FleetKeys):
     def select(self, name: str) -> None:
         self.update()
         self._table.fill(_COLUMNS, self._table.rows, at=name)
-
-    def on_table_chosen(self) -> None:
-        self.action_open()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return (action != "open" or bool(self.fleet)) and super().check_action(action, parameters)

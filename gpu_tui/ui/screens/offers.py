@@ -56,7 +56,7 @@ class OffersPage(Page):
     CHANGING = frozenset({"new"})
     BINDINGS = [
         Binding("slash", "search", "filter", tooltip="Filter as you type"),
-        Binding("n", "new", "new fleet", key_display="enter", tooltip="Start a new fleet from it"),
+        Binding("enter", "new", "new fleet", tooltip="Start a new fleet from it"),
         Binding(
             "greater_than_sign,right",
             "sort(1)",
@@ -144,10 +144,6 @@ class OffersPage(Page):
                 ],
             ]
         )
-
-    def on_table_chosen(self) -> None:
-        if self.check_action("new", ()):
-            self.action_new()
 
     def action_new(self) -> None:
         from gpu_tui.ui.screens.wizard.page import WizardPage

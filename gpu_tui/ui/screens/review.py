@@ -40,7 +40,8 @@ def tree(review: Review, all_properties: bool) -> Iterator[Line]:
         label = (
             change.name if review.action == "refresh" else f"{SIGNS[change.op]} {op} {change.name}"
         )
-        yield [(branch, "muted"), (label, tone), (f" {change.title}", "muted")]
+        what = "" if change.name.startswith(change.title) else f" ({change.title})"
+        yield [(branch, "muted"), (label, tone), (what, "muted")]
         if change.effect:
             harm: Tone = (
                 "error" if change.harm >= Harm.WIPE else "warning" if change.harm else "muted"
@@ -48,7 +49,7 @@ def tree(review: Review, all_properties: bool) -> Iterator[Line]:
             yield [(f"{trunk}  ", "muted"), ("! " * bool(change.harm) + change.effect.text, harm)]
         if all_properties or change.op != "create":
             for changed in change.properties:
-                yield [(f"{trunk}  ", "muted"), (str(changed), "")]
+                yield [(f"{trunk}  ", "muted"), (f"• {changed}", "")]
 
 
 def costs(review: Review) -> Iterator[Line]:

@@ -16,9 +16,11 @@ def line_input(value: str = "", placeholder: str = "", id: str | None = None) ->
 
 
 class Field(Horizontal):
-    def __init__(self, label: str, entry: Widget, id: str | None = None) -> None:
+    def __init__(self, label: str, entry: Widget, id: str | None = None, aside: str = "") -> None:
+        """`aside` shows beside it on wide terminals."""
         super().__init__(classes="field", id=id)
         self.entry = entry
+        self._aside = aside
         self._label = Static(label, classes="label", markup=False)
         self._mistake = TextPane(classes="fitted")
         self._mistake.styles.max_height = 4
@@ -27,6 +29,8 @@ class Field(Horizontal):
     def compose(self) -> ComposeResult:
         yield self._label
         yield Vertical(self.entry, self._mistake, classes="entry")
+        if self._aside:
+            yield Static(self._aside, classes="aside", markup=False)
 
     def relabel(self, label: str) -> None:
         self._label.update(label)

@@ -126,7 +126,7 @@ class NodesTable(Table):
                 else (f"  GPU {gpu.index}", "", "")
             )
             memory = f"{_whole(gpu.memory_used, 1024)}/{_whole(gpu.memory_total, 1024)}"
-            lately = sparkline(list(self._samples.get((node, gpu.index), ()))[-width:]).rjust(width)
+            lately = sparkline(list(self._samples.get((node, gpu.index), ()))[-width:]).ljust(width)
             figures = (gpu.use.rjust(4), lately, memory, _whole(gpu.temperature), _whole(gpu.power))
             more = (gpu.name, node.private_address or "-", gpu.driver or "")
             yield Row(

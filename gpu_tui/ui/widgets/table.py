@@ -6,7 +6,6 @@ from typing import Any
 from msgspec import Struct
 from rich.cells import cell_len, set_cell_size
 from textual import events
-from textual.binding import Binding
 from textual.message import Message
 
 from gpu_tui.base.text import printable
@@ -35,7 +34,7 @@ def matches(words: str, text: str) -> bool:
 
 
 class Table(Lines):
-    BINDINGS = [Binding("enter", "choose", "Choose", show=False)]
+    """Its screen binds Enter to `choose`, so that the key bar can say what that does there."""
 
     class Highlighted(Message):
         pass
@@ -128,16 +127,15 @@ class Table(Lines):
             return ()
         row = self.rows[index]
         cells = self._fitted(row.cells)
-        if index == self.cursor and self.has_focus_or_owner:
+        if index == self.cursor and self._is_steered:
             return [(set_cell_size("›" + "".join(cells.values()), self.size.width), "cursor")]
-        mark: Line = [("›" if index == self.cursor and self.can_focus else " ", "")]
         return [
-            *mark,
+            (" ", ""),
             *((text, row.tone if self.toned in (None, i) else "") for i, text in cells.items()),
         ]
 
     @property
-    def has_focus_or_owner(self) -> bool:
+    def _is_steered(self) -> bool:
         """A search field steers the table under it without taking its cursor away."""
         focused = self.screen.focused
         return focused is self or (focused is not None and focused.id == "search-input")
@@ -146,8 +144,8 @@ class Table(Lines):
         fitted = {}
         for index, width in self._widths.items():
             text = printable(cells[index])
-            if cell_len(text) > width:  # names differ at both ends more than in the middle
-                tail = text[len(text) - width // 3 :]
+            if cell_len(text) > width:  # names, unlike prose, often differ only at their end
+                tail = "" if " " in text else text[len(text) - width // 3 :]
                 text = f"{set_cell_size(text, max(0, width - 1 - cell_len(tail)))}…{tail}"
             padding = " " * (width - cell_len(text))
             fitted[index] = (

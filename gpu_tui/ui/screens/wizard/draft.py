@@ -173,12 +173,14 @@ class Draft:
 
     def _cloud_changes(self) -> dict[str, Any]:
         (machine, gpus, spot), scaling = self.machine, self.scaling
+        cheapest = next(each[0] for each in self.machines if each[1:] == (gpus, spot))
         expiry = self.answer("expiry", default="8h")
         changes = {
             "location": self.location,
             "node.gpu": self.gpu,
             "node.gpus": gpus,
-            "node.machine": machine,
+            # Left out if it is the default, so that a later change of GPU needs no second edit.
+            "node.machine": None if machine == cheapest else machine,
             "node.spot": spot or None,
             "limits.expires_after": None if expiry == "never" else expiry,
             "limits.action": self.ending if self._has_data_disk and expiry != "never" else None,

@@ -2,7 +2,7 @@
 
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Vertical
+from textual.containers import Horizontal, Vertical
 from textual.widgets import Input
 
 from gpu_tui.base.errors import GpuTuiError, InvalidFile, Mistake, UsageError
@@ -50,7 +50,8 @@ class WizardPage(Page):
         self._fields = [Field("", entry) for entry in self._inputs]
         self._form = Vertical(*self._fields, id="form", classes="boxed")
         self._price = TextPane(id="price", classes="boxed")
-        self._price.can_focus = False
+        self._toml = TextPane(id="draft", classes="boxed", title="The profile so far")
+        self._price.can_focus = self._toml.can_focus = False
 
     @property
     def _names(self) -> list[str]:
@@ -58,8 +59,7 @@ class WizardPage(Page):
 
     def body(self) -> ComposeResult:
         yield self._text
-        yield self._table
-        yield self._form
+        yield Horizontal(self._table, self._form, self._toml, id="answers")
         yield self._price
 
     def on_mount(self) -> None:
@@ -133,6 +133,7 @@ class WizardPage(Page):
 
     def _show_price(self) -> list[Mistake]:
         try:
+            self._toml.show(paragraphs(self._draft.text()))
             spec = outline(self._draft.profile(), self.app.fleets.context())
         except InvalidFile as error:
             waits = self._draft.kind == "servers" and not self._draft.typed("servers")

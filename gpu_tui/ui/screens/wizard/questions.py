@@ -137,7 +137,7 @@ def _gpu(draft: Draft) -> Question:
     columns = [
         Column("GPU"),
         Column("Memory", True),
-        Column("From, per hour", True),
+        Column("From, per GPU", True),
         Column("Sold in", least=10),
     ]
     return Question("gpu", "Which GPU?", columns, rows, draft.gpu)

@@ -1,0 +1,67 @@
+"""How soon the app draws, and the quick commands answer."""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+from benchmarks.homes import user_with_fleets
+from benchmarks.report import alternate, figure, ratio
+from tests.terminal import Terminal
+from tests.user import User
+
+SMALLEST_APP = """
+from textual.app import App
+from textual.widgets import Footer, OptionList
+
+class Smallest(App):
+    def compose(self):
+        yield OptionList(*[f"option {number}" for number in range(12)])
+        yield Footer()
+
+Smallest().run()
+"""
+
+
+def peak_mib(process: subprocess.Popen | psutil.Process) -> float:
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+
+
+def first_frame(command: list[str], user: User, marker: str) -> tuple[float, float]:
+    """Seconds from exec to the output that completes the marker, and peak MiB once settled."""
+    with Terminal(command, user.environment()) as terminal:
+        seconds = terminal.sees(marker) - terminal.started
+        terminal.read_for(2)
+        measured = seconds, peak_mib(terminal.process)
+    user.end_background_processes()
+    return measured
+
+
+def duration(command: list[str], user: User) -> float:
+    started = time.monotonic()
+    subprocess.run(command, env=user.environment(), capture_output=True, check=True)
+    return time.monotonic() - started
+
+
+def main() -> None:
+    with user_with_fleets(20) as user:
+        floor, ours = [], []
+        for _ in range(7):
+            floor.append(first_frame([sys.executable, "-c", SMALLEST_APP], user, "option 11"))
+            ours.append(first_frame(user.command(), user, "fleet-010"))
+        ratio("First frame, 20 fleets", [s for s, _ in ours], [s for s, _ in floor], 1.3)
+        figure("  its peak memory", max(mib for _, mib in ours), "MiB", 64)
+        for words in (["--help"], ["list"], ["offers"], ["validate", "fleet-000"]):
+            times = alternate(
+                lambda words=words: duration(user.command(*words), user),
+                lambda: duration([sys.executable, "-c", "import pulumi"], user),
+                rounds=9,
+            )
+            ratio(f"{words[0]}, against importing Pulumi", *times, 0.6)
+
+
+if __name__ == "__main__":
+    main()

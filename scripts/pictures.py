@@ -1,0 +1,130 @@
+"""Makes the manual's pictures from the running app, in a scratch sandbox.
+
+    python -m scripts.pictures             the manual's, into docs/pictures/
+    python -m scripts.pictures --all DIR   every screen in every theme, at both sizes
+
+Needs Debian's librsvg2-bin, fonts-firacode and fonts-dejavu-core.
+"""
+
+import argparse
+import asyncio
+import os
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+
+from gpu_tui.fleets.saved import samples
+from gpu_tui.sandbox import console
+from tests.screen import Screen, opened
+from tests.user import ROOT, User
+
+IN_THE_MANUAL = ("deploy", "fleets", "wizard", "review", "fleet", "offers", "editor")
+SIZES = ((80, 24), (200, 50))
+
+
+class Camera:
+    def __init__(self, screen: Screen, folder: Path, everything: bool) -> None:
+        self._screen, self._folder, self._everything = screen, folder, everything
+
+    async def take(self, name: str) -> None:
+        app, pilot = self._screen.app, self._screen.pilot
+        app.clear_notifications()
+        if not self._everything:
+            await pilot.pause()
+            if name in IN_THE_MANUAL:
+                self._save(name)
+            return
+        for size in reversed(SIZES):
+            await pilot.resize_terminal(*size)
+            for theme in sorted(app.available_themes, key=lambda theme: theme == "dark"):
+                app.theme = theme
+                await pilot.pause(0.1)
+                self._save(f"{name}-{size[0]}-{theme}")
+
+    def _save(self, name: str) -> None:
+        svg = self._screen.app.export_screenshot(title="gpu-tui --sandbox")
+        svg = re.sub(r"@font-face \{.*?\}", "", svg, flags=re.DOTALL)  # they name remote files
+        svg = svg.replace("<svg ", '<svg xml:space="preserve" ', 1)
+        target = self._folder / f"{name}.png"
+        subprocess.run(["rsvg-convert", "-o", target], input=svg.encode(), check=True)
+
+
+async def tour(user: User, folder: Path, everything: bool) -> None:
+    async with opened(user.home) as screen:
+        camera = Camera(screen, folder, everything)
+        await screen.step("n", "Where should it run?")
+        await screen.step("enter", "What kind")
+        await screen.press("down")
+        await screen.step("enter", "Which GPU?")
+        await camera.take("wizard")
+        await screen.press("enter", "enter", "enter", "2", "enter", "down", "enter")
+        await screen.sees("Between which sizes?")
+        await camera.take("bounds")
+        await screen.press("enter", "enter", "enter", *"trainers")
+        await screen.step("enter", "y apply")
+        await screen.step("y", "5 of 7", "creating 1s")
+        await camera.take("deploy")
+        await screen.sees("succeeded")
+        await camera.take("deployed")
+        await screen.step("escape", "Fleets", "deployed")
+        await camera.take("fleets")
+        await screen.step("o", "offers, each currency apart")
+        await screen.press("slash", *"h100", "enter")
+        await camera.take("offers")
+        await screen.press("escape", "escape")
+        await screen.step("dollar_sign", "Per day")
+        await camera.take("costs")
+        await screen.press("escape", "g", "j", "j")
+        await screen.step("enter", "3 ready")
+        for load in (20, 55, 90, 97):
+            console.set_load(user.home.sandbox_cloud, "lab", load)
+            await screen.sees(f"{load}%")
+        await camera.take("fleet")
+        await screen.step("e", "Edit lab")
+        await screen.press(*["down"] * 7, *"g2-gpu-rtx4000a1-m")
+        await screen.sees("+$0.45/h")
+        await camera.take("editor")
+        await screen.press("down", "down", *"linode/ubuntu22.04")
+        await screen.step("ctrl+r", "y apply")
+        await camera.take("review")
+        await screen.step("escape", "3 wanted")
+        await screen.step("ctrl+d", "y apply")
+        await screen.step("y", "Type the fleet's name")
+        await camera.take("destroy")
+        await screen.press("escape")
+        await screen.step("escape", "3 wanted")
+        console.set_fault(user.home.sandbox_cloud, "quota")
+        await screen.step("s", "How many nodes?")
+        await screen.press("4")
+        await screen.step("enter", "y apply")
+        await screen.step("y", "now has 3 nodes")
+        await camera.take("failed")
+        await screen.step("question_mark", "Keys")
+        await camera.take("keys")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--all", type=Path, metavar="DIR")
+    everything = parser.parse_args().all
+    folder = everything or ROOT / "docs" / "pictures"
+    folder.mkdir(parents=True, exist_ok=True)
+    os.environ.pop("NO_COLOR", None)
+    os.environ |= {"COLORTERM": "truecolor", "GPU_TUI_SANDBOX_DELAY": "0"}
+    with tempfile.TemporaryDirectory() as scratch:
+        user = User(Path(scratch))
+        try:
+            user.up("lab", scale={"count": 3}, node={"data_disk_gb": 100})
+            for sample in samples():
+                if sample.stem in ("gke-spot", "gcp-workbench", "ovh-fleet"):
+                    (user.home.profiles / sample.name).write_text(sample.read_text())
+            user.run("up", "ovh-fleet", "--yes")
+            os.environ["GPU_TUI_SANDBOX_DELAY"] = "4"
+            asyncio.run(tour(user, folder, bool(everything)))
+        finally:
+            user.end_background_processes()
+
+
+if __name__ == "__main__":
+    main()

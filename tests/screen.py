@@ -1,0 +1,53 @@
+"""Drives the real app by keys, and reads what is on its screen."""
+
+import asyncio
+import time
+from contextlib import asynccontextmanager
+
+from gpu_tui.ui.app import GpuTui
+
+
+class Screen:
+    def __init__(self, pilot):
+        self.pilot = pilot
+        self.app = pilot.app
+
+    @property
+    def text(self):
+        return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
+
+    @property
+    def words(self):
+        """The text without borders and line breaks, for finding a sentence that wraps."""
+        return " ".join(self.text.translate(dict.fromkeys(map(ord, "│┃▁▂▃▄▅▆▇"), " ")).split())
+
+    async def press(self, *keys):
+        await self.pilot.press(*keys)
+
+    async def type(self, text):
+        await self.pilot.press(*("space" if letter == " " else letter for letter in text))
+
+    async def until(self, condition, what="a condition", patience=60):
+        deadline = time.monotonic() + patience
+        while not condition():
+            assert not self.app.crash, self.app.crash
+            assert time.monotonic() < deadline, f"never saw {what}:\n{self.text}"
+            await asyncio.sleep(0.03)
+
+    async def sees(self, *texts):
+        await self.until(lambda: all(text in self.words for text in texts), texts)
+
+    async def stops_seeing(self, text):
+        await self.until(lambda: text not in self.words, f"the end of {text!r}")
+
+    async def step(self, key, *texts):
+        await self.press(key)
+        await self.sees(*texts)
+
+
+@asynccontextmanager
+async def opened(home, size=(80, 24), read_only=False):
+    async with GpuTui(home, read_only).run_test(size=size, notifications=True) as pilot:
+        screen = Screen(pilot)
+        await screen.sees("gpu-tui")
+        yield screen

@@ -1,0 +1,126 @@
+import pytest
+
+from gpu_tui.clouds.registry import clouds
+from gpu_tui.profiles import forms
+from gpu_tui.profiles.model import Profile
+from gpu_tui.profiles.schema import keys
+from tests.screen import opened
+
+pytestmark = pytest.mark.usefixtures("no_worker")
+WRITTEN = """\
+# Why this fleet exists
+kind = "instances"
+provider = "linode"   # cheap
+location = "us-ord"
+
+[scale]
+count = 2  # one each
+
+[node]
+gpu = "RTX4000-Ada"
+"""
+
+
+@pytest.fixture
+def path(user):
+    saved = user.save("lab")
+    saved.write_text(WRITTEN)
+    return saved
+
+
+async def go_to(screen, key):
+    for _ in range(60):
+        if screen.app.focused is screen.app.screen._fields[key].entry:
+            return
+        await screen.press("down")
+    pytest.fail(f"the arrow keys never reach {key}")
+
+
+async def test_saving_keeps_comments_and_order_and_the_price_change_is_in_view(user, path):
+    async with opened(user.home) as screen:
+        await screen.step("e", "Edit lab")
+        await go_to(screen, "scale.count")
+        await screen.step("0", "A fixed number of nodes", "✗ 0 is not allowed. Nearest: 1.")
+        await screen.step("ctrl+s", "Not saved")
+        assert path.read_text() == WRITTEN
+        await screen.press("escape", "backspace")
+        await screen.step("5", "$2.60/h", "+$1.56/h")
+        await screen.step("ctrl+s", "Fleets", "$2.60")
+    assert path.read_text() == WRITTEN.replace("count = 2", "count = 5")
+
+
+async def test_leaving_or_quitting_with_unsaved_changes_asks(user, path):
+    async with opened(user.home) as screen:
+        await screen.step("e", "Edit lab")
+        await go_to(screen, "location")
+        await screen.press(*"us-sea")
+        await screen.step("ctrl+c", "Quit, and lose the unsaved changes?")
+        await screen.press("n")
+        await screen.step("escape", "Leave, and lose the unsaved changes?")
+        await screen.step("enter", "us-sea")
+        await screen.step("escape", "Leave, and lose")
+        await screen.step("y", "Fleets")
+    assert path.read_text() == WRITTEN
+
+
+async def test_a_change_on_disk_meanwhile_is_noticed_and_kept(user, path):
+    async with opened(user.home) as screen:
+        await screen.step("e", "Edit lab")
+        await go_to(screen, "location")
+        await screen.press(*"us-sea")
+        path.write_text(WRITTEN.replace("count = 2", "count = 9"))
+        await screen.step("ctrl+s", "changed on disk meanwhile")
+        await screen.step("y", "Fleets")
+    assert path.read_text() == WRITTEN.replace("count = 2", "count = 9").replace("us-ord", "us-sea")
+
+
+async def test_duplicate_rename_and_delete(user, path):
+    async with opened(user.home) as screen:
+        await screen.step("y", "The copy's name")
+        await screen.step("enter", "lab-copy linode")
+        await screen.step("m", "The new name")
+        await screen.press(*"a/b")
+        await screen.step("enter", "Nearest: a-b")
+        await screen.press("ctrl+u", *"first")
+        await screen.step("enter", "first linode")
+        await screen.step("X", "Are you sure?")
+        await screen.press("y")
+        await screen.stops_seeing("first")
+    (left,) = user.home.profiles.iterdir()
+    assert left.name == "lab-copy.toml"
+    assert "# one each" in left.read_text()
+
+
+async def test_the_form_has_every_key_and_hides_those_that_do_not_apply(user, path):
+    own = [
+        name for cloud in clouds().values() for name, _ in keys(cloud.settings, f"{cloud.name}.")
+    ]
+    async with opened(user.home) as screen:
+        await screen.step("e", "Edit lab")
+        fields = screen.app.screen._fields
+        assert {"version", *fields} == {*dict(keys(Profile)), *own}
+        assert [fields[key].display for key in ("linode.tags", "gcp.tags", "scale.min")] == [
+            True,
+            False,
+            False,
+        ]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        (
+            "access.ports",
+            [{"port": 80, "from": ["10.0.0.0/8", "::/0"]}, {"port": 81, "from": ["1.2.3.4"]}],
+        ),
+        ("servers", [{"host": "2001:db8::1", "user": "me", "port": 2}, {"host": "a.example"}]),
+        ("labels", {"team": "vision", "n": "1"}),
+        ("fallback_locations", ["a", "b"]),
+        ("scale.target", 0.65),
+        ("node.spot", True),
+        ("node.startup_script", "echo 'a, b'\n  indented\n"),
+    ],
+)
+def test_a_value_survives_the_form(name, value):
+    key = dict(keys(Profile))[name]
+    assert forms.as_value(forms.as_text(value, key), key) == value

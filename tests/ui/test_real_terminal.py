@@ -1,0 +1,126 @@
+"""The app as its own process, in a pty."""
+
+import re
+import shlex
+import signal
+
+import psutil
+import pytest
+
+from tests.sshd import ssh_lab, write_script
+from tests.terminal import Terminal
+from tests.user import User, wait_until
+
+LEAVES_THE_FULL_SCREEN = b"\x1b[?1049l"
+
+
+def apps(user):
+    return [
+        process
+        for process in psutil.process_iter(["cmdline", "environ"])
+        if process.info["cmdline"] == user.command()
+        and (process.info["environ"] or {}).get("GPU_TUI_HOME") == str(user.home.data)
+    ]
+
+
+def test_a_real_day_over_ssh(user, engine, tmp_path):
+    with ssh_lab(tmp_path / "lab") as lab:
+        box = lab()
+        variables = {**user.variables, "GPU_TUI_SANDBOX_DELAY": "6", "LANG": "C.UTF-8"}
+        variables["PATH"] = f"{engine.path.parent}:/usr/bin:/bin"
+        remote = shlex.join(["env", *(f"{k}={v}" for k, v in variables.items()), *user.command()])
+        ssh = ["ssh", "-tt", "-i", lab.identity_file, "-p", str(box.port)]
+        ssh += ["-oStrictHostKeyChecking=accept-new", f"{box.user}@{box.host}", f"exec {remote}"]
+
+        with Terminal(ssh) as first:
+            first.sees("Press n to make one")
+            first.step("n", "Where should it run?")
+            first.step("j\r\r\r\r\r", "How many nodes?")
+            first.step("2\r", "When should it end")
+            first.step("G\rday\r", "3 to create", "y apply")
+            first.step("y", "firewall: creating")
+            assert apps(user)
+            first.process.send_signal(signal.SIGKILL)
+        assert user.record("day").state == "busy"
+        wait_until(lambda: not apps(user), "the app to end after the hang-up")
+
+        with Terminal(ssh) as second:
+            second.sees("day", "linode")
+            second.step("l", "up day", "firewall: creating")
+            second.sees("succeeded", "3 of 3")
+            second.sees(*(node.address for node in user.record("day").nodes))
+            second.send("\x03")
+            assert second.ends() == 0
+
+
+def test_a_hang_up_ends_the_app_cleanly(user):
+    with Terminal(user.command(), user.environment()) as terminal:
+        terminal.sees("No fleets yet")
+        terminal.hang_up()
+        assert terminal.ends() == 0
+
+
+CRASHES_ON_OFFERS = """
+import sys
+if sys.orig_argv[-1] == "--sandbox":
+    from gpu_tui.ui.screens.offers import OffersPage
+
+    def crash(page):
+        local_variable = "hunter" + "2"
+        raise RuntimeError("on purpose")
+
+    OffersPage._load = crash
+"""
+
+
+def test_a_crash_restores_the_terminal_and_shows_no_local_variables(user, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(CRASHES_ON_OFFERS)
+    with Terminal(user.command(), user.environment(PYTHONPATH=str(tmp_path))) as terminal:
+        terminal.sees("No fleets yet")
+        terminal.send("o")
+        assert terminal.ends() == 1
+    assert b"RuntimeError: on purpose" in terminal.output.rpartition(LEAVES_THE_FULL_SCREEN)[2]
+    assert LEAVES_THE_FULL_SCREEN in terminal.output
+    assert b"hunter2" not in terminal.output
+
+
+def test_with_no_color_there_is_none_and_the_cursor_still_shows(user):
+    user.save("lab")
+    with Terminal(user.command(), user.environment(NO_COLOR="1")) as terminal:
+        terminal.sees("›lab", "saved", "keys")
+    assert not re.search(rb"\x1b\[(\d+;)*(3[1-8]|4[1-8]|9[1-7])[;m]", terminal.output)
+    assert re.search(rb"\x1b\[(\d+;)*7[;m]", terminal.output)
+
+
+def test_the_editor_is_checked_on_return(user, tmp_path):
+    path = user.save("lab")
+    breaks_then_mends = (
+        'grep -q us-orb "$1" && sed -i s/us-orb/us-sea/ "$1" || sed -i s/us-ord/us-orb/ "$1"'
+    )
+    write_script(tmp_path / "editor", breaks_then_mends)
+    with Terminal(user.command(), user.environment(VISUAL=str(tmp_path / "editor"))) as terminal:
+        terminal.sees("lab", "keys")
+        terminal.step("E", "us-orb", "Edit it again?")
+        terminal.step("y", "instances in us-sea")
+    assert "us-sea" in path.read_text()
+
+
+@pytest.mark.slow
+def test_a_shell_on_a_real_node_comes_back_to_the_app(engine, tmp_path):
+    user = User(tmp_path / "home", sandbox=False)
+    with ssh_lab(tmp_path / "lab") as lab:
+        access = {"identity_file": str(lab.identity_file)}
+        user.up("box", "hetzner", "servers", servers=[lab().server()], access=access)
+        with Terminal(user.command(), user.environment(PS1="")) as terminal:
+            terminal.sees("box", "deployed")
+            terminal.step("\r", "1 ready", "9%")
+            terminal.send("\r")
+            wait_until(lambda: terminal.read(0.05) and LEAVES_THE_FULL_SCREEN in terminal.output)
+            wait_until(lambda: terminal.read(0.05) or re.search(rb"[#$] $", terminal.output))
+            terminal.step("echo on-$((6 * 7))\r", "on-42")
+            terminal.step("exit\r", "1 ready", "2 Resources")
+            terminal.step("R", "Run on all of box")
+            terminal.step("\r", "NVIDIA L40S", "Press Enter to go back")
+            terminal.step("\r", "2 Resources")
+            terminal.step("\x04", "Review: release box", "goes on billing")
+    user.end_background_processes()
