@@ -37,8 +37,8 @@ class Keeper:
         memory, unfinished = self._memory, self._unfinished_action()
         if duty := await self._duty(unfinished):
             await self._attempt(*duty)
-        elif memory.duty != "idle" or not unfinished:  # half a teardown stays an alarm
-            memory.forget_failures()
+        elif memory.duty != "idle" or not (unfinished or memory.blind_reason):
+            memory.forget_failures()  # a failed teardown stays until the fleet is seen in use
         record = self._folder.load()
         if not record.spec:  # the home was deleted, and must not be made again
             return True

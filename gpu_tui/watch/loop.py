@@ -76,7 +76,7 @@ async def _watch_fleet(folder: FleetFolder, report: Report) -> None:
                 synced = time.monotonic()
             await _look(folder, report)
             seen = folder.load()
-            due = time.monotonic() + (_interval(seen) if seen.spec else 0)
+            due = time.monotonic() + (_interval(seen) if needs_watching(seen) else 0)
             while time.monotonic() < due and folder.load() == seen:
                 await asyncio.sleep(0.5)
     except Exception as error:  # noqa: BLE001 - one fleet's trouble must not end the watch of all

@@ -1,5 +1,7 @@
 """Limits and autoscaling on the real engine, in the sandbox."""
 
+import asyncio
+import json
 import time
 
 import psutil
@@ -7,7 +9,10 @@ import pytest
 
 from gpu_tui.fleets.history import past_operations
 from gpu_tui.fleets.record import FleetFolder
+from gpu_tui.operations.client import Worker
+from gpu_tui.sandbox import console
 from gpu_tui.watch.idleness import Spell
+from gpu_tui.watch.loop import watch_once
 from gpu_tui.watch.presence import is_alive
 from tests.user import User, wait_until
 from tests.watch.watching import history, memory, no_watcher, remember, wait_for_state, watchers
@@ -122,17 +127,22 @@ def test_extending_an_overdue_fleet_counts_from_now(user):
 
 @slow
 def test_a_killed_watcher_is_restarted_and_does_nothing_twice(user):
-    with no_watcher(user):
-        user.up("lab", scale=ONE, limits={"expires_after": "1s"})
-    user.run("list", GPU_TUI_SANDBOX_DELAY="2")
-    wait_for_state(user, "busy")
-    (first,) = watchers(user)
-    first.kill()
-    wait_until(lambda: not is_alive(user.home))
-    user.run("list")
+    def kill_and_restart(**variables):
+        (watcher,) = watchers(user)
+        watcher.kill()
+        wait_until(lambda: not is_alive(user.home) and not watchers(user))
+        user.run("list", **variables)
+
+    user.up("lab", scale=ONE, limits={"expires_after": "1h"})
+    kill_and_restart(GPU_TUI_SANDBOX_DELAY="2")
+    wait_until(lambda: is_alive(user.home), "a new watcher")
+    user.save("lab", scale=ONE, limits={"expires_after": "1s"})
+    assert "AT ONCE" in user.run("up", "lab", "--yes").stdout
+    wait_until(lambda: len(history(user)) == 3, "the teardown to begin")
+    kill_and_restart()
     wait_for_state(user, "destroyed")
     wait_until(lambda: not watchers(user), "the watcher to end")
-    assert history(user) == [("up", "succeeded"), ("destroy", "succeeded")]
+    assert history(user) == [("up", "succeeded")] * 2 + [("destroy", "succeeded")]
 
 
 @slow
@@ -209,6 +219,75 @@ def test_a_resize_that_fails_keeps_what_exists_and_is_tried_again(user):
     user.run("sandbox", "fault", "none")
     wait_for_size(user, 2)
     assert first.items() < user.cloud(":Instance").items()
+
+
+def as_if_long_idle(user):
+    user.run("watch", "--once")
+    remember(user, idle=Spell(time.time() - 7200, time.time(), 7200))
+
+
+@pytest.fixture
+def reviews(user, monkeypatch):
+    """Work begins on the nodes just as a watcher in this process asks for a review."""
+    review, asked = Worker.review, []
+
+    async def review_as_work_begins(worker, request):
+        console.set_load(user.home.sandbox_cloud, "lab", 80)
+        asked.append(request)
+        return await review(worker, request)
+
+    monkeypatch.setattr(Worker, "review", review_as_work_begins)
+    return asked
+
+
+@slow
+def test_work_that_begins_during_the_review_saves_a_node_from_scaling_in(user, reviews):
+    with no_watcher(user):
+        user.up("lab", "linode", "group", scale=QUICK | {"min": 2})
+        user.run("scale", "lab", "--min", 1, "--yes")
+        wait_until(lambda: asyncio.run(watch_once(user.home, print)) and reviews, "a review")
+    assert [request.slots for request in reviews] == [(0,)]
+    assert len(user.cloud(":Instance")) == 2
+
+
+@slow
+def test_the_watcher_does_not_stop_a_fleet_if_that_would_replace_a_machine(user):
+    with no_watcher(user):
+        user.up("lab", "gcp", scale=ONE, limits={"expires_after": "1s", "action": "stop"})
+        before = user.cloud()
+        state = json.loads(user.run("pulumi", "lab", "--", "stack", "export").stdout)
+        (urn,) = (r["urn"] for r in state["deployment"]["resources"] if r["urn"].endswith("node-0"))
+        user.run("pulumi", "lab", "--", "state", "taint", "--yes", urn)
+        assert "delete or replace node-0" in user.run("watch", "--once", status=1).stdout
+    assert user.cloud() == before
+
+
+@slow
+def test_work_that_begins_during_the_review_saves_an_idle_fleet(user, reviews):
+    with no_watcher(user):
+        user.up("lab", scale=ONE, limits={"idle_after": "1h"})
+        as_if_long_idle(user)
+        assert asyncio.run(watch_once(user.home, print))
+    assert [request.action for request in reviews] == ["destroy"]
+    assert (history(user), memory(user).idle) == ([("up", "succeeded")], None)
+
+
+@slow
+def test_an_idle_teardown_that_broke_off_is_finished(user):
+    with no_watcher(user):
+        user.up("lab", scale=ONE, limits={"idle_after": "1h"})
+        slowly = {"GPU_TUI_SANDBOX_DELAY": "3"}
+        wait_until(lambda: user.json("status", "lab", **slowly)["ready"], "a boot at that pace")
+        as_if_long_idle(user)
+        with psutil.Popen(user.command("watch", "--once"), env=user.environment(**slowly)):
+            wait_until(lambda: len(console.everything(user.home.sandbox_cloud)) == 1, "one to go")
+            psutil.Process(user.record("lab").operation.pid).kill()
+        user.run("sandbox", "fault", "auth")
+        remember(user, retry_at=0)
+        assert "could not destroy lab" in user.run("watch", "--once", status=1).stderr
+        user.run("sandbox", "fault", "none")
+        user.run("watch", "--once")
+    assert (user.cloud(), user.record("lab").state) == ({}, "destroyed")
 
 
 @pytest.fixture
