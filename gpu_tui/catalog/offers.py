@@ -11,6 +11,7 @@ from msgspec import Struct
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.files import read_json, write_json
 from gpu_tui.base.text import money
+from gpu_tui.profiles.values import folded
 
 BUNDLED = Path(__file__).parent / "data"
 CACHE_VERSION = 1
@@ -130,7 +131,7 @@ def cheapest_first(offers: Iterable[Offer], spot: bool = False) -> list[Offer]:
 
 def gpu_key(name: str) -> str:
     """What is left of a GPU's name without brand, case and punctuation."""
-    return re.sub(r"nvidia|tesla|quadro|[^a-z0-9]", "", name.lower())
+    return re.sub(r"nvidia|tesla|quadro|[^a-z0-9]", "", folded(name))
 
 
 def gpus_named(written: str, offers: Iterable[Offer]) -> list[str]:
@@ -139,5 +140,5 @@ def gpus_named(written: str, offers: Iterable[Offer]) -> list[str]:
     models = sorted({(offer.gpu, offer.accelerator) for offer in offers})
     exact = {gpu for gpu, _ in models if gpu_key(gpu) == key}
     by_family = {gpu for gpu, _ in models if gpu_key(re.sub(r"-(\d+GB|Ada)$", "", gpu)) == key}
-    by_cloud_name = {gpu for gpu, known in models if known and known == written.strip().lower()}
+    by_cloud_name = {gpu for gpu, known in models if known and known == folded(written)}
     return sorted(exact or by_cloud_name or by_family)

@@ -7,6 +7,7 @@ from pathlib import Path
 from gpu_tui.base.errors import UsageError, choices
 from gpu_tui.clouds.cloud import Cloud
 from gpu_tui.clouds.spec import Spec
+from gpu_tui.profiles.values import folded
 
 
 @cache
@@ -17,7 +18,7 @@ def clouds() -> dict[str, Cloud]:
 
 
 def cloud_named(written: str) -> Cloud:
-    word = " ".join(written.lower().split())
+    word = folded(written)
     for cloud in clouds().values():
         if word in cloud.spellings:
             return cloud

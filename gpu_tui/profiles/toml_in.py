@@ -95,6 +95,8 @@ def _walk(table: dict[str, Any]) -> Iterator[tuple[int, Any]]:
 def _diagnose(text: str, line: str, error: ValueError) -> str:
     if re.search("[“”‘’„]", line):
         return f'has curly quotes, which TOML does not take: {error}. Use straight ones (").'
+    if line.lstrip().startswith("```"):
+        return f"has a Markdown code fence: {error}. Remove the lines that start with ```."
     if text.lstrip().startswith("{"):
         return 'looks like JSON, not TOML. Write key = "value" lines under [table] headings.'
     if re.match(r"\s*(---|[\w-]+:(\s|$))", line):

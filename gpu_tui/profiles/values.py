@@ -6,6 +6,7 @@ Each takes what TOML gave and returns the value, or raises `BadValue` saying wha
 import ipaddress
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -32,6 +33,11 @@ def shown(value: object) -> str:
     """A value as the user wrote it, short enough for a message."""
     written = str(value).lower() if isinstance(value, bool) else repr(value)
     return written if len(written) <= 60 else f"{written[:57]}..."
+
+
+def folded(written: str) -> str:
+    """Without letter case, stray spaces or full-width forms."""
+    return " ".join(unicodedata.normalize("NFKC", written).lower().split())
 
 
 def text(value: object) -> str:
@@ -64,7 +70,7 @@ def matching(pattern: str, allowed: str, mend: Callable[[str], str] | None = Non
 
 def one_of(*allowed: str, aliases: Mapping[str, str] | None = None) -> Reader:
     def read(value: object) -> str:
-        word = str(value).strip().lower()
+        word = folded(str(value))
         word = (aliases or {}).get(word, word)
         if word not in allowed:
             raise BadValue(f"{shown(value)} is not known. {choices(word, allowed)}")

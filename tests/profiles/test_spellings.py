@@ -60,7 +60,7 @@ def test_how_the_file_was_saved_does_not_matter(tmp_path, how):
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        *(('"gcp"', f'"{word}"') for word in ("GCP", " gcp ", "google", "Google Cloud")),
+        *(('"gcp"', f'"{word}"') for word in ("GCP", " gcp ", "google", "Google Cloud", "ｇｃｐ")),
         ('"group"', '" Group"'),
         ('"us-central1-a"', '"US-Central1-A "'),
         *(('"L4"', f'"{word}"') for word in ("l4", "nvidia-l4", "NVIDIA L4", "NVIDIA\xa0L4")),
@@ -124,6 +124,7 @@ def test_keys_as_texts_and_as_paths_beside_the_profile(tmp_path, encoding):
         ('"gcp"', "“gcp”", "", "curly quotes"),
         ('"L4"', '"C:\\Users"', "", "single quotes"),
         ('provider = "gcp"', "# mine\nprovider: gcp", "", "YAML"),
+        (CLEAN, f"```toml\n{CLEAN}```", "", "code fence"),
         (CLEAN, '{"provider": "gcp"}', "", "JSON"),
         ("[node]", "version = 2\nnovelty = 1\n[node]", "version", "Upgrade gpu-tui"),
         ("[limits]", '[google]\nproject = "p"\n[limits]', "google", "Nearest: [gcp]"),
