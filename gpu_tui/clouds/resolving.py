@@ -113,7 +113,7 @@ def _offers(cloud: Cloud, profile: Profile, context: Context) -> list[Offer]:
         was = deployed.profile
         location = deployed.location if was.location == profile.location else location
         kept = deployed.offer.machine if was.node.machine == node.machine else None
-    places = dict.fromkeys([location, *profile.fallback_locations])
+    places = dict.fromkeys([location, profile.location, *profile.fallback_locations])
     offers = context.offers(cloud)
     return [pick_offer(cloud, offers, node, place, kept) for place in places]
 
