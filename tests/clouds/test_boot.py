@@ -1,7 +1,6 @@
 """What a node is given to boot with, read by the programs that would read it there."""
 
 import base64
-import os
 import re
 import shutil
 import subprocess
@@ -81,29 +80,32 @@ def boot(tmp_path):
     programs.mkdir()
     harmless = ("bash", "date", "grep", "mkdir", "sed", "timeout", "touch", "uname")
     recorded = ("apt-get", "chmod", "curl", "id", "lspci", "sleep", "systemctl", "usermod")
+    disks = ("blockdev", "mkfs.ext4", "mount", "resize2fs")
     for name in harmless:
         (programs / name).symlink_to(shutil.which(name))
-    bodies = dict.fromkeys((*recorded, "nvidia-ctk"), "") | {
+    bodies = dict.fromkeys((*recorded, *disks, "nvidia-ctk"), "") | {
         "modprobe": f"touch {root}/loaded",
         "nvidia-smi": f"test -e {root}/loaded",
-        "mountpoint": "",
+        "mountpoint": "false",
+        "blkid": 'exit "$BLKID"',
     }
     for name, body in bodies.items():
         (programs / name).write_text(f'#!/bin/sh\necho "{name} $*" >>{root}/calls\n{body}\n')
         (programs / name).chmod(0o755)
 
-    def run(document):
+    def run(document, script="setup", blkid=0):
         for folder in ("etc/apt/apt.conf.d", "var/log"):
             (root / folder).mkdir(parents=True)
         for path, text in files(document).items():
-            text = re.sub("/etc/|/var/|/dev/disk/", rf"{root}\g<0>", text)
+            text = re.sub(r"/etc/|/var/|/dev/disk/|(?<= )/data\b", rf"{root}\g<0>", text)
             file = root / path.lstrip("/")
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(text)
             file.chmod(0o755)
-        subprocess.run([root / "etc/gpu-tui/setup"], env={"PATH": os.fspath(programs)}, timeout=60)
-        stage = (root / "var/lib/gpu-tui/stage").read_text().strip()
-        return stage, (root / "calls").read_text()
+        variables = {"PATH": str(programs), "BLKID": str(blkid)}
+        subprocess.run([root / "etc/gpu-tui" / script], env=variables, timeout=60)
+        stage = root / "var/lib/gpu-tui/stage"
+        return stage.exists() and stage.read_text().strip(), (root / "calls").read_text()
 
     return run
 
@@ -125,3 +127,13 @@ def test_a_node_made_after_the_data_disks_were_removed_still_finishes(boot):
     stage, calls = boot(user_data("linode", deployed=deployed))
     assert stage == "done"
     assert "mountpoint" not in calls
+
+
+@pytest.mark.parametrize(("blkid", "formats"), [(2, True), (0, False), (4, False), (8, False)])
+def test_only_a_blank_data_disk_is_formatted(boot, tmp_path, blkid, formats):
+    disk = tmp_path / "root/dev/disk/by-id/google-data"
+    disk.parent.mkdir(parents=True)
+    disk.touch()
+    _, calls = boot(user_data("gcp", node={"data_disk_gb": 50}), "data-disk", blkid)
+    assert ("mkfs" in calls) == formats
+    assert f"mount {disk} {tmp_path}/root/data" in calls
