@@ -70,10 +70,10 @@ async def tour(user: User, folder: Path, everything: bool) -> None:
         await screen.step("escape", "Fleets", "deployed")
         await camera.take("fleets")
         await screen.step("o", "offers, each currency apart")
-        await screen.press("slash", *"h100", "enter")
+        await screen.press("/", *"h100", "enter")
         await camera.take("offers")
         await screen.press("escape", "escape")
-        await screen.step("dollar_sign", "Per day")
+        await screen.step("$", "Per day")
         await camera.take("costs")
         await screen.press("escape", "g", "j", "j")
         await screen.step("enter", "3 ready")
@@ -100,7 +100,7 @@ async def tour(user: User, folder: Path, everything: bool) -> None:
         await screen.step("enter", "y apply")
         await screen.step("y", "now has 3 nodes")
         await camera.take("failed")
-        await screen.step("question_mark", "Keys")
+        await screen.step("?", "Keys")
         await camera.take("keys")
 
 

@@ -4,6 +4,9 @@ import asyncio
 import time
 from contextlib import asynccontextmanager
 
+from textual.events import Key
+from textual.keys import _character_to_key
+
 from gpu_tui.ui.app import GpuTui
 
 
@@ -22,10 +25,11 @@ class Screen:
         return " ".join(self.text.translate(dict.fromkeys(map(ord, "│┃▁▂▃▄▅▆▇"), " ")).split())
 
     async def press(self, *keys):
-        await self.pilot.press(*keys)
-
-    async def type(self, text):
-        await self.pilot.press(*("space" if letter == " " else letter for letter in text))
+        """All in one burst, as over a slow link."""
+        for key in keys:
+            typed = len(key) == 1
+            await self.app.on_event(Key(_character_to_key(key), key) if typed else Key(key, None))
+        await self.app.typed.join()
 
     async def until(self, condition, what="a condition", patience=60):
         deadline = time.monotonic() + patience

@@ -77,7 +77,7 @@ class Terminal:
             count += self.read(deadline - time.monotonic())
         return count
 
-    def sees(self, *texts, patience=120):
+    def sees(self, *texts, patience=60):
         """Returns when the output that completed them arrived."""
         deadline = time.monotonic() + patience
         while not all(text in self.text for text in texts):

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 os.environ.setdefault("TEXTUAL_ANIMATIONS", "none")  # one animated page-down is 80 kB
 
-from textual.app import App, SystemCommand
+from textual.app import SystemCommand
 from textual.binding import Binding
 from textual.screen import Screen
 
@@ -28,6 +28,7 @@ from gpu_tui.ui.board import Board, read_board
 from gpu_tui.ui.page import Page
 from gpu_tui.ui.screens.fleets import FleetsPage
 from gpu_tui.ui.themes import load_themes
+from gpu_tui.ui.typeahead import KeysInOrder
 from gpu_tui.ui.widgets.lines import Line
 from gpu_tui.watch.presence import ensure_watcher
 
@@ -38,7 +39,7 @@ _SYNC_EVERY_S = 60
 _RESTART_WATCHER_AFTER_S = 10
 
 
-class GpuTui(App[None]):
+class GpuTui(KeysInOrder):
     CSS_PATH = "app.tcss"
     TITLE = "gpu-tui"
     BINDINGS = [
@@ -53,7 +54,8 @@ class GpuTui(App[None]):
     ]
 
     def __init__(self, home: Home, read_only: bool = False) -> None:
-        super().__init__()
+        # Otherwise Textual turns NO_COLOR into greys, and the terminal's own colours into black.
+        super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
         self.home = home
         self.read_only = read_only
         self.fleets = Fleets(home)

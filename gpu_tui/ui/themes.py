@@ -8,7 +8,7 @@ from msgspec import Struct
 from textual.color import Color, ColorParseError
 from textual.theme import BUILTIN_THEMES, Theme
 
-from gpu_tui.base.errors import GpuTuiError, InvalidFile, Mistake
+from gpu_tui.base.errors import GpuTuiError, Mistake
 from gpu_tui.base.paths import Home, bundled
 from gpu_tui.profiles import values as v
 from gpu_tui.profiles.schema import Key, read_table
@@ -57,7 +57,7 @@ def _load(path: Path) -> Theme:
     if not re.fullmatch(r"[A-Za-z0-9_-]+", path.stem):
         mistakes.append(Mistake("", "its name may hold only letters, digits, - and _."))
     if mistakes:
-        raise InvalidFile(str(path), mistakes)
+        raise GpuTuiError(f"The theme {path.stem} is skipped. {mistakes[0]}", f"See {path}.")
     ansi = palette.background.startswith("ansi_")
     defaults = BUILTIN_THEMES["ansi-dark"].variables if ansi else {}
     return Theme(

@@ -52,7 +52,7 @@ async def test_search_and_filters(deploy):
     await screen.press("tab", "enter")
     await screen.sees("one resource", "node-0: creating")
     assert "node-1: creating" not in screen.text
-    await screen.press("enter", "tab", "slash", *"2.", "enter")
+    await screen.press("enter", "tab", "/", *"2.", "enter")
     await screen.sees("line 2.")
     await screen.press("n", "n")
     await screen.sees("line 22.")

@@ -30,7 +30,7 @@ async def test_new_review_deploy_edit_destroy(user):
         await screen.step("e", "Edit lab")
         await screen.press(*["down"] * 9, *"linode/ubuntu22.04")
         await screen.step("ctrl+r", "REPLACE node-0", "wipes the node's boot disk")
-        await screen.sees("image: linode/ubuntu24.04 → linode/ubuntu22.04")
+        await screen.sees("image: linode/ubuntu24.04 →", "linode/ubuntu22.04")
         before = user.cloud(":Instance")
         await screen.step("y", "succeeded", "replaced")
         assert not set(before.values()) & set(user.cloud(":Instance").values())
@@ -147,7 +147,7 @@ async def test_the_fleet_screen_and_its_keys(user):
         await screen.step("y", "succeeded")
         await screen.step("escape", "stopped")
         await screen.step("escape", "Fleets")
-        await screen.step("dollar_sign", "all in USD", "today")
+        await screen.step("$", "all in USD", "today")
         await screen.step("escape", "Fleets")
 
         await screen.step("m", "The new name")

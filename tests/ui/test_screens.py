@@ -23,7 +23,7 @@ async def test_the_list_filters_as_you_type_and_notices_new_files(user):
     async with opened(user.home) as screen:
         user.save("beta", "gcp")
         await screen.sees("beta gcp")
-        await screen.press("slash", *"gcp")
+        await screen.press("/", *"gcp")
         await screen.stops_seeing("alpha")
         await screen.step("escape", "alpha")
 
@@ -33,13 +33,13 @@ async def test_offers_filter_sort_and_start_the_wizard(user):
         await screen.step("o", "Per GPU↑", "each currency apart")
         table = screen.app.screen.query_one(Table)
         assert {row.key.provider for row in table.rows} == {"gcp", "linode", "ovh", "hetzner"}
-        await screen.press("slash", *"h100", "enter", "r")
+        await screen.press("/", *"h100", "enter", "r")
         await screen.sees("Per GPU↓")
         priced = [row.key for row in table.rows if row.key.hourly]
         assert priced == sorted(priced, key=lambda o: (o.currency, o.hourly / o.gpus), reverse=True)
         assert [row.key for row in table.rows[: len(priced)]] == priced
-        await screen.press("escape", "slash")
-        await screen.type("ovh l40s-180")
+        await screen.press("escape", "/")
+        await screen.press(*"ovh l40s-180")
         await screen.press("enter")
         await screen.step("enter", "New fleet", "Price of 2×L40S, l40s-180, GRA11", "€2.80/h")
 
@@ -50,7 +50,7 @@ async def test_read_only_has_no_key_that_changes_anything(user):
         await screen.sees("read-only", "lab linode")
         await screen.press(*"nueEymXvs", "ctrl+d")
         assert len(screen.app.screen_stack) == 1
-        await screen.step("question_mark", "Offers of all clouds")
+        await screen.step("?", "Offers of all clouds")
         assert "Edit the profile" not in screen.text
         await screen.press("escape", "o", "enter")
         await screen.sees("offers, each currency apart")
@@ -72,7 +72,7 @@ async def test_themes_are_ours_and_the_users_and_the_choice_is_remembered(user):
             "16-colour",
             "mine",
         }
-        await screen.press("colon", *"theme")
+        await screen.press(":", *"theme")
         await screen.sees("Choose the colours")
         await screen.step("enter", "high-contrast")
         await screen.press(*"mine")

@@ -21,7 +21,7 @@ async def test_the_price_follows_each_key_and_going_back_loses_nothing(user):
     async with opened(user.home) as screen:
         await screen.press("n", "enter", "down", "enter")
         await screen.sees("Which GPU?", "$0.73/h")
-        await screen.press("slash", *"a100-80")
+        await screen.press("/", *"a100-80")
         await screen.sees("Price of 1×A100-80GB", "$5.09/h")
         await screen.press("enter", "enter", "down", "enter")
         await screen.step("2", "2 nodes $20.31/h")
@@ -72,7 +72,7 @@ async def test_hetzner_shows_the_fee_and_adopts_typed_servers(user):
         await screen.press("j", "enter", *"-oProxy")
         await screen.step("enter", "is not allowed")
         await screen.press("ctrl+u")
-        await screen.type("me@a.example:2222, b.example")
+        await screen.press(*"me@a.example:2222, b.example")
         await screen.sees("2 nodes €0.69/h")
         await screen.press("enter", "enter", "enter")
         profile = await saved_profile(screen, user.home, "hetzner-servers")

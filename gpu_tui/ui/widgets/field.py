@@ -32,6 +32,10 @@ class Field(Horizontal):
         if self._aside:
             yield Static(self._aside, classes="aside", markup=False)
 
+    def on_resize(self) -> None:
+        if self.entry.has_focus:  # its mistake may have appeared below the fold
+            self.call_after_refresh(self.scroll_visible, animate=False)
+
     def relabel(self, label: str) -> None:
         self._label.update(label)
 
