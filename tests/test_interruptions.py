@@ -49,7 +49,7 @@ def test_declining_and_ctrl_c_at_the_question_change_nothing(engine, user):
 
 
 def _engine_is_cancelling(user):
-    return "cancelling" in user.run("logs", "lab").stdout
+    return "debug: ^C received" in user.run("logs", "lab", "--debug").stdout
 
 
 @pytest.mark.slow

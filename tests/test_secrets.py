@@ -2,6 +2,7 @@
 
 import base64
 import stat
+import zlib
 
 import pytest
 
@@ -36,10 +37,16 @@ SimulatedCloud.create = create
 """
 
 
+def _unpacked(path):
+    """The engine compresses the logs that it does not encrypt."""
+    content = path.read_bytes()
+    return zlib.decompressobj(31).decompress(content) if content[:2] == b"\x1f\x8b" else content
+
+
 def _leaks(user, shown, secrets):
     """The simulated cloud stands for the far end, which may know them."""
     files = (p for p in user.home.data.rglob("*") if p.is_file() and p.name != "cloud.sqlite")
-    texts = {"the output": shown.encode(), **{path: path.read_bytes() for path in files}}
+    texts = {"the output": shown.encode(), **{path: _unpacked(path) for path in files}}
     forms = [form for s in secrets for form in (s.encode(), base64.b64encode(s.encode()))]
     return [(place, form) for place, text in texts.items() for form in forms if form in text]
 

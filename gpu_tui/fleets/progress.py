@@ -130,6 +130,8 @@ class Progress:
 
     def _say(self, note: Note) -> None:
         severity = sys.intern(note.severity) if note.severity in SEVERITIES else "info"
+        if note.message.startswith("^C received"):  # its advice is for the engine's own terminal
+            severity = "debug"
         resource = sys.intern(urn_name(note.urn)) if is_cloud_resource(note.urn) else ""
         for text in printable(_COLOUR_MARKUP.sub("", note.message)).split("\n"):
             if text.strip():

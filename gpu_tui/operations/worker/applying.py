@@ -21,6 +21,7 @@ from gpu_tui.operations.worker.actions import Job
 from gpu_tui.operations.worker.reviewing import Proposal
 from gpu_tui.operations.worker.runner import EngineKilled
 from gpu_tui.operations.worker.situation import Situation, look_again
+from gpu_tui.operations.worker.stack import prune_backups
 
 
 def apply(proposal: Proposal, consent: Apply, on_begun: Callable[[str], None]) -> None:
@@ -121,7 +122,7 @@ def _finish(job: Job, failure: Failure | None, killed: bool) -> None:
             record = replace(record, operation=None, seen=time.time())
         if record.spec and (state == "destroyed" or record.spec.slots) and state != "interrupted":
             Ssh.of(stack.runner.home, record.spec).forget_others(record.nodes)
-        stack.prune()
+        prune_backups(stack.folder)
     stack.folder.save(record)
     try:
         since = (before.operation or job.operation).started
@@ -138,8 +139,9 @@ def _what_is_left(home: Home, record: Record) -> str:
     return (
         f"{record.name} now has {counted(len(record.nodes), 'node')} and "
         f"{counted(len(record.resources), 'resource')} in all, at "
-        f"{money(burn(record), record.spec.offer.currency)} per hour. Retry with "
-        f"`{home.command(f'up {record.name}')}`, or `{home.command(f'destroy {record.name}')}`."
+        f"{money(burn(record), record.spec.offer.currency)} per hour. "
+        f"`{home.command(f'up {record.name}')}` completes it; "
+        f"`{home.command(f'destroy {record.name}')}` removes it."
     )
 
 

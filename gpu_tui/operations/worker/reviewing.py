@@ -96,10 +96,7 @@ def _deployment(
     planned = changes.planned_changes(events, cloud_of(spec))
     cautions = [] if request.action == "stop" else warnings(spec)
     overrides = _overrides(request, seen, spec, planned)
-    if overrides:
-        cautions.insert(0, overrides)
-    elif seen.spec and seen.spec.author not in ("", author()):
-        cautions.insert(0, f"This fleet was last changed by {seen.spec.author}.")
+    cautions[:0] = [overrides] if overrides else _whose(seen)
     is_settled = seen.record.state in ("deployed", "stopped") and not seen.snapshot.is_empty
     is_same = seen.spec is not None and spec == replace(seen.spec, author=spec.author, fallbacks=())
     clock = None if seen.restarts_clock(spec) else review.clock
@@ -115,6 +112,12 @@ def _deployment(
         refusal=over_cap(home, spec, seen.spec),
         needless=is_settled and is_same and not planned,
     )
+
+
+def _whose(seen: Situation) -> list[str]:
+    if not seen.spec or seen.spec.author in ("", author()):
+        return []
+    return [f"This fleet was last changed by {seen.spec.author}."]
 
 
 def _overrides(request: Request, seen: Situation, spec: Spec, planned: tuple[Change, ...]) -> str:
@@ -139,7 +142,9 @@ def _without_program(seen: Situation, spec: Spec, review: Review) -> Review:
         if not seen.snapshot.is_empty:
             seen.stack.preview_destroy(events.append)
         planned = changes.planned_changes(events, cloud_of(spec))
-        return replace(review, changes=planned, warnings=tuple(notes.removal_notes(spec)))
+        return replace(
+            review, changes=planned, warnings=(*_whose(seen), *notes.removal_notes(spec))
+        )
     seen.stack.preview_refresh(events.append)
     found = changes.drift(events, cloud_of(spec))
     cautions = []

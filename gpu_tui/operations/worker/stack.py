@@ -204,13 +204,14 @@ class FleetStack:
         with self.diagnosed():
             self._stack.set_tag(f"gpu-tui:clock:{spec.id}", f"{int(clock.started)}+{clock.extra}")
 
-    def prune(self) -> None:
-        """Pulumi keeps a copy of the whole state for every operation, for ever."""
-        root = local_state(self.runner.home) / ".pulumi"
-        for kind, files_each in (("backups", 1), ("history", 2)):
-            folder = root / kind / PROJECT / self.folder.name
-            for old in sorted(folder.glob("*"))[: -KEPT_BACKUPS * files_each]:
-                old.unlink()
+
+def prune_backups(folder: FleetFolder) -> None:
+    """Pulumi keeps a copy of the whole state for every operation, for ever."""
+    root = local_state(folder.home) / ".pulumi"
+    for kind, files_each in (("backups", 1), ("history", 2)):
+        copies = sorted((root / kind / PROJECT / folder.name).glob("*.json"))
+        for old in copies[: -KEPT_BACKUPS * files_each]:
+            old.unlink()
 
 
 def _may_stop_itself(spec: Spec) -> bool:
