@@ -104,4 +104,5 @@ def run() -> NoReturn:
         known = from_os_error(error) if isinstance(error, OSError) else error
         complain(known)
         status = known.exit_status
+    gc.freeze()  # spares the interpreter a last walk over everything
     sys.exit(status if isinstance(status, int) else 0)

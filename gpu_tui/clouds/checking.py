@@ -36,9 +36,12 @@ class Context(Struct, frozen=True):
     sandbox: bool = False
     deployed: Spec | None = None
 
-    def offers(self, cloud: Cloud) -> list[Offer]:
-        """What can be ordered, and what the fleet has even if it has left the catalog."""
-        offers = [offer for offer in self.catalog.offers(cloud.name) if offer.location]
+    def offers(self, cloud: Cloud, gpu: str) -> list[Offer]:
+        """What can be ordered, and what the fleet has even if it has left the catalog.
+        If `gpu` is spelt as the catalog spells it, only its offers."""
+        listed = self.catalog.offers(cloud.name)
+        offers = [offer for offer in listed if offer.gpu == gpu and offer.location]
+        offers = offers or [offer for offer in listed if offer.location]
         if self.deployed and self.deployed.offer.provider == cloud.name:
             had, was = self.deployed.offer, self.deployed.profile
             still_sold = {
@@ -162,7 +165,7 @@ def _match_catalog(
     found: list[Mistake],
     unreadable: list[Mistake],
 ) -> tuple[Profile, Offer | None]:
-    offers = context.offers(cloud)
+    offers = context.offers(cloud, profile.node.gpu)
     gpu = None
     try:
         if not profile.node.gpu:

@@ -114,7 +114,7 @@ def _offers(cloud: Cloud, profile: Profile, context: Context) -> list[Offer]:
         location = deployed.location if was.location == profile.location else location
         kept = deployed.offer.machine if was.node.machine == node.machine else None
     places = dict.fromkeys([location, profile.location, *profile.fallback_locations])
-    offers = context.offers(cloud)
+    offers = context.offers(cloud, node.gpu)
     return [pick_offer(cloud, offers, node, place, kept) for place in places]
 
 

@@ -10,7 +10,8 @@ from gpu_tui.base.text import counted
 from gpu_tui.clouds.api import Node
 from gpu_tui.clouds.spec import Spec
 from gpu_tui.nodes.nvidia import Gpu, number
-from gpu_tui.nodes.probe import Reading, sentence
+from gpu_tui.nodes.probe import sentence
+from gpu_tui.nodes.reading import Reading
 from gpu_tui.nodes.transport import Transport, last_line
 
 

@@ -4,19 +4,18 @@ import asyncio
 import re
 from collections.abc import AsyncGenerator, Iterable
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.text import counted, printable
 from gpu_tui.clouds.api import Node
 from gpu_tui.clouds.spec import Spec
-from gpu_tui.nodes.nvidia import QUERY, TIMED_OUT, Gpu, number, parse_gpus
+from gpu_tui.nodes.nvidia import QUERY, TIMED_OUT, number, parse_gpus
+from gpu_tui.nodes.reading import Reading
 from gpu_tui.nodes.transport import (
     NO_CONNECTION,
     NodeFault,
     Reply,
-    State,
     Transport,
     connection_fault,
     last_line,
@@ -72,22 +71,6 @@ _STAGE_NOTES = {
     "data-disk": "The set-up is still waiting for the data disk.",
     "startup-script": "The start-up script has not finished.",
 }
-
-
-class Reading(Struct, frozen=True):
-    """None is unknown. `cpu` is in percent; `detail` gives the cause and the next step."""
-
-    node: Node
-    state: State
-    detail: str = ""
-    gpus: tuple[Gpu, ...] = ()
-    cpu: float | None = None
-    logged_in: bool | None = None
-    installing: bool = False  # our own set-up is at work, so the use is not the user's
-
-    @property
-    def is_in_service(self) -> bool:
-        return self.state == "ready" and not self.installing
 
 
 def sentence(error: GpuTuiError) -> str:

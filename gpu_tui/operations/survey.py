@@ -19,7 +19,8 @@ from gpu_tui.fleets.record import Busy, FleetFolder, Record
 from gpu_tui.fleets.spend import account
 from gpu_tui.nodes.cluster import probe_cluster
 from gpu_tui.nodes.names import in_rank_order
-from gpu_tui.nodes.probe import Reading, probe_all, sentence
+from gpu_tui.nodes.probe import probe_all, sentence
+from gpu_tui.nodes.reading import Reading
 from gpu_tui.nodes.ssh import Ssh
 from gpu_tui.operations.far_end import cloud_api, transport
 

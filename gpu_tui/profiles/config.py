@@ -10,6 +10,7 @@ from gpu_tui.base.paths import Home
 from gpu_tui.profiles import values as v
 from gpu_tui.profiles.schema import Key, read_table
 from gpu_tui.profiles.toml_in import parse, read_text
+from gpu_tui.profiles.toml_out import edited
 
 _backend = v.matching(
     r"(file|s3|gs|azblob|https?)://[^@\s]+",
@@ -70,7 +71,5 @@ def shared_backend(home: Home) -> str | None:
 
 
 def remember(home: Home, key: str, value: str) -> None:
-    from gpu_tui.profiles.toml_out import edited
-
     text = read_text(home.config_file) if home.config_file.exists() else ""
     write_atomically(home.config_file, edited(text, {key: value}))

@@ -1,11 +1,12 @@
-"""Changes to a TOML file's text that keep its comments and order."""
+"""Changes to a TOML file's text that keep its comments and order.
+
+tomlkit is imported where it is used, because the quick commands load this module and never write.
+"""
 
 from collections.abc import Mapping
 from typing import Any
 
-import tomlkit
 from msgspec import Struct
-from tomlkit.exceptions import TOMLKitError
 
 from gpu_tui.base.errors import UsageError
 from gpu_tui.base.text import span
@@ -17,6 +18,9 @@ from gpu_tui.profiles.values import duration
 
 def edited(text: str, changes: Mapping[str, Any]) -> str:
     """Set each dotted key to its value, or remove it if that is None."""
+    import tomlkit
+    from tomlkit.exceptions import TOMLKitError
+
     try:
         document = tomlkit.parse(mend(text, "the file")[0])
         for path, value in changes.items():
@@ -27,6 +31,8 @@ def edited(text: str, changes: Mapping[str, Any]) -> str:
 
 
 def _change(table: Any, path: list[str], value: Any) -> None:
+    import tomlkit
+
     name, *rest = path
     if rest:
         if not isinstance(table.get(name), Mapping):
@@ -52,6 +58,8 @@ def _change(table: Any, path: list[str], value: Any) -> None:
 
 def as_toml(profile: Profile, settings: type[Struct]) -> str:
     """A profile's text, for a fleet whose own file is not on this machine."""
+    import tomlkit
+
     data = as_data(profile)
     if own := data.pop("settings", None):
         data[profile.provider] = own

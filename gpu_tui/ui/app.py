@@ -77,11 +77,19 @@ class GpuTui(KeysInOrder):
         for theme in themes.values():
             self.register_theme(theme)
         self.theme = self._remembered_theme = chosen if chosen in themes else default
+        self._styled_for = self.theme
+        self.stylesheet.set_variables(self.get_css_variables())
         for name in built_in - themes.keys():
             self.unregister_theme(name)
 
     def get_theme_variable_defaults(self) -> dict[str, str]:
         return {"muted": "gray", "line": "gray"}
+
+    def refresh_css(self, animate: bool = True) -> None:
+        """Textual would parse all styles again for the theme that they were just parsed for."""
+        if self.theme != self._styled_for:
+            self._styled_for = self.theme
+            super().refresh_css(animate=False)
 
     def get_default_screen(self) -> Screen[None]:
         return FleetsPage()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from gpu_tui.nodes.probe import Reading
+from gpu_tui.nodes.reading import Reading
 
 IDLE_GPU_PERCENT = 5
 LONGEST_GAP_S = 360  # lets `watch --once` run from cron every five minutes

@@ -10,7 +10,8 @@ from gpu_tui.base.threads import in_background
 from gpu_tui.clouds.spec import Spec, resized
 from gpu_tui.fleets.history import past_operations
 from gpu_tui.fleets.record import FleetFolder, Record
-from gpu_tui.nodes.probe import Reading, sentence
+from gpu_tui.nodes.probe import sentence
+from gpu_tui.nodes.reading import Reading
 from gpu_tui.operations.messages import Request, Review
 from gpu_tui.operations.survey import call_roll, survey
 from gpu_tui.watch import webhook

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from gpu_tui.base.text import span
 from gpu_tui.clouds.spec import resized
-from gpu_tui.nodes.probe import Reading
+from gpu_tui.nodes.reading import Reading
 from gpu_tui.profiles.model import Scale
 from gpu_tui.watch.idleness import Spell, is_idle, prolonged
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from gpu_tui.clouds.api import Node
 from gpu_tui.nodes.nvidia import parse_gpus
-from gpu_tui.nodes.probe import Reading
+from gpu_tui.nodes.reading import Reading
 from gpu_tui.profiles.model import Scale
 from gpu_tui.watch.idleness import LONGEST_GAP_S, fleet_is_idle, prolonged
 from gpu_tui.watch.memory import Memory

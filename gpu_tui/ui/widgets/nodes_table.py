@@ -10,7 +10,7 @@ from gpu_tui.clouds.api import Node
 from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.record import Record
 from gpu_tui.nodes.nvidia import Gpu
-from gpu_tui.nodes.probe import Reading
+from gpu_tui.nodes.reading import Reading
 from gpu_tui.nodes.sparkline import sparkline
 from gpu_tui.operations.survey import Roll, call_roll, read_nodes
 from gpu_tui.ui.widgets.lines import Tone

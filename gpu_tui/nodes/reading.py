@@ -1,0 +1,23 @@
+"""What one look at a node found."""
+
+from msgspec import Struct
+
+from gpu_tui.clouds.api import Node
+from gpu_tui.nodes.nvidia import Gpu
+from gpu_tui.nodes.transport import State
+
+
+class Reading(Struct, frozen=True):
+    """None is unknown. `cpu` is in percent; `detail` gives the cause and the next step."""
+
+    node: Node
+    state: State
+    detail: str = ""
+    gpus: tuple[Gpu, ...] = ()
+    cpu: float | None = None
+    logged_in: bool | None = None
+    installing: bool = False  # our own set-up is at work, so the use is not the user's
+
+    @property
+    def is_in_service(self) -> bool:
+        return self.state == "ready" and not self.installing
