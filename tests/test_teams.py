@@ -71,6 +71,7 @@ def test_a_teammate_with_an_empty_home_shows_changes_and_destroys(team):
     assert len(bob.json("status", "lab")["nodes"]) == 2
     wrong = bob.run("destroy", "lab", "--yes", status=1, PULUMI_CONFIG_PASSPHRASE="a typo")
     assert "passphrase" in wrong.stderr
+    assert bob.record("lab").state == "deployed"
     assert "1 to create, 3 unchanged." in bob.run("scale", "lab", "--count", 3, "--yes").stdout
     assert first < serials(bob)
 

@@ -95,6 +95,7 @@ def look(runner: Runner, folder: FleetFolder, *, damaged_is_empty: bool = False)
 
 def look_again(stack: FleetStack, record: Record) -> Situation:
     snapshot = stack.snapshot()
+    stack.use_salt(snapshot.salt)
     # In a shared backend, an emptied stack that we left in good order is a teammate's destroy.
     was_destroyed = stack.backend and snapshot.exists and record.state in ("deployed", "stopped")
     remembered = None if was_destroyed and snapshot.is_empty else record.live_spec

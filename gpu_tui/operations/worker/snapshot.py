@@ -86,6 +86,11 @@ class Snapshot(Struct, frozen=True):
         )
 
     @property
+    def salt(self) -> str:
+        provider = self.deployment.get("secrets_providers") or {}
+        return str((provider.get("state") or {}).get("salt", ""))
+
+    @property
     def created(self) -> float | None:
         created = self._of_type(FLEET_COMPONENT).get("created")
         return datetime.fromisoformat(created).timestamp() if created else None

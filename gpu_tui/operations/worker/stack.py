@@ -160,6 +160,12 @@ class FleetStack:
     def _settings(self) -> Path:
         return self.folder.work / f"Pulumi.{self.folder.name}.yaml"
 
+    def use_salt(self, salt: str) -> None:
+        """The engine checks the passphrase only against this file. Without it, a wrong one would
+        pass the review and fail the operation."""
+        if salt and not (self._settings.exists() and salt.encode() in self._settings.read_bytes()):
+            write_atomically(self._settings, f"encryptionsalt: {salt}\n")
+
     def snapshot(self) -> Snapshot:
         if self.backend:
             try:
