@@ -34,7 +34,8 @@ def test_the_quick_commands_load_neither_textual_nor_pulumi(user, words):
 def test_no_screen_loads_pulumi():
     every_screen = (
         "import importlib, pkgutil, sys, gpu_tui.ui as ui\n"
-        "for m in pkgutil.walk_packages(ui.__path__, 'gpu_tui.ui.'): importlib.import_module(m.name)\n"
+        "for m in pkgutil.walk_packages(ui.__path__, 'gpu_tui.ui.'):\n"
+        "    importlib.import_module(m.name)\n"
         "print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", every_screen], text=True).split()

@@ -105,6 +105,15 @@ def test_a_fleet_that_has_had_a_node_is_never_moved(engine, user):
 
 
 @pytest.mark.slow
+def test_a_pool_that_came_up_empty_keeps_its_place_and_its_deadline(engine, user):
+    shape = {"fallback_locations": ["us-central1-b"], "limits": {"expires_after": "1h"}}
+    user.up("lab", "gcp", "kubernetes", scale={"min": 0, "max": 2}, **shape)
+    deadline = user.record("lab").deadline
+    assert "tries us-central1-b" not in user.run("scale", "lab", "--max", 3, "--yes").stdout
+    assert user.record("lab").deadline == deadline
+
+
+@pytest.mark.slow
 def test_a_pool_with_no_machines_is_no_success(engine, user):
     user.save("lab", "ovh", "kubernetes", scale={"count": 2})
     _fault(user, "quota")

@@ -101,6 +101,7 @@ class Job:
                 if self.made_anyway or not self._may_fall_back(spec, error.failure):
                     raise
                 spec = self._fall_back(spec)
+        self.save(has_run=True)  # even a pool of none: it can grow while nobody is looking
         if restarts_clock:
             self._set_clock(spec, Clock(int(time.time())), share=True)
         self.remarks += cloud_of(spec).last_steps(spec)
