@@ -141,3 +141,23 @@ def test_namesakes_with_state_of_their_own_never_touch_each_other(pair):
     bob.run("recover", "lab", "--yes")
     bob.run("destroy", "lab", "--yes")
     assert serials(ann, "") == hers
+
+
+def test_a_teammate_sees_that_a_failed_stop_was_finished(team):
+    ann, bob = team
+    ann.up("lab", "gcp", limits={"expires_after": "9h"})
+    ann.run("sandbox", "fault", "auth")
+    ann.run("stop", "lab", "--yes", status=1)
+    ann.run("sandbox", "fault", "none")
+    assert _states(bob) == [("lab", "failed")]
+    ann.run("stop", "lab", "--yes")
+    assert _states(bob) == [("lab", "stopped")]
+    assert bob.record("lab").deadline is None
+
+
+def test_the_shared_cap_counts_a_teammates_fleets(team):
+    ann, bob = team
+    ann.up("lab")
+    bob.home.config_file.write_text("max_hourly = 1.5\n" + bob.home.config_file.read_text())
+    bob.save("other")
+    assert "would be $2.08" in bob.run("up", "other", "--yes", status=1).stderr

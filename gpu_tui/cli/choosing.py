@@ -38,7 +38,7 @@ def offers(
       gpu-tui offers --provider gcp --gpu L4 --location us-central1
     """
     catalog = Catalog(home.cache)
-    failed = refresh and _refresh(catalog)
+    failed = refresh and _refresh(catalog, home.sandbox)
     providers = [cloud_named(provider).name] if provider else list(clouds())
     found = [offer for name in providers for offer in catalog.offers(name)]
     if gpu:
@@ -81,10 +81,10 @@ def offers(
     return int(failed)
 
 
-def _refresh(catalog: Catalog) -> bool:
+def _refresh(catalog: Catalog, sandbox: bool) -> bool:
     from gpu_tui.clouds.refresh import refresh_prices
 
-    results = refresh_prices(catalog)
+    results = refresh_prices(catalog, sandbox)
     for result in results:
         say(str(result), "yellow" if result.problem else None)
     return any(result.problem for result in results)

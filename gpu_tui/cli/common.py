@@ -10,10 +10,10 @@ from gpu_tui.base.errors import GpuTuiError, UsageError
 from gpu_tui.base.paths import Home
 from gpu_tui.cli.output import say
 from gpu_tui.fleets.overview import Fleet, Fleets, UnknownFleet
+from gpu_tui.operations.environment import records_may_lag
 from gpu_tui.profiles import values
-from gpu_tui.profiles.config import shared_backend
 from gpu_tui.watch.alarms import alarms
-from gpu_tui.watch.presence import ensure_watcher, watched_records
+from gpu_tui.watch.presence import ensure_watcher, read_records, watched_records
 
 Result = TypeVar("Result")
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -55,24 +55,24 @@ def refuse_if_read_only() -> None:
 
 def keep_watch(home: Home, command: str) -> None:
     """Every command restarts a dead watcher, and repeats what is wrong."""
-    records = watched_records(home)
+    records, damaged = read_records(home)
     context = click.get_current_context()
     if command != "watch" and not context.params["read_only"]:
         if command == "extend":  # afterwards, lest an overdue fleet end under the user's hands
             context.call_on_close(lambda: ensure_watcher(home, watched_records(home)))
         else:
             ensure_watcher(home, records)
-    for alarm in alarms(home, records, time.time()):
+    for alarm in (*damaged, *alarms(home, records, time.time())):
         say(alarm.text, "red" if alarm.urgent else "yellow")
 
 
 def catch_up(home: Home, name: str | None = None) -> None:
-    """With a shared backend, see what teammates have done."""
-    if not shared_backend(home):
-        return
-    from gpu_tui.operations.client import sync
-
+    """See what teammates have done, or what a restored state holds."""
     try:
+        if not records_may_lag(home):
+            return
+        from gpu_tui.operations.client import sync
+
         problems = wait_for(sync(home, name))
     except GpuTuiError as error:
         problems = (f"{error}\nShowing what this machine last saw.",)

@@ -12,6 +12,7 @@ from gpu_tui.base.paths import Home
 from gpu_tui.cli.common import refuse_if_read_only, wait_for
 from gpu_tui.cli.output import has_terminal, say, show, show_table
 from gpu_tui.clouds.api import Check
+from gpu_tui.clouds.registry import verb_for
 from gpu_tui.clouds.resources import Harm
 from gpu_tui.fleets.following import Follower
 from gpu_tui.fleets.overview import Fleet, Fleets
@@ -37,11 +38,12 @@ def show_checks(checks: tuple[Check, ...] | list[Check]) -> None:
 
 
 def show_review(review: Review) -> None:
-    show(f"{review.action} {review.name}" + (f": {review.spec.summary}" if review.spec else ""))
+    verb = verb_for(review.action, review.spec.profile.provider if review.spec else "")
+    show(f"{verb} {review.name}" + (f": {review.spec.summary}" if review.spec else ""))
     for change in review.changes:
         effect = f": {change.effect.text}" if change.effect else ""
         colour = "red" if change.harm >= Harm.WIPE else "yellow" if change.harm else None
-        show(f"  {SIGNS[change.op]:2} {change.op} {change.name} ({change.title}){effect}", colour)
+        show(f"  {SIGNS[change.op]:2} {change.verb} {change.name} ({change.title}){effect}", colour)
         if change.op != "create":
             for changed in change.properties:
                 show(f"       {changed}")

@@ -30,7 +30,10 @@ class Refreshed(Struct, frozen=True):
         return f"{self.provider}: {listed}. {self.problem or self.note}".strip()
 
 
-def refresh_prices(catalog: Catalog) -> list[Refreshed]:
+def refresh_prices(catalog: Catalog, sandbox: bool = False) -> list[Refreshed]:
+    if sandbox:
+        refusal = "The sandbox asks no real cloud. Leave out --sandbox to fetch prices."
+        return [Refreshed(n, catalog.date(n), len(catalog.offers(n)), refusal) for n in clouds()]
     running = [on_thread(partial(_refresh, cloud, catalog)) for cloud in clouds().values()]
     return [refresh.result() for refresh in running]
 

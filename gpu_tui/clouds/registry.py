@@ -27,3 +27,9 @@ def cloud_named(written: str) -> Cloud:
 
 def cloud_of(spec: Spec) -> Cloud:
     return cloud_named(spec.profile.provider)
+
+
+def verb_for(action: str, provider: str) -> str:
+    """Adopted servers are released, not destroyed."""
+    cloud = clouds().get(provider)
+    return cloud.removal_word if cloud and action == "destroy" else action

@@ -1,11 +1,13 @@
 """A fleet's past operations, from the first and last lines of their journals."""
 
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
 from gpu_tui.base.text import moment, span
+from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.journal import Entry, JournalReader, journals
 from gpu_tui.fleets.record import FleetFolder
 
@@ -29,6 +31,27 @@ class Past(Struct, frozen=True):
 def past_operations(folder: FleetFolder) -> list[Past]:
     """Newest first."""
     return [_summarise(path) for path in reversed(journals(folder))]
+
+
+def last_change(folder: FleetFolder) -> Past | None:
+    past = map(_summarise, reversed(journals(folder)))
+    return next((p for p in past if p.action not in ("recover", "refresh", "extend")), None)
+
+
+def finishing_action(folder: FleetFolder, spec: Spec | None) -> Literal["up", "stop", "destroy"]:
+    """What completes a change that broke off. `up` would undo a stop or a destroy."""
+    last = last_change(folder)
+    if last and last.action == "destroy":
+        return "destroy"
+    return "stop" if spec and spec.stopped else "up"
+
+
+def ways_on(folder: FleetFolder, spec: Spec) -> str:
+    finish, destroy = (
+        f"`{folder.home.command(f'{action} {folder.name}')}`"
+        for action in (finishing_action(folder, spec), "destroy")
+    )
+    return f"{finish} completes it" + (f"; {destroy} removes it." if finish != destroy else ".")
 
 
 def _summarise(path: Path) -> Past:

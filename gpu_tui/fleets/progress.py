@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from gpu_tui.base.text import printable, span
+from gpu_tui.clouds.spec import SERVER_TYPE
 from gpu_tui.fleets.journal import Entry, Finished, Metadata, Note, Started
 
 SEVERITIES = ("debug", "info", "warning", "error")
@@ -19,10 +20,15 @@ _WORDS = {
     "replace": ("replacing", "replaced"),
     "create-replacement": ("creating the replacement", "created the replacement"),
     "delete-replaced": ("deleting the old one", "deleted the old one"),
+    "adopt": ("adopting", "adopted"),
+    "release": ("releasing", "released"),
     "import": ("importing", "imported"),
     "refresh": ("checking", "checked"),
     "same": ("unchanged", "unchanged"),
 }
+_SERVER_STEPS = {"create": "adopt", "delete": "release"}
+# Advice for the engine's own terminal, and its list of the steps that a failure or cancel skipped.
+_NOISE = re.compile(r"\^C received|expected resource operations for .* but none were seen")
 _DRIFT = {"delete": "gone", "update": "drifted", "same": "unchanged"}
 
 
@@ -45,9 +51,10 @@ class Row(Struct):
 
     @property
     def word(self) -> str:
-        doing, done = _WORDS.get(self.op, (self.op, self.op))
-        words = {"waiting": f"to {self.op}", "running": doing, "done": self.drift or done}
-        return words.get(self.state, f"{self.op} failed")
+        name = step_name(self.urn, self.op)
+        doing, done = _WORDS.get(name, (name, name))
+        words = {"waiting": f"to {name}", "running": doing, "done": self.drift or done}
+        return words.get(self.state, f"{name} failed")
 
     def elapsed(self, now: float) -> float | None:
         if self.state == "waiting":
@@ -73,6 +80,11 @@ def urn_name(urn: str) -> str:
 def urn_type(urn: str) -> str:
     parts = urn.split("::", 3)
     return parts[2].rpartition("$")[2] if len(parts) == 4 else ""
+
+
+def step_name(urn: str, op: str) -> str:
+    """Nothing creates or deletes a server that the user rents."""
+    return _SERVER_STEPS.get(op, op) if urn_type(urn) == SERVER_TYPE else op
 
 
 def is_cloud_resource(urn: str) -> bool:
@@ -130,7 +142,7 @@ class Progress:
 
     def _say(self, note: Note) -> None:
         severity = sys.intern(note.severity) if note.severity in SEVERITIES else "info"
-        if note.message.startswith("^C received"):  # its advice is for the engine's own terminal
+        if _NOISE.search(note.message):
             severity = "debug"
         resource = sys.intern(urn_name(note.urn)) if is_cloud_resource(note.urn) else ""
         for text in printable(_COLOUR_MARKUP.sub("", note.message)).split("\n"):
@@ -159,7 +171,7 @@ class Progress:
             row.began = row.began or self.last_at
             row.state = "running"
         quiet = not row or step.op == "replace"
-        doing = _WORDS.get(step.op, (step.op,))[0]
+        doing = _WORDS.get(step_name(step.urn, step.op), (step.op,))[0]
         self._say(Note(doing if row else f"{doing} {urn_name(step.urn)}", _level(quiet), step.urn))
 
     def _end(self, event: Metadata, failed: bool) -> None:
@@ -184,7 +196,8 @@ class Progress:
         else:
             if row.op != "replace" or _REPLACEMENT.issubset(row.steps_done):
                 row.state = "done"
-            done = f"{_WORDS.get(step.op, (step.op,))[-1]} ({span(row.ended - row.began)})"
+            word = _WORDS.get(step_name(step.urn, step.op), (step.op,))[-1]
+            done = f"{word} ({span(row.ended - row.began)})"
             self._say(Note(done, _level(step.op == "replace"), step.urn))
 
     def _finish(self, finished: Finished) -> None:

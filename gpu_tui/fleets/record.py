@@ -36,6 +36,7 @@ class Clock(Struct, frozen=True):
 
     started: float
     extra: int = 0
+    paused: bool = False  # from a completed stop to the next start, whatever fails in between
 
 
 class Record(Struct, frozen=True, kw_only=True):
@@ -46,6 +47,7 @@ class Record(Struct, frozen=True, kw_only=True):
     spec: Spec | None = None
     operation: Operation | None = None
     failure: Failure | None = None
+    revision: str = ""  # of the stack, when this was taken from it
     resources: tuple[Found, ...] = ()
     outputs: dict[str, Any] = {}
     nodes: tuple[Node, ...] = ()
@@ -70,7 +72,7 @@ class Record(Struct, frozen=True, kw_only=True):
     def deadline(self) -> float | None:
         spec = self.live_spec
         lifetime = spec.profile.limits.expires_after if spec else None
-        if not (spec and lifetime and self.clock) or self.state == "stopped":
+        if not (spec and lifetime and self.clock) or self.clock.paused or self.state == "stopped":
             return None
         return self.clock.started + lifetime + self.clock.extra
 
@@ -136,6 +138,11 @@ def interruption(home: Home, name: str) -> Failure:
         f"Run `{home.command(f'recover {name}')}` first.",
         kind="interrupted",
     )
+
+
+def missing_nodes(home: Home, record: Record) -> str:
+    refresh = home.command(f"refresh {record.name}")
+    return f"A node is gone from the cloud. Run `{refresh}`, and the next `up` brings it back."
 
 
 def fleet_folders(home: Home) -> list[FleetFolder]:

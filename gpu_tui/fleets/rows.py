@@ -1,8 +1,8 @@
 """A fleet in one line, the same in `list` and in the app."""
 
-from gpu_tui.base.text import money, span
+from gpu_tui.base.text import span
 from gpu_tui.fleets.overview import Fleet
-from gpu_tui.fleets.spend import burn
+from gpu_tui.fleets.spend import cost_now
 
 HEADINGS = ("Name", "Cloud", "GPUs", "Size", "State", "Per hour", "Ends")
 
@@ -12,9 +12,7 @@ def row(fleet: Fleet, now: float) -> tuple[str, ...]:
     state = "invalid" if fleet.profile_problem and fleet.state == "saved" else fleet.state
     if not spec or not cost:
         return fleet.name, "?", "?", "?", state, "unknown", ""
-    price = cost.per_hour()
-    if fleet.state in ("failed", "interrupted"):  # of what exists, not of what was wanted
-        price = money(burn(record), cost.currency)
+    price = (cost_now(record) if record.live_spec else cost).per_hour()
     ends = ""
     if record.deadline:
         left = record.deadline - now

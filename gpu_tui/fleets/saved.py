@@ -1,5 +1,6 @@
 """Writing to the saved profiles."""
 
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +57,18 @@ def would_overwrite(fleets: Fleets, fleet: Fleet) -> Path | None:
     applied = fleet.record.spec and fleet.record.spec.profile
     is_own_copy = _origin(fleet.path) in toml_in.read_text(target) and saved.profile == applied
     return None if is_own_copy or saved.profile == fleet.profile else target
+
+
+def is_a_namesake(fleets: Fleets, fleet: Fleet) -> bool:
+    """Whether this profile, given by path, seems to share only its name with what is deployed."""
+    live, target = fleet.record.live_spec, saved_path(fleets, fleet.name)
+    if not live or not fleet.path:
+        return False
+    if target.exists():
+        if target.samefile(fleet.path) or _origin(fleet.path).encode() in target.read_bytes():
+            return False
+    what = attrgetter("provider", "kind", "location", "node.gpu", "servers")
+    return not fleet.profile or what(fleet.profile) != what(live.profile)
 
 
 def _origin(path: Path) -> str:

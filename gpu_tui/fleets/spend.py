@@ -7,13 +7,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.files import read_json, write_json
 from gpu_tui.base.paths import Home
 from gpu_tui.base.text import moment, money
 from gpu_tui.clouds.api import Node
-from gpu_tui.clouds.cost import Per
+from gpu_tui.clouds.cost import Charge, Cost, Per
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.fleets.record import FleetFolder, Record, fleet_folders
 
@@ -89,7 +90,22 @@ def burn(record: Record) -> float | None:
             cost = cloud_of(record.spec).cost(record.spec)
             size = len(record.spec.slots) or min(max(len(record.nodes), cost.fewest), cost.most)
             return cost.hourly(0, size) if cost.stopped else cost.hourly(size)
-    return None if record.state == "interrupted" else _add(_billed(record).values())
+    return None if record.state == "interrupted" else last_seen_burn(record)
+
+
+def last_seen_burn(record: Record) -> float | None:
+    return _add(_billed(record).values())
+
+
+def cost_now(record: Record) -> Cost:
+    """That of its spec, unless what exists is not what was wanted."""
+    assert record.spec
+    cost, hourly = cloud_of(record.spec).cost(record.spec), burn(record)
+    low, high = cost.min_hourly, cost.max_hourly
+    fits = hourly is None or low is None or high is None or low - 1e-4 <= hourly <= high + 1e-4
+    if fits and record.state not in ("failed", "interrupted"):
+        return cost
+    return replace(cost, charges=(Charge("what exists", hourly, "fleet"),))
 
 
 def load_ledger(folder: FleetFolder) -> Ledger:

@@ -10,7 +10,7 @@ import threading
 from pathlib import Path
 
 _MAX_PARENT_BYTES = 50  # a socket's path holds 104; we add 34 and ssh another 17
-_lock = threading.Lock()
+_lock = threading.RLock()  # a signal handler may close them
 _folder: Path | None = None
 
 

@@ -8,6 +8,7 @@ from gpu_tui.base.text import money
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.record import fleet_folders
+from gpu_tui.fleets.spend import last_seen_burn
 from gpu_tui.profiles.config import load_config
 
 
@@ -50,8 +51,11 @@ def _over_shared_cap(home: Home, spec: Spec) -> Failure | None:
     currency = spec.offer.currency
     if (cap := load_config(home).cap(currency)) is None:
         return None
-    others = (f.stored().live_spec for f in fleet_folders(home) if f.name != spec.name)
-    costs = {s.name: _worst_case(s) for s in (spec, *others) if s and s.offer.currency == currency}
+    costs = {spec.name: _worst_case(spec)}
+    for other in (folder.stored() for folder in fleet_folders(home) if folder.name != spec.name):
+        if other.live_spec and other.live_spec.offer.currency == currency:
+            wanted = _worst_case(other.live_spec)  # less than exists, if a shrink or stop failed
+            costs[other.name] = None if wanted is None else max(wanted, last_seen_burn(other) or 0)
     unknown = [name for name, cost in costs.items() if cost is None]
     total = round(sum(cost or 0 for cost in costs.values()), 6)
     if not unknown and total <= cap:

@@ -10,6 +10,8 @@ from urllib.parse import quote
 from gpu_tui.base.files import locked, write_atomically
 from gpu_tui.base.paths import Home
 from gpu_tui.clouds.registry import clouds
+from gpu_tui.clouds.spec import FLEET_COMPONENT
+from gpu_tui.profiles.config import shared_backend
 
 PROJECT = "gpu-tui"
 _PASSPHRASE_VARIABLES = ("PULUMI_CONFIG_PASSPHRASE", "PULUMI_CONFIG_PASSPHRASE_FILE")
@@ -20,6 +22,19 @@ _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSPHRASE$|PASS(WORD)?$|_KEY$|CREDENTI
 
 def local_state(home: Home) -> Path:
     return home.state / "state"
+
+
+def local_stacks(home: Home) -> Path:
+    return local_state(home) / ".pulumi" / "stacks" / PROJECT
+
+
+def records_may_lag(home: Home) -> bool:
+    """Teammates write to a shared backend, and local state may have come from a backup."""
+    return bool(shared_backend(home)) or any(
+        not (home.fleets / stack.stem / "record.json").exists()
+        and FLEET_COMPONENT.encode() in stack.read_bytes()
+        for stack in local_stacks(home).glob("*.json")
+    )
 
 
 def passphrase_file(home: Home) -> Path:

@@ -11,6 +11,7 @@ from gpu_tui.clouds.api import Check
 from gpu_tui.clouds.cost import Cost
 from gpu_tui.clouds.resources import Effect, Harm
 from gpu_tui.clouds.spec import Spec
+from gpu_tui.fleets.progress import step_name
 from gpu_tui.fleets.record import Clock
 
 Action = Literal["up", "scale", "stop", "start", "refresh", "destroy", "recover", "extend"]
@@ -69,6 +70,10 @@ class Change(Struct, frozen=True):
     op: Op
     effect: Effect | None
     properties: tuple[Property, ...]
+
+    @property
+    def verb(self) -> str:
+        return step_name(self.urn, self.op)
 
     @property
     def harm(self) -> Harm:
@@ -130,7 +135,8 @@ class Review(Struct, frozen=True, tag=True, kw_only=True):
             locks = counted(len(self.holders), "lock")
             return f"{locks}, {counted(len(self.pending), 'pending create')}."
         words = {"update": "drifted", "delete": "gone"} if self.action == "refresh" else {}
-        parts = [f"{n} {words.get(op, f'to {op}')}" for op, n in self.counts.items() if n]
+        verbs: dict[str, str] = {change.op: change.verb for change in self.changes}
+        parts = [f"{n} {words.get(op, f'to {verbs[op]}')}" for op, n in self.counts.items() if n]
         same = [f"{self.unchanged} unchanged"] if self.unchanged else []
         return f"{', '.join([*parts, *same])}." if parts else "No resource changes."
 

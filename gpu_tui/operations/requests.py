@@ -30,6 +30,11 @@ def request_for(home: Home, fleet: Fleet, action: Action) -> Request:
         text = saved.text_of(fleet) if fleet.path or not live else None
     elif fleet.profile_problem and fleet.state == "saved":
         raise fleet.profile_problem
+    elif live and saved.is_a_namesake(Fleets(home), fleet):
+        raise GpuTuiError(
+            f"{fleet.path} is not the profile of the deployed {fleet.name}: {live.summary}.",
+            f"If you mean that fleet, give its name: `{home.command(f'{action} {fleet.name}')}`.",
+        )
     if fleet.record_problem and action != "recover":
         raise fleet.record_problem
     refuse_unless_idle(home, fleet.record, action)

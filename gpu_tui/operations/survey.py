@@ -15,7 +15,7 @@ from gpu_tui.base.threads import in_background
 from gpu_tui.clouds.api import Members, Node
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.spec import Spec
-from gpu_tui.fleets.record import Busy, FleetFolder, Record
+from gpu_tui.fleets.record import Busy, FleetFolder, Record, missing_nodes
 from gpu_tui.fleets.spend import account
 from gpu_tui.nodes.cluster import probe_cluster
 from gpu_tui.nodes.names import in_rank_order
@@ -60,6 +60,8 @@ async def call_roll(home: Home, record: Record) -> Roll:
         )
         return Roll(record.nodes, record.wanted, problem, is_fresh=False)
     reason = cloud_of(spec).explain(members.problem).message if members.problem else ""
+    if not reason and record.state == "deployed" and len(members.nodes) < len(spec.slots):
+        reason = missing_nodes(home, record)
     return Roll(tuple(in_rank_order(members.nodes)), members.wanted, reason)
 
 

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 os.environ.setdefault("TEXTUAL_ANIMATIONS", "none")  # one animated page-down is 80 kB
 
+from textual import events
 from textual.app import SystemCommand
 from textual.binding import Binding
 from textual.screen import Screen
@@ -23,7 +24,8 @@ from gpu_tui.base.paths import Home
 from gpu_tui.base.text import printable
 from gpu_tui.base.threads import in_background
 from gpu_tui.fleets.overview import Fleets
-from gpu_tui.profiles.config import load_config, remember, shared_backend
+from gpu_tui.operations.environment import Scrubber, records_may_lag
+from gpu_tui.profiles.config import load_config, remember
 from gpu_tui.ui.board import Board, read_board
 from gpu_tui.ui.page import Page
 from gpu_tui.ui.screens.fleets import FleetsPage
@@ -91,6 +93,11 @@ class GpuTui(KeysInOrder):
             self._styled_for = self.theme
             super().refresh_css(animate=False)
 
+    def takes(self, event: events.Event) -> bool:
+        """Nothing is confirmed behind the notice that the terminal is too small."""
+        is_covered = isinstance(self.screen, Page) and self.screen.is_too_small
+        return not is_covered or getattr(event, "key", "") in ("ctrl+c", "ctrl+q")
+
     def get_default_screen(self) -> Screen[None]:
         return FleetsPage()
 
@@ -149,9 +156,15 @@ class GpuTui(KeysInOrder):
         if isinstance(self.screen, Page):
             self.screen.tick()
 
+    async def select(self, name: str) -> None:
+        """Put the list's cursor on a fleet that has just been saved."""
+        await self.reload()
+        if isinstance(fleets_page := self.screen_stack[0], FleetsPage):
+            fleets_page.select(name)
+
     async def _keep_in_sync(self) -> None:
         told: tuple[str, ...] = ()
-        while shared_backend(self.home):
+        while records_may_lag(self.home):
             from gpu_tui.operations.client import sync
 
             try:
@@ -194,7 +207,7 @@ class GpuTui(KeysInOrder):
         self.notify(printable(text), severity=severity, markup=False, timeout=seconds)
 
     async def action_quit(self) -> None:
-        if getattr(self.screen, "has_unsaved_work", False):
+        if any(getattr(screen, "has_unsaved_work", False) for screen in self.screen_stack):
             self.attempt(self._quit_if_confirmed())
         else:
             self.exit()
@@ -236,22 +249,21 @@ def run_app(home: Home, read_only: bool) -> int:
     app = GpuTui(home, read_only)
 
     async def run() -> None:
-        for number in (signal.SIGHUP, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, _leave, app, number)
+        signal.signal(signal.SIGHUP, _hang_up)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, app.exit)
         await app.run_async()
 
     asyncio.run(run())
     if app.crash:
-        from gpu_tui.operations.environment import Scrubber
-
         print(printable(Scrubber()(app.crash)), file=sys.stderr)
         print("gpu-tui has a bug; please report it. Operations go on.", file=sys.stderr)
     return app.return_code or 0
 
 
-def _leave(app: GpuTui, number: int) -> None:
-    if number == signal.SIGHUP:  # writing to a terminal that has gone raises
-        nowhere = os.open(os.devnull, os.O_WRONLY)
-        for stream in (1, 2):
-            os.dup2(nowhere, stream)
-    app.exit()
+def _hang_up(*_: object) -> None:
+    """There is no terminal left to restore, and Textual's own exit can wait for ever on a writer
+    thread that the hang-up has killed."""
+    from gpu_tui.nodes.connections import close_connections
+
+    close_connections()
+    os._exit(0)

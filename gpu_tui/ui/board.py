@@ -9,7 +9,7 @@ from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.fleets.overview import Fleet, Fleets
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.fleets.spend import total_burn
-from gpu_tui.watch.alarms import Alarm, alarms, needs_watching
+from gpu_tui.watch.alarms import Alarm, alarms, damage_alarm, needs_watching
 from gpu_tui.watch.presence import is_alive
 
 
@@ -31,7 +31,8 @@ def read_board(fleets: Fleets, last: Board) -> Board:
         current = {fleet.name: fleet for fleet in fleets.all()}
         burn = total_burn(fleet.record for fleet in current.values())
     watched = [fleet.record for fleet in current.values() if needs_watching(fleet.record)]
-    sounding = tuple(alarms(home, watched, time.time()))
+    damaged = (damage_alarm(home, name) for name, fleet in current.items() if fleet.record_problem)
+    sounding = (*damaged, *alarms(home, watched, time.time()))
     return Board(current, burn, sounding, is_alive(home) if watched else None, stamps)
 
 

@@ -2,12 +2,14 @@
 
 import re
 import time
+from functools import partial
 
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import Failure, GpuTuiError, UsageError
 from gpu_tui.base.files import write_atomically
 from gpu_tui.fleets import saved
+from gpu_tui.fleets.history import finishing_action
 from gpu_tui.fleets.journal import journals
 from gpu_tui.fleets.overview import Fleet
 from gpu_tui.fleets.record import FleetFolder
@@ -28,12 +30,13 @@ from gpu_tui.watch.alarms import extension
 
 
 async def _review(app: GpuTui, fleet: Fleet, action: Action) -> None:
+    then = ""
     if fleet.state == "interrupted" and not fleet.record.foreign_lock and action != "recover":
         app.tell(
             f"An operation on {fleet.name} was interrupted, so recovery comes first.", "warning"
         )
-        action = "recover"
-    await app.push_screen(ReviewPage(fleet, request_for(app.home, fleet, action)))
+        action, then = "recover", action
+    await app.push_screen(ReviewPage(fleet, request_for(app.home, fleet, action), then))
 
 
 async def up(app: GpuTui, fleet: Fleet) -> None:
@@ -52,8 +55,18 @@ async def recover(app: GpuTui, fleet: Fleet) -> None:
     await _review(app, fleet, "recover")
 
 
+async def stop(app: GpuTui, fleet: Fleet) -> None:
+    await _review(app, fleet, "stop")
+
+
 async def stop_or_start(app: GpuTui, fleet: Fleet) -> None:
-    await _review(app, fleet, "start" if deployed_spec(fleet).stopped else "stop")
+    """By what the nodes are, since the last stop or start may have failed."""
+    any_runs = any(node.state != "stopped" for node in fleet.record.nodes)
+    await _review(app, fleet, "stop" if any_runs else "start")
+
+
+async def retry(app: GpuTui, fleet: Fleet) -> None:
+    await _review(app, fleet, finishing_action(FleetFolder(app.home, fleet.name), fleet.spec))
 
 
 async def scale(app: GpuTui, fleet: Fleet) -> None:
@@ -63,6 +76,8 @@ async def scale(app: GpuTui, fleet: Fleet) -> None:
             raise UsageError("Give a count such as 4, or bounds such as 1-10.")
         first, most = int(found[1]), found[2]
         size = (None, first, int(most)) if most else (first, None, None)
+        if most and spec.kind == "instances":
+            raise UsageError("Instances do not autoscale.", "Give a count such as 4.")
         if not (size[0] or size[2]):
             raise UsageError("A fleet has at least one node at its largest.", "Destroy it instead.")
         return scale_request(app.home, fleet, *size)
@@ -137,25 +152,17 @@ async def edit_as_text(app: GpuTui, fleet: Fleet) -> None:
 
 
 async def duplicate(app: GpuTui, fleet: Fleet) -> None:
-    await app.push_screen_wait(
-        Prompt(
-            f"Duplicate {fleet.name}",
-            "The copy's name:",
-            lambda name: saved.duplicate(app.fleets, fleet, name),
-            f"{fleet.name}-copy",
-        )
-    )
+    copy = partial(saved.duplicate, app.fleets, fleet)
+    prompt = Prompt(f"Duplicate {fleet.name}", "The copy's name:", copy, f"{fleet.name}-copy")
+    if path := await app.push_screen_wait(prompt):
+        await app.select(path.stem)
 
 
 async def rename(app: GpuTui, fleet: Fleet) -> None:
-    await app.push_screen_wait(
-        Prompt(
-            f"Rename {fleet.name}",
-            "The new name:",
-            lambda name: saved.rename(app.fleets, fleet, name),
-            fleet.name,
-        )
-    )
+    move = partial(saved.rename, app.fleets, fleet)
+    prompt = Prompt(f"Rename {fleet.name}", "The new name:", move, fleet.name)
+    if path := await app.push_screen_wait(prompt):
+        await app.select(path.stem)
 
 
 async def delete_profile(app: GpuTui, fleet: Fleet) -> None:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Coroutine, Iterator
 from functools import wraps
 from typing import TYPE_CHECKING, Any, ParamSpec, cast
 
-from textual import events
 from textual._context import active_app
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -79,8 +78,12 @@ class Page(Screen[None]):
     def on_screen_resume(self) -> None:
         self.tick()
 
-    def on_resize(self, event: events.Resize) -> None:
-        self._too_small.display = event.size.width < SMALLEST[0] or event.size.height < SMALLEST[1]
+    @property
+    def is_too_small(self) -> bool:
+        return self.app.size.width < SMALLEST[0] or self.app.size.height < SMALLEST[1]
+
+    def on_resize(self) -> None:
+        self._too_small.display = self.is_too_small
         too_small = "The terminal is too small: gpu-tui needs {}×{}.".format(*SMALLEST)
         self._too_small.show(paragraphs(too_small, "warning"))
         self.update_bars()

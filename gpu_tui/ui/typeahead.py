@@ -27,11 +27,15 @@ class KeysInOrder(App[None]):
         else:
             await super().on_event(event)
 
+    def takes(self, event: events.Event) -> bool:
+        return True
+
     async def _deliver(self) -> None:
         while True:
             event = await self.typed.get()
             route = (self.focused or self.screen).ancestors_with_self
-            await super().on_event(event)
+            if self.takes(event):
+                await super().on_event(event)
             for node in route:
                 await _drained(node)
             await _drained(self)  # an action may have posted more,

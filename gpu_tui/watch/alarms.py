@@ -30,6 +30,11 @@ def extension(record: Record, seconds: int, now: float) -> int:
     return seconds + int(max(0, now - (record.deadline or now)))
 
 
+def damage_alarm(home: Home, name: str) -> Alarm:
+    text = f"The record of {name} cannot be read, so no limit of it is enforced."
+    return Alarm(name, "blind", f"{text} See `{home.command(f'status {name}')}`.")
+
+
 def alarms_of(home: Home, record: Record, memory: Memory, now: float) -> Iterator[Alarm]:
     if not record.spec or not needs_watching(record):
         return

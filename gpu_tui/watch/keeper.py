@@ -6,9 +6,8 @@ from functools import partial
 
 from gpu_tui.base.errors import Failed, GpuTuiError, from_os_error
 from gpu_tui.base.text import moment, span
-from gpu_tui.base.threads import in_background
 from gpu_tui.clouds.spec import Spec, resized
-from gpu_tui.fleets.history import past_operations
+from gpu_tui.fleets.history import last_change
 from gpu_tui.fleets.record import FleetFolder, Record
 from gpu_tui.nodes.probe import sentence
 from gpu_tui.nodes.reading import Reading
@@ -72,8 +71,7 @@ class Keeper:
         """The watcher's own change that broke off. A user's is theirs to finish."""
         if self._record.state == "deployed":
             return ""
-        past = past_operations(self._folder)
-        last = next((p for p in past if p.action not in ("recover", "refresh", "extend")), None)
+        last = last_change(self._folder)
         is_ours = last and last.reason and last.outcome in ("failed", "interrupted")
         return last.action if last and is_ours else ""
 
@@ -138,7 +136,9 @@ class Keeper:
 
     async def _is_still_overdue(self, review: Review) -> bool:
         lifetime, clock = self._limits.expires_after or 0, review.clock
-        return bool(clock and time.time() >= clock.started + lifetime + clock.extra)
+        if not clock or clock.paused:
+            return False
+        return time.time() >= clock.started + lifetime + clock.extra
 
     async def _is_still_idle(self, review: Review) -> bool:
         if review.clock != self._record.clock:  # a teammate may have started it anew
@@ -175,11 +175,7 @@ class Keeper:
         self._memory.history = History()  # a whole cooldown, even if the size is as it was
 
     async def _tell(self, event: str, text: str) -> None:
-        self._report(text)
-        try:
-            await in_background(lambda: webhook.post(self._home, self._spec.name, event, text))
-        except GpuTuiError as error:
-            self._report(str(error))
+        await webhook.tell(self._home, self._spec.name, event, text, self._report)
 
 
 def _is_unused(readings: list[Reading]) -> bool:

@@ -5,15 +5,16 @@ import os
 import time
 from collections.abc import Callable
 
-from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.base.errors import Damaged, GpuTuiError
 from gpu_tui.base.files import try_lock, write_atomically
 from gpu_tui.base.paths import Home
 from gpu_tui.fleets.record import FleetFolder, Record
 from gpu_tui.operations.client import sync
-from gpu_tui.profiles.config import shared_backend
-from gpu_tui.watch.alarms import needs_watching
+from gpu_tui.operations.environment import records_may_lag
+from gpu_tui.watch import webhook
+from gpu_tui.watch.alarms import damage_alarm, needs_watching
 from gpu_tui.watch.keeper import Keeper
-from gpu_tui.watch.presence import lock_file, pid_file, watched_records
+from gpu_tui.watch.presence import lock_file, pid_file, read_records, watched_records
 
 Report = Callable[[str], None]
 _SYNC_EVERY_S = 120
@@ -47,7 +48,7 @@ async def _look(folder: FleetFolder, report: Report) -> bool:
 async def _catch_up(home: Home, name: str | None, report: Report) -> None:
     """A teammate may have deployed a fleet, or shortened a limit."""
     try:
-        if name or shared_backend(home):
+        if name or records_may_lag(home):
             for problem in await sync(home, name):
                 report(problem)
     except GpuTuiError as error:
@@ -57,8 +58,9 @@ async def _catch_up(home: Home, name: str | None, report: Report) -> None:
 async def watch_once(home: Home, report: Report) -> bool:
     """Returns whether all is well."""
     await _catch_up(home, None, report)
-    folders = [FleetFolder(home, record.name) for record in watched_records(home)]
-    return all(await asyncio.gather(*(_look(folder, report) for folder in folders)))
+    records, damaged = read_records(home)
+    looks = (_look(FleetFolder(home, record.name), report) for record in records)
+    return all(await asyncio.gather(*looks)) and not damaged
 
 
 async def watch_all(home: Home, report: Report) -> bool:
@@ -79,6 +81,10 @@ async def _watch_fleet(folder: FleetFolder, report: Report) -> None:
             due = time.monotonic() + (_interval(seen) if needs_watching(seen) else 0)
             while time.monotonic() < due and folder.load() == seen:
                 await asyncio.sleep(0.5)
+    except Damaged:
+        alarm = damage_alarm(folder.home, folder.name)
+        await webhook.tell(folder.home, alarm.fleet, alarm.kind, alarm.text, report)
+        await asyncio.sleep(10)
     except Exception as error:  # noqa: BLE001 - one fleet's trouble must not end the watch of all
         report(f"{folder.name}: {error!r}")
         await asyncio.sleep(10)

@@ -10,7 +10,7 @@ from gpu_tui.base.files import try_lock
 from gpu_tui.base.paths import Home
 from gpu_tui.clouds.registry import clouds
 from gpu_tui.fleets.record import Record, fleet_folders
-from gpu_tui.watch.alarms import needs_watching
+from gpu_tui.watch.alarms import Alarm, damage_alarm, needs_watching
 
 
 def lock_file(home: Home) -> Path:
@@ -28,14 +28,19 @@ def is_alive(home: Home) -> bool:
         return not abandoned
 
 
-def watched_records(home: Home) -> list[Record]:
-    records = []
+def read_records(home: Home) -> tuple[list[Record], list[Alarm]]:
+    """Those that need watching, and an alarm for each that cannot be read."""
+    records, damaged = [], []
     for folder in fleet_folders(home):
         try:
             records.append(folder.load())
         except GpuTuiError:
-            continue  # the fleet's own row and commands report a damaged record
-    return list(filter(needs_watching, records))
+            damaged.append(damage_alarm(home, folder.name))
+    return list(filter(needs_watching, records)), damaged
+
+
+def watched_records(home: Home) -> list[Record]:
+    return read_records(home)[0]
 
 
 def ensure_watcher(home: Home, records: list[Record]) -> None:

@@ -77,18 +77,18 @@ async def test_a_change_on_disk_meanwhile_is_noticed_and_kept(user, path):
 async def test_duplicate_rename_and_delete(user, path):
     async with opened(user.home) as screen:
         await screen.step("y", "The copy's name")
-        await screen.step("enter", "lab-copy linode")
+        await screen.step("enter", "›lab-copy linode")
         await screen.step("m", "The new name")
         await screen.press(*"a/b")
         await screen.step("enter", "Nearest: a-b")
-        await screen.press("ctrl+u", *"first")
-        await screen.step("enter", "first linode")
+        await screen.press("ctrl+u", *"second")
+        await screen.step("enter", "›second linode")
+        assert "# one each" in path.with_stem("second").read_text()
         await screen.step("X", "Are you sure?")
         await screen.press("y")
-        await screen.stops_seeing("first")
+        await screen.stops_seeing("second")
     (left,) = user.home.profiles.iterdir()
-    assert left.name == "lab-copy.toml"
-    assert "# one each" in left.read_text()
+    assert left == path
 
 
 async def test_the_form_has_every_key_and_hides_those_that_do_not_apply(user, path):

@@ -81,8 +81,8 @@ async def test_several_fleets_deploy_at_once_and_outlive_the_app(user, monkeypat
         await screen.step("y", "cancelled", "v recover")
         monkeypatch.setenv("GPU_TUI_SANDBOX_DELAY", "0")
         await screen.step("r", "Review: recover one", "firewall exists in the cloud")
-        await screen.step("y", "succeeded", "firewall: adopted")
-        await screen.step("escape", "up one")
+        await screen.step("y", "Review: up one", "2 to create")
+        await screen.step("escape", "succeeded", "firewall: adopted")
         await screen.step("escape", "Fleets")
         user.end_background_processes()
         await screen.sees("two: interrupted.")
@@ -159,3 +159,29 @@ async def test_the_fleet_screen_and_its_keys(user):
         await screen.until(lambda: not list(user.home.profiles.iterdir()))
         await screen.step("e", "Edit lab", "us-central1-a")
     assert user.record("lab").state == "stopped"
+
+
+@pytest.mark.slow
+async def test_a_failed_stop_is_priced_as_running_and_retried_as_a_stop(user):
+    user.up("lab", "gcp", scale={"count": 1})
+    async with opened(user.home) as screen:
+        await screen.step("z", "Review: stop lab", "y apply")
+        console.set_fault(user.home.sandbox_cloud, "auth")
+        await screen.step("y", "failed", "stop lab` completes it", "r retry")
+        console.set_fault(user.home.sandbox_cloud, "none")
+        await screen.step("r", "Review: stop lab", "Now $0.73/h", "y apply")
+        await screen.step("y", "succeeded")
+        await screen.step("escape", "Fleets", "stopped")
+
+
+@pytest.mark.slow
+async def test_nothing_is_applied_behind_the_notice_of_a_small_terminal(user):
+    user.save("lab")
+    async with opened(user.home) as screen:
+        await screen.step("u", "y apply")
+        await screen.pilot.resize_terminal(60, 24)
+        await screen.sees("too small")
+        await screen.press("y")
+        await screen.pilot.resize_terminal(80, 24)
+        await screen.step("escape", "Fleets")
+    assert user.record("lab").state == "saved"

@@ -105,6 +105,13 @@ def test_the_editor_is_checked_on_return(user, tmp_path):
     assert "us-sea" in path.read_text()
 
 
+def come_back(terminal, keys):
+    """Until the app has drawn again, keys go to the other program."""
+    since = len(terminal.output)
+    terminal.send(keys)
+    wait_until(lambda: terminal.read(0.05) and b"2 Resources" in terminal.output[since:])
+
+
 @pytest.mark.slow
 def test_a_shell_on_a_real_node_comes_back_to_the_app(engine, tmp_path):
     user = User(tmp_path / "home", sandbox=False)
@@ -118,9 +125,9 @@ def test_a_shell_on_a_real_node_comes_back_to_the_app(engine, tmp_path):
             wait_until(lambda: terminal.read(0.05) and LEAVES_THE_FULL_SCREEN in terminal.output)
             wait_until(lambda: terminal.read(0.05) or re.search(rb"[#$] $", terminal.output))
             terminal.step("echo on-$((6 * 7))\r", "on-42")
-            terminal.step("exit\r", "1 ready", "2 Resources")
+            come_back(terminal, "exit\r")
             terminal.step("R", "Run on all of box")
             terminal.step("\r", "NVIDIA L40S", "Press Enter to go back")
-            terminal.step("\r", "2 Resources")
+            come_back(terminal, "\r")
             terminal.step("\x04", "Review: release box", "goes on billing")
     user.end_background_processes()

@@ -38,6 +38,8 @@ async def test_offers_filter_sort_and_start_the_wizard(user):
         priced = [row.key for row in table.rows if row.key.hourly]
         assert priced == sorted(priced, key=lambda o: (o.currency, o.hourly / o.gpus), reverse=True)
         assert [row.key for row in table.rows[: len(priced)]] == priced
+        await screen.press(">", ">", ">")
+        await screen.sees("vCPUs↓", "8×H100 $88.49", "208")
         await screen.press("escape", "/")
         await screen.press(*"ovh l40s-180")
         await screen.press("enter")

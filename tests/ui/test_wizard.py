@@ -44,6 +44,20 @@ async def test_the_price_follows_each_key_and_going_back_loses_nothing(user):
         }
 
 
+async def test_a_filter_with_no_match_keeps_the_answer(user):
+    async with opened(user.home) as screen:
+        await screen.press("n", "enter", "enter", "enter", "/", *"zzz")
+        await screen.sees("Nothing matches")
+        await screen.step("escape", "›us-central1-a", "g2-standard-4, us-central1-a")
+
+
+def test_an_autoscaled_samples_bounds_follow_the_count(user):
+    draft = Draft(Fleets(user.home))
+    sample = next(path for path in samples() if path.stem == "gcp-group-cpu")
+    draft.answers = {"provider": SAMPLE, SAMPLE: sample, "count": "7"}
+    assert str(draft.profile().scale) == "7–10"
+
+
 async def test_outside_the_sandbox_it_asks_for_the_project_and_makes_a_key(tmp_path):
     home = Home.locate()
     async with opened(home) as screen:

@@ -6,5 +6,5 @@ from gpu_tui.clouds.spec import Spec
 
 def estimate(spec: Spec) -> Cost:
     count = len(spec.profile.servers)
-    charges = (Charge("server, at the price that you stated", spec.offer.hourly, "node"),)
+    charges = (Charge("server, at the price in the profile", spec.offer.hourly, "node"),)
     return Cost(spec.offer.currency, count, count, charges, ("the set-up fee", "VAT"))

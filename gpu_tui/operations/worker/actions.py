@@ -6,11 +6,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import Failed, Failure, GpuTuiError
-from gpu_tui.base.text import counted
-from gpu_tui.clouds.api import Found, Members
+from gpu_tui.clouds.api import Found, Members, Node
 from gpu_tui.clouds.failures import STOCKOUT
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.spec import Spec
+from gpu_tui.fleets.history import ways_on
 from gpu_tui.fleets.journal import Entry, JournalWriter, Planned
 from gpu_tui.fleets.record import Clock, Operation, Record
 from gpu_tui.operations.far_end import cloud_api
@@ -104,6 +104,8 @@ class Job:
         self.save(has_run=True)  # even a pool of none: it can grow while nobody is looking
         if restarts_clock:
             self._set_clock(spec, Clock(int(time.time())), share=True)
+        if spec.stopped and self.record.clock:
+            self._set_clock(spec, replace(self.record.clock, paused=True), share=True)
         self.remarks += cloud_of(spec).last_steps(spec)
 
     def _check_failed_creates(self, spec: Spec) -> None:
@@ -172,6 +174,16 @@ class Job:
         self.save(nodes=members.nodes, wanted=members.wanted, has_run=has_run)
         return members
 
+    def nodes_in_the_cloud(self, otherwise: tuple[Node, ...]) -> tuple[Node, ...]:
+        """What makes a destroy fail may be machines that Pulumi does not know of."""
+        spec = self.review.spec
+        assert spec
+        try:
+            return cloud_api(self._home, cloud_of(spec)).members(spec).nodes
+        except GpuTuiError as error:
+            self.journal.note(f"Which machines are left is unknown. {error.message}", "warning")
+            return otherwise
+
     def _await_members(self, spec: Spec) -> None:
         """The cloud reports a group as created before it has tried to make a single machine."""
         deadline, told = time.monotonic() + MEMBERS_PATIENCE_S, ""
@@ -216,7 +228,7 @@ class Job:
             self._remark(f"Whether anything was left behind is unknown. {error}")
             return
         if left:
-            raise _unmanaged(spec, left)
+            raise recovery.unmanaged(spec, left)
 
     def _recover(self, break_lock: bool) -> None:
         recovery.recover(self.seen, self.journal, break_lock)
@@ -230,26 +242,11 @@ class Job:
         unknown = recovery.strays(now, spec)
         if now.snapshot.is_empty:
             if unknown:
-                raise _unmanaged(spec, unknown)
+                raise recovery.unmanaged(spec, unknown)
             return
         if unknown:  # not a failure, which would keep `destroy` from the machines that are known
-            self._remark(str(_unmanaged(spec, unknown)))
+            self._remark(str(recovery.unmanaged(spec, unknown)))
         self.standing_failure = Failure(
-            "Recovered, but the last change may be unfinished.",
-            "Run `up` to finish it, or `destroy`.",
+            "Recovered, but the last change may be unfinished.", ways_on(self._stack.folder, spec)
         )
         self.remarks.append(f"{self.standing_failure.message} {self.standing_failure.hint}")
-
-
-def _unmanaged(spec: Spec, found: list[Found]) -> GpuTuiError:
-    cloud = cloud_of(spec)
-    listing = (f"  {cloud.resource_type(f.type).title} {f.name} ({f.id})" for f in found)
-    return GpuTuiError(
-        "\n".join(
-            [
-                f"{counted(len(found), 'resource')} of {spec.name} left behind, unknown to Pulumi:",
-                *listing,
-            ]
-        ),
-        f"They may be billing. Delete them in {cloud.title}'s console, then run this again.",
-    )

@@ -9,10 +9,18 @@ from msgspec.structs import replace
 
 from gpu_tui.base.errors import Damaged, Failed, Failure, GpuTuiError
 from gpu_tui.base.files import locked
-from gpu_tui.base.paths import Home
 from gpu_tui.base.text import counted, money
+from gpu_tui.fleets.history import ways_on
 from gpu_tui.fleets.journal import Entry, Finished, JournalWriter, Planned, Started
-from gpu_tui.fleets.record import LOCKED, Operation, Record, State, interruption, this_host
+from gpu_tui.fleets.record import (
+    LOCKED,
+    FleetFolder,
+    Operation,
+    Record,
+    State,
+    interruption,
+    this_host,
+)
 from gpu_tui.fleets.spend import account, burn
 from gpu_tui.nodes.ssh import Ssh
 from gpu_tui.operations.caps import over_cap
@@ -61,7 +69,7 @@ def _still_as_reviewed(proposal: Proposal) -> Situation:
     is_stale = now.snapshot.revision != then.snapshot.revision or (
         record.state == "interrupted" and review.action != "recover"
     )
-    if review.spec and (review.action == "extend" or proposal.request.reason):
+    if review.spec:
         added = proposal.request.seconds
         clock = now.clock(review.spec)
         is_stale |= (clock and replace(clock, extra=clock.extra + added)) != review.clock
@@ -114,8 +122,10 @@ def _finish(job: Job, failure: Failure | None, killed: bool) -> None:
         if state == "interrupted" and failure and job.review.action != "recover":
             failure = replace(failure, hint=interruption(stack.runner.home, before.name).hint)
         record = replace(now.recorded(), state=state, failure=failure or job.standing_failure)
+        if state == "failed" and failure and job.review.action == "destroy":
+            record = replace(record, nodes=job.nodes_in_the_cloud(otherwise=record.nodes))
         if state == "failed" and failure and record.resources:
-            job.remarks.append(_what_is_left(stack.runner.home, record))
+            job.remarks.append(_what_is_left(stack.folder, record))
         if job.review.action == "extend":  # it asked the cloud nothing
             record = replace(record, operation=None, nodes=job.record.nodes)
         elif state != "interrupted":
@@ -134,14 +144,13 @@ def _finish(job: Job, failure: Failure | None, killed: bool) -> None:
     job.journal.close()
 
 
-def _what_is_left(home: Home, record: Record) -> str:
+def _what_is_left(folder: FleetFolder, record: Record) -> str:
     assert record.spec
     return (
         f"{record.name} now has {counted(len(record.nodes), 'node')} and "
         f"{counted(len(record.resources), 'resource')} in all, at "
         f"{money(burn(record), record.spec.offer.currency)} per hour. "
-        f"`{home.command(f'up {record.name}')}` completes it; "
-        f"`{home.command(f'destroy {record.name}')}` removes it."
+        f"{ways_on(folder, record.spec)}"
     )
 
 

@@ -1,10 +1,12 @@
 """After a crash: which creates really happened, and taking those into Pulumi's state."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import Failure, GpuTuiError
+from gpu_tui.base.text import counted
 from gpu_tui.clouds.api import Found
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.spec import Spec
@@ -25,7 +27,8 @@ def review(seen: Situation, review: Review) -> Review:
         refusal = Failure("A live process holds the lock.", "Wait for it to end.", kind=LOCKED)
         return replace(review, refusal=refusal)
     try:
-        pending = tuple(found for _, found in _look_up(seen))
+        unknown = strays(seen, seen.spec) if seen.spec else []
+        pending = tuple(found for _, found in _look_up(seen, unknown))
     except GpuTuiError as error:
         names = ", ".join(urn_name(resource["urn"]) for resource in seen.snapshot.pending_creates)
         refusal = Failure(
@@ -35,17 +38,19 @@ def review(seen: Situation, review: Review) -> Review:
             error.detail,
         )
         return replace(review, refusal=refusal)
-    is_sound = not holders and not pending and seen.record.state != "interrupted"
-    return replace(review, pending=pending, needless=is_sound)
+    is_known = not seen.spec or (seen.is_remembered and seen.record.live_spec is not None)
+    is_sound = is_known and not holders and not pending and seen.record.state != "interrupted"
+    warnings = (str(unmanaged(seen.spec, unknown)),) if seen.spec and unknown else ()
+    return replace(review, pending=pending, warnings=warnings, needless=is_sound)
 
 
-def _look_up(seen: Situation) -> Iterator[tuple[Resource, Pending]]:
+def _look_up(seen: Situation, unknown: list[Found]) -> Iterator[tuple[Resource, Pending]]:
+    """Takes out of `unknown` each thing that it can match to a create."""
     spec = seen.spec
     if not spec:
         if seen.snapshot.pending_creates:
             raise GpuTuiError("The stack does not say which fleet they belong to.")
         return
-    unknown = strays(seen, spec)
 
     def claim(resource: Resource) -> Pending:
         found = next((f for f in unknown if _is_made_from(spec, f, resource)), None)
@@ -58,10 +63,17 @@ def _look_up(seen: Situation) -> Iterator[tuple[Resource, Pending]]:
         yield resource, claim(resource)
     # A create whose provider died, or lost the cloud's answer, counts as failed and not as pending.
     if unknown and not seen.snapshot.is_empty:
-        seen.stack.preview(spec, lambda event: None)
+        seen.stack.preview(_with_slots_of(unknown, spec), lambda event: None)
         for resource in seen.snapshot.planned_creates(seen.stack.saved_plan()):
             if resource["urn"] not in pending and (made := claim(resource)).found_id:
                 yield resource, made
+
+
+def _with_slots_of(found: list[Found], spec: Spec) -> Spec:
+    """A state that was restored from a backup may be of a smaller fleet than exists."""
+    named = (re.fullmatch(rf"{spec.prefix}-(\d+)(-data)?", each.name) for each in found)
+    slots = {*spec.slots, *(int(name[1]) for name in named if name)}
+    return replace(spec, slots=tuple(sorted(slots))) if spec.slots else spec
 
 
 def strays(seen: Situation, spec: Spec) -> list[Found]:
@@ -77,6 +89,20 @@ def strays(seen: Situation, spec: Spec) -> list[Found]:
     ]
 
 
+def unmanaged(spec: Spec, found: list[Found]) -> GpuTuiError:
+    cloud = cloud_of(spec)
+    listing = (f"  {cloud.resource_type(f.type).title} {f.name} ({f.id})" for f in found)
+    return GpuTuiError(
+        "\n".join(
+            [
+                f"{counted(len(found), 'resource')} of {spec.name} left behind, unknown to Pulumi:",
+                *listing,
+            ]
+        ),
+        f"They may be billing. Delete them in {cloud.title}'s console, then run this again.",
+    )
+
+
 def refuse_if_state_was_lost(seen: Situation, spec: Spec) -> None:
     """Deploying from an empty state would make a second of everything that is still there."""
     if found := strays(seen, spec):
@@ -87,9 +113,20 @@ def refuse_if_state_was_lost(seen: Situation, spec: Spec) -> None:
         )
 
 
-def made_anyway(seen: Situation, spec: Spec, failed: Iterable[Resource]) -> list[Found]:
-    """What the cloud has of creates that were reported as failed."""
-    return [f for f in strays(seen, spec) if any(_is_made_from(spec, f, each) for each in failed)]
+def would_duplicate(seen: Situation, spec: Spec) -> Failure | None:
+    """Why the saved plan must not run, if it creates what the cloud already has."""
+    planned = list(seen.snapshot.planned_creates(seen.stack.saved_plan()))
+    if not (found := made_anyway(seen, spec, planned) if planned else []):
+        return None
+    return Failure(
+        f"These already exist, unknown to Pulumi: {', '.join(each.name for each in found)}.",
+        f"`{seen.stack.runner.home.command(f'recover {spec.name}')}` adopts them.",
+    )
+
+
+def made_anyway(seen: Situation, spec: Spec, creates: list[Resource]) -> list[Found]:
+    """What the cloud has of creates that Pulumi does not count as done."""
+    return [f for f in strays(seen, spec) if any(_is_made_from(spec, f, each) for each in creates)]
 
 
 def _is_made_from(spec: Spec, found: Found, resource: Resource) -> bool:
@@ -112,7 +149,7 @@ def recover(seen: Situation, journal: JournalWriter, break_lock: bool) -> None:
         seen.stack.remove_locks()
         journal.note("Removed the lock.")
     resources = before = seen.snapshot.deployment.get("resources") or []
-    for resource, pending in _look_up(seen):
+    for resource, pending in _look_up(seen, strays(seen, seen.spec) if seen.spec else []):
         journal.note(f"{pending.name}: {'adopted' if pending.found_id else 'was never made'}")
         if pending.found_id:
             adopted = resource | {"id": pending.found_id, "outputs": resource.get("inputs", {})}

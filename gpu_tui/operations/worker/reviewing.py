@@ -7,11 +7,13 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gpu_tui.base.errors import Failed, GpuTuiError
+from gpu_tui.base.errors import Failed, Failure, GpuTuiError
+from gpu_tui.clouds.cost import Cost
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.resolving import warnings
 from gpu_tui.clouds.spec import Spec
-from gpu_tui.fleets.record import FleetFolder, interruption
+from gpu_tui.fleets.record import FleetFolder, interruption, missing_nodes
+from gpu_tui.fleets.spend import cost_now
 from gpu_tui.operations.caps import over_cap
 from gpu_tui.operations.engine import Report
 from gpu_tui.operations.environment import Scrubber
@@ -24,6 +26,8 @@ from gpu_tui.operations.worker.locks import in_use
 from gpu_tui.operations.worker.runner import Runner
 from gpu_tui.operations.worker.situation import Situation, look
 from gpu_tui.operations.worker.specs import author, wanted_spec
+from gpu_tui.operations.worker.syncing import sync
+from gpu_tui.profiles.config import load_config
 
 
 class Proposal(Struct, frozen=True):
@@ -51,7 +55,11 @@ def propose(
         if cloud.plugin and not runner.home.sandbox and request.action != "extend":
             runner.install_plugin(cloud.plugin, report)
         before = cloud.cost(seen.spec) if seen.spec else None
-        after = None if request.action == "destroy" else cloud.cost(spec)
+        if seen.is_remembered and seen.record.live_spec:
+            before = cost_now(seen.record)
+        after: Cost | None = cloud.cost(spec)
+        if request.action == "destroy" and spec.kind != "servers":  # which go on billing
+            after = None
         review = replace(review, cost_before=before, cost_after=after, clock=seen.clock(spec))
     if request.action == "recover":
         report("Looking for locks, and for pending creates in the cloud")
@@ -94,10 +102,17 @@ def _deployment(
             seen.stack.recreate()  # it holds nothing but a passphrase that was once mistyped
             seen.stack.preview(spec, events.append)
     planned = changes.planned_changes(events, cloud_of(spec))
+    if request.action == "stop" and (missing := [c.urn for c in planned if c.op == "create"]):
+        events.clear()  # a stop makes nothing that a failed `up` left out
+        seen.stack.preview(spec, events.append, skipping=missing)
+        planned = changes.planned_changes(events, cloud_of(spec))
     cautions = [] if request.action == "stop" else warnings(spec)
     overrides = _overrides(request, seen, spec, planned)
     cautions[:0] = [overrides] if overrides else _whose(seen)
+    refusal = _refusal(request, seen, spec, planned, cautions.append)
     is_settled = seen.record.state in ("deployed", "stopped") and not seen.snapshot.is_empty
+    if is_settled and not planned and len(seen.record.nodes) < len(spec.slots):
+        cautions.append(missing_nodes(home, seen.record))
     is_same = seen.spec is not None and spec == replace(seen.spec, author=spec.author, fallbacks=())
     clock = None if seen.restarts_clock(spec) else review.clock
     return replace(
@@ -109,9 +124,27 @@ def _deployment(
         warnings=tuple(cautions),
         overrides=overrides,
         checks=tuple(checks.result()),
-        refusal=over_cap(home, spec, seen.spec),
+        refusal=refusal,
         needless=is_settled and is_same and not planned,
     )
+
+
+def _refusal(
+    request: Request, seen: Situation, spec: Spec, planned: tuple[Change, ...], warn: Report
+) -> Failure | None:
+    runner = seen.stack.runner
+    if request.action == "stop":
+        return None
+    if seen.stack.backend and not request.reason and load_config(runner.home).max_hourly:
+        for problem in sync(runner, None, lambda _: None):  # the cap counts teammates' fleets
+            warn(problem)
+    refusal = over_cap(runner.home, spec, seen.spec)
+    if not refusal and seen.spec and any(change.op == "create" for change in planned):
+        try:
+            return recovery.would_duplicate(seen, spec)
+        except GpuTuiError as error:
+            warn(f"Whether any of this already exists is unknown. {error.message}")
+    return refusal
 
 
 def _whose(seen: Situation) -> list[str]:
@@ -158,7 +191,8 @@ def _without_program(seen: Situation, spec: Spec, review: Review) -> Review:
 
 
 def _extension(request: Request, spec: Spec, review: Review) -> Review:
-    if not spec.profile.limits.expires_after or spec.stopped or not review.clock:
+    if not spec.profile.limits.expires_after or not review.clock or review.clock.paused:
         raise GpuTuiError(f"{request.name} has no deadline to extend.")
     clock = replace(review.clock, extra=review.clock.extra + request.seconds)
-    return replace(review, clock=clock, notes=tuple(notes.limit_notes(spec, clock)))
+    running = replace(spec, stopped=False)  # a stop may have been asked for, and have failed
+    return replace(review, clock=clock, notes=tuple(notes.limit_notes(running, clock)))

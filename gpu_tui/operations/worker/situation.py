@@ -27,8 +27,7 @@ class Situation(Struct, frozen=True):
 
     @property
     def is_as_recorded(self) -> bool:
-        spec, record = self.spec, self.record
-        return bool(spec and spec == record.spec and self.snapshot.found(spec) == record.resources)
+        return self.is_remembered and self.snapshot.revision == self.record.revision
 
     @property
     def may_fall_back(self) -> bool:
@@ -65,8 +64,13 @@ class Situation(Struct, frozen=True):
         record = self.record
         if self.spec and not self.is_remembered:
             record = Record(name=record.name, state=record.state, has_run=True)
-        record = replace(record, backend=self.stack.backend, outputs=self.snapshot.outputs)
-        record = replace(record, changed_elsewhere=self.changed_elsewhere)
+        record = replace(
+            record,
+            backend=self.stack.backend,
+            revision=self.snapshot.revision,
+            outputs=self.snapshot.outputs,
+            changed_elsewhere=self.changed_elsewhere,
+        )
         if not self.spec or self.snapshot.is_empty:
             return replace(record, spec=self.spec or record.spec, resources=(), nodes=(), wanted=0)
         record = replace(record, spec=self.spec, resources=self.snapshot.found(self.spec))

@@ -1,7 +1,7 @@
 """One fleet's stack, through the Automation API."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,7 +19,7 @@ from gpu_tui.clouds.cloud import Cloud
 from gpu_tui.clouds.program import program_for
 from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.record import Clock, FleetFolder
-from gpu_tui.operations.environment import PROJECT, local_state
+from gpu_tui.operations.environment import PROJECT, local_stacks, local_state
 from gpu_tui.operations.worker.diagnosis import diagnose, unreadable
 from gpu_tui.operations.worker.runner import Runner
 from gpu_tui.operations.worker.snapshot import Snapshot
@@ -88,6 +88,7 @@ class FleetStack:
         self.workspace = workspace(runner, folder.work, backend)
         self._stack = _Stack(folder.name, self.workspace)
         self._plan = str(runner.scratch / "plan.json")
+        self._planned: dict[str, Any] = {}
         self._errors: list[str] = []
 
     @contextmanager
@@ -118,14 +119,18 @@ class FleetStack:
         with self.diagnosed():
             operation(on_event=lambda event: None, **_OPTIONS, **options)
 
-    def preview(self, spec: Spec, sink: Sink) -> None:
-        options = {"program": program_for(spec), "refresh": _may_stop_itself(spec)}
-        self._run(self._stack.preview, sink, plan=self._plan, **options)
+    def preview(self, spec: Spec, sink: Sink, skipping: Sequence[str] = ()) -> None:
+        """`skipping` names resources to leave as they are, here and in the `up` that follows."""
+        self._planned = {
+            "plan": self._plan,
+            "refresh": _may_stop_itself(spec),
+            "exclude": list(skipping),
+        }
+        self._run(self._stack.preview, sink, program=program_for(spec), **self._planned)
 
     def up(self, spec: Spec, sink: Sink) -> None:
         """Under the plan that the last preview saved."""
-        options = {"program": program_for(spec), "refresh": _may_stop_itself(spec)}
-        self._run(self._stack.up, sink, plan=self._plan, **options)
+        self._run(self._stack.up, sink, program=program_for(spec), **self._planned)
 
     def saved_plan(self) -> dict[str, Any]:
         return msgspec.json.decode(Path(self._plan).read_bytes(), type=dict[str, Any])
@@ -176,9 +181,7 @@ class FleetStack:
                 raise unreadable(self.backend, str(error)) from error
             state = json.loads(exported)
             return Snapshot(True, state["version"], state.get("deployment") or {})
-        path = (
-            local_state(self.runner.home) / ".pulumi/stacks" / PROJECT / f"{self.folder.name}.json"
-        )
+        path = local_stacks(self.runner.home) / f"{self.folder.name}.json"
         try:
             state = msgspec.json.decode(path.read_bytes())
             return Snapshot(True, state["version"], state["checkpoint"].get("latest") or {})
@@ -204,11 +207,11 @@ class FleetStack:
     def stored_clock(self, spec: Spec) -> Clock | None:
         with self.diagnosed():
             stored = (self._stack.list_tags() or {}).get(f"gpu-tui:clock:{spec.id}")
-        return Clock(*map(int, stored.split("+"))) if stored else None
+        return msgspec.json.decode(stored, type=Clock) if stored else None
 
     def store_clock(self, spec: Spec, clock: Clock) -> None:
         with self.diagnosed():
-            self._stack.set_tag(f"gpu-tui:clock:{spec.id}", f"{int(clock.started)}+{clock.extra}")
+            self._stack.set_tag(f"gpu-tui:clock:{spec.id}", msgspec.json.encode(clock).decode())
 
 
 def prune_backups(folder: FleetFolder) -> None:

@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 
 from textual.app import ComposeResult
-from textual.events import Resize
 
 from gpu_tui.base.text import money
 from gpu_tui.fleets.record import FleetFolder
@@ -69,7 +68,7 @@ class CostsPage(Page):
         self._caveats.show(paragraphs("\n".join((*caveats(self._spends), *problems)), "muted"))
         self.call_after_refresh(self.on_table_highlighted)
 
-    def on_resize(self, event: Resize) -> None:
+    def on_resize(self) -> None:
         self.call_after_refresh(self.on_table_highlighted)
 
     def on_table_highlighted(self) -> None:

@@ -11,7 +11,7 @@ from textual.containers import Container
 from gpu_tui.base.errors import Failure, GpuTuiError, from_os_error
 from gpu_tui.base.files import write_atomically
 from gpu_tui.base.text import span
-from gpu_tui.clouds.registry import clouds
+from gpu_tui.clouds.registry import clouds, verb_for
 from gpu_tui.fleets import progress as fold
 from gpu_tui.fleets.following import Follower
 from gpu_tui.fleets.overview import Fleet
@@ -51,7 +51,7 @@ class DeployPage(FleetKeys):
     BINDINGS = [
         Binding("c", "fleet('cancel')", "cancel", tooltip="Cancel the operation"),
         Binding("v", "fleet('recover')", "recover", tooltip="Recover after a crash"),
-        Binding("r", "fleet('up')", "retry", tooltip="Review and deploy again"),
+        Binding("r", "fleet('retry')", "retry", tooltip="Review what is left, and try again"),
         Binding("ctrl+d", "fleet('destroy')", "destroy", tooltip="Destroy the fleet"),
         Binding("o", "original", "original", tooltip="Show the error's original text"),
         Binding("i", "inspect", "fleet", tooltip="Open the fleet: nodes, cost, history"),
@@ -69,8 +69,10 @@ class DeployPage(FleetKeys):
         Binding("S", "save", "Save the log to a file", show=False),
     ]
 
-    def __init__(self, name: str, journal: Path) -> None:
+    def __init__(self, name: str, journal: Path, then: str = "") -> None:
+        """`then` is the action that a recovery was in the way of."""
         super().__init__()
+        self._then = then
         self.following = name
         self.heading = name
         self.follower = Follower(journal)
@@ -106,9 +108,6 @@ class DeployPage(FleetKeys):
         if action == "original":
             return bool(self._failure and self._failure.detail)
         if action == "fleet":  # cancel while it runs; the ways on once it has failed
-            started = self.follower.progress.started
-            if parameters == ("up",) and started and started.action == "destroy":
-                return False
             unfinished = self.fleet is not None and self.fleet.state in ("failed", "interrupted")
             if not (not self.follower.ended if parameters == ("cancel",) else unfinished):
                 return False
@@ -131,12 +130,16 @@ class DeployPage(FleetKeys):
             self._timer.stop()
             self.update_bars()
             self.app.attempt(self.app.reload())
+            if self._then and self.follower.outcome == "succeeded" and self.is_current:
+                self.action_fleet(self._then)
 
     def update(self) -> None:
         follower, progress = self.follower, self.follower.progress
         now = progress.last_at if follower.ended else max(self._second, progress.last_at)
         if progress.started and self.heading == self.following:
-            self.heading = f"{progress.started.action} {self.following}"
+            self.heading = (
+                f"{verb_for(progress.started.action, progress.started.provider)} {self.following}"
+            )
             self.update_bars()
         done, total = progress.counts
         filled = 20 * done // total if total else 20 * (follower.outcome == "succeeded")
@@ -158,7 +161,7 @@ class DeployPage(FleetKeys):
                 if r.value.state == state
             )
             self._table.reveal(next(urgent, round(self._table.scroll_y)))
-        self._result.show(self._outcome())
+        self._result.show(() if self.has_class("full-log") else self._outcome())
 
     def _row(self, row: fold.Row, now: float) -> Row:
         started = self.follower.progress.started
@@ -229,6 +232,7 @@ class DeployPage(FleetKeys):
 
     def action_full(self) -> None:
         self.toggle_class("full-log")
+        self.update()
         self._log.focus()
 
     def action_copy(self) -> None:

@@ -195,14 +195,15 @@ class FleetPage(FleetKeys):
             yield [(f"{money(charge.hourly, cost.currency):>8} {charge.label}{each_one}", "")]
         yield ()
         yield from paragraphs(
-            "\n".join([*caveats(spends), f"Left out: {', '.join(cost.left_out)}."]), "muted"
+            "\n".join([*caveats(spends), f"Prices per hour leave out {', '.join(cost.left_out)}."]),
+            "muted",
         )
 
     def on_table_highlighted(self) -> None:
         node, detail = self._machines.node, ""
         if self._tab == 0 and node:
             reading = self._machines.readings.get(node)
-            shell = f"enter opens a shell as {node.user}."
+            shell = node.state if self.app.read_only else f"enter opens a shell as {node.user}."
             detail = f"{node.name}: {(reading and reading.detail) or shell}"
         elif isinstance(pane := self._panes[self._tab], Table) and pane.current:
             detail = pane.current.cells[-1]

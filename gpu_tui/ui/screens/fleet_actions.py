@@ -33,8 +33,8 @@ _LOOKS = (
     ("logs", "l", "logs", "Open the latest operation", tuple(set(_ANY) - {"saved"})),
     ("export", "x", "export", "Export for ssh, MPI, Ansible or kubectl", ("busy", *_DEPLOYED)),
 )
-_STATES = {name: states for name, _, _, _, states in (*_CHANGES, *_LOOKS)}
-_CHANGING = {name for name, *_ in _CHANGES}
+_STATES = {name: states for name, _, _, _, states in (*_CHANGES, *_LOOKS)} | {"retry": _IDLE}
+_CHANGING = {name for name, *_ in _CHANGES} | {"retry"}
 _ALWAYS_IN_BAR = ("cancel", "up", "edit", "logs", "destroy")  # the rest, on wide terminals
 FLEET_BINDINGS = [
     Binding(key, f"fleet('{name}')", label, show=name in _ALWAYS_IN_BAR, tooltip=text)

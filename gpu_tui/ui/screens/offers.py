@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from msgspec.structs import replace
 from textual.app import ComposeResult
 from textual.binding import Binding
 
@@ -25,7 +26,7 @@ _COLUMNS = [
     Column("GPU GB", right=True, optional=True),
     Column("vCPUs", right=True, optional=True),
     Column("RAM GB", right=True, optional=True),
-    Column("Note", optional=True),
+    Column("Note", least=12, optional=True),
 ]
 _PRICES = (4, 5, 6)
 
@@ -116,8 +117,10 @@ class OffersPage(Page):
         words = self.search.casefold().split()
         rows = [row for row in self._rows if all(word in row.value for word in words)]
         by = _COLUMNS[self._column]
-        marked = Column(by.heading + "↑↓"[self._reverse], by.right, by.least)
-        columns = [marked if column is by else column for column in _COLUMNS]
+        columns = list(_COLUMNS)
+        if by.optional:  # where room is short, the lesser prices give way to it
+            columns[5:7] = (replace(column, optional=True) for column in columns[5:7])
+        columns[self._column] = Column(by.heading + "↑↓"[self._reverse], by.right, by.least)
         self._table.fill(columns, rows, at=rows[0].key if rows else None)
         apart = ", each currency apart" * (self._column in _PRICES)
         self._table.border_title = f"{len(rows)} offers{apart}"
@@ -158,7 +161,9 @@ class OffersPage(Page):
         from gpu_tui.clouds.refresh import refresh_prices
 
         self.app.tell("Fetching today's prices…")
-        results = await in_background(lambda: refresh_prices(self.app.fleets.catalog))
+        results = await in_background(
+            lambda: refresh_prices(self.app.fleets.catalog, self.app.home.sandbox)
+        )
         if self.is_attached:
             self._load()
         await self.app.push_screen(

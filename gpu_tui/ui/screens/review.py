@@ -8,7 +8,7 @@ from textual.containers import Horizontal
 
 from gpu_tui.base.errors import Failure, GpuTuiError, UsageError
 from gpu_tui.base.text import money
-from gpu_tui.clouds.registry import cloud_of
+from gpu_tui.clouds.registry import verb_for
 from gpu_tui.clouds.resources import Harm
 from gpu_tui.fleets.overview import Fleet
 from gpu_tui.operations.client import Worker
@@ -36,7 +36,7 @@ def tree(review: Review, all_properties: bool) -> Iterator[Line]:
     for change in review.changes:
         branch, trunk = ("└─ ", "   ") if change is review.changes[-1] else ("├─ ", "│  ")
         tone = _OP_TONES.get(change.op, "error")
-        op = change.op.upper() if tone == "error" else change.op
+        op = change.verb.upper() if tone == "error" else change.verb
         label = (
             change.name if review.action == "refresh" else f"{SIGNS[change.op]} {op} {change.name}"
         )
@@ -58,7 +58,7 @@ def costs(review: Review) -> Iterator[Line]:
     for title, cost in sides:
         yield [(f"{title:6}", "muted"), (f"{cost.per_hour()}/h" if cost else "nothing", "bold")]
         if cost:
-            yield [(f"      {cost.per_month()}/month", "")]
+            yield [(f"      {cost.per_month()} a month", "")]
     if review.cost_after and changes_cost:
         yield ()
         for charge in review.cost_after.charges:
@@ -96,12 +96,10 @@ class ReviewPage(Page):
         Binding("o", "original", "original text", tooltip="Show the error's original text"),
     ]
 
-    def __init__(self, fleet: Fleet, request: Request) -> None:
+    def __init__(self, fleet: Fleet, request: Request, then: str = "") -> None:
         super().__init__()
-        releases = request.action == "destroy" and fleet.spec
-        self._verb = (
-            cloud_of(fleet.spec).removal_word if releases and fleet.spec else request.action
-        )
+        self._then = then
+        self._verb = verb_for(request.action, fleet.spec.profile.provider if fleet.spec else "")
         self.heading = f"Review: {self._verb} {fleet.name}"
         self.review: Review | None = None
         self._fleet, self._request = fleet, request
@@ -206,7 +204,9 @@ class ReviewPage(Page):
         finally:
             self._working = False
             self._show()
-        await app.switch_screen(DeployPage(review.name, journal))
+        if isinstance(app.screen_stack[-2], DeployPage):  # what it says is about to be outdated
+            app.pop_screen()
+        await app.switch_screen(DeployPage(review.name, journal, self._then))
         refresh_watcher(app.home)
         keep_profile_in_step(app.fleets, self._fleet, self._request, review)
         await app.reload()

@@ -52,6 +52,7 @@ class Table(Lines):
     _natural: Sequence[int] = ()
     _widths: dict[int, int] = {}
     _gap = "  "
+    _last_key: Any = None
 
     @property
     def current(self) -> Row | None:
@@ -65,7 +66,8 @@ class Table(Lines):
     def fill(self, columns: Sequence[Column], rows: Sequence[Row], at: Any = None) -> None:
         """The cursor goes to the row whose key is `at`, else stays on its row."""
         was = self.current.key if self.current else None
-        wanted = was if at is None else at
+        self._last_key = self._last_key if was is None else was  # outlasts a filter with no match
+        wanted = self._last_key if at is None else at
         self.columns, self.rows = columns, rows
         self.cursor = next((i for i, row in enumerate(rows) if row.key == wanted), 0)
         cells = zip([column.heading for column in columns], *(r.cells for r in rows), strict=False)

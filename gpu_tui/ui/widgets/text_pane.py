@@ -57,6 +57,9 @@ class TextPane(Lines):
             self._source = source
             self.lay_out()
 
+    def allow_focus(self) -> bool:
+        return self.can_focus and (not self.has_class("fitted") or self.max_scroll_y > 0)
+
     def lay_out(self) -> None:
         width = self.width if self.size.width else 76
         self._lines = tuple(part for line in self._source for part in wrapped(line, width))

@@ -150,6 +150,10 @@ class Draft:
             "min": count,
             "max": str(int(count) * 4) if count.isdecimal() and len(count) < 4 else "4",
         }
+        if question in ("min", "max") and count.isdecimal() and "count" in self.answers:
+            if self._sample[1].get("scaling", "fixed") != "fixed":  # its bounds follow the count
+                most = max(count, self._sample[1]["max"], key=float)
+                return str(self.answers.get(question, count if question == "min" else most))
         return str(self.answer(question, default=defaults.get(question, "")))
 
     def text(self) -> str:

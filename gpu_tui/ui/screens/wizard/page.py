@@ -16,7 +16,6 @@ from gpu_tui.profiles.ssh_keys import default_key_files, make_default_key
 from gpu_tui.ui import flows
 from gpu_tui.ui.page import Page, flow
 from gpu_tui.ui.screens.dialogs import Chooser, confirmed
-from gpu_tui.ui.screens.fleets import FleetsPage
 from gpu_tui.ui.screens.wizard import questions
 from gpu_tui.ui.screens.wizard.draft import SAMPLE, Draft
 from gpu_tui.ui.widgets.field import Field, line_input
@@ -207,11 +206,8 @@ class WizardPage(Page):
         write_atomically(free_path(app.fleets, name), self._draft.text())
         while len(app.screen_stack) > 1:
             app.pop_screen()
-        fleets_page = app.screen
         await flows.up(app, app.fleets.find(name))
-        await app.reload()
-        if isinstance(fleets_page, FleetsPage):
-            fleets_page.select(name)
+        await app.select(name)
 
     @flow
     async def action_pick_rented(self) -> None:

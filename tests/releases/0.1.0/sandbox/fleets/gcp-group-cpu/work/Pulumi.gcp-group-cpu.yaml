@@ -1,1 +1,1 @@
-encryptionsalt: v1:oBPS1kUD4qg=:v1:5UwarwiM7k5XmlXj:+nMB+t4dAakmEYuRxxo0VVFhlWNLvQ==
+encryptionsalt: v1:LHRAdYRgUTw=:v1:C1dQybctqWLiki7X:Lq5DKFDQMaeCiNj3cafrO0phsGBWDg==

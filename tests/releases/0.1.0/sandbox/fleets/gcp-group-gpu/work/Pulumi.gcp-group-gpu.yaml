@@ -1,1 +1,1 @@
-encryptionsalt: v1:104mtx3B8VM=:v1:Y1u0tzsKzFOtfwt+:ySGpwNx+qBDcXJ9mIjBUzvi22Txu5A==
+encryptionsalt: v1:XOCSpnISduI=:v1:5fQ5soQFEAXURf92:MfJgbE6QPiBnL4mKnxizibkdhQnJnQ==

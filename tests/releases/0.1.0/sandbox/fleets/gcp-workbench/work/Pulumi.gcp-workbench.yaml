@@ -1,1 +1,1 @@
-encryptionsalt: v1:G1i70vicJX4=:v1:YuWMl9Aq6y8L05EL:dhjh6ruhplfAmJO/5pI2Al98sel7nw==
+encryptionsalt: v1:hr7hnRMDj1Q=:v1:NGGz1NmVEJOqQrAF:NtWDihkZ9jLKyVAxpe5dJ2Mht0psTA==

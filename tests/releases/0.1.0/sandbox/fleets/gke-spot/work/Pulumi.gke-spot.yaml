@@ -1,1 +1,1 @@
-encryptionsalt: v1:ULvocJGihjQ=:v1:OGTOYsxXC5YF3OPS:n+sgo1NnGCNrJ2OqCdjzfcKvd47hsg==
+encryptionsalt: v1:k5IV5osSEK4=:v1:9rdY7BgNwblrEPRo:4dzJoc3IPXi51JFWFkon6b4gR3T/Dw==

@@ -1,1 +1,1 @@
-encryptionsalt: v1:Y/SEuYhrdX4=:v1:B4h0u1Iaccoam/F+:MrYf4uoxVJdgDk7zXbOciC1QAWWXig==
+encryptionsalt: v1:3QrXxAueVf4=:v1:UO/fj0lMomFxTIz9:CwozwJkzOUlslIe9WKc0+82MdVu/fQ==

@@ -1,1 +1,1 @@
-encryptionsalt: v1:lGURN1mmjC0=:v1:G9wU4faJRNzKLy02:mlO9yuEMA3ulkKQS6Z3wNiRvM8UpFw==
+encryptionsalt: v1:5Y5rD9z6CxM=:v1:36gPld3BRFG9S9Sd:1QvTLFQ/dqyj/W9hIERH2ulNVf+2Cw==

@@ -1,1 +1,1 @@
-encryptionsalt: v1:h9KeGYPNOEk=:v1:9aIHMuuR+LGCp5q5:KgCDXINcXRYw3LbM1nd+cpbsEwCw4g==
+encryptionsalt: v1:kDkh3mPQMG8=:v1:hSckHUU+YAuLHkZf:Bkc9Z0XoT319IgLl5UOHQFHZBu7sBg==

@@ -1,1 +1,1 @@
-encryptionsalt: v1:q2xQpk6Fvyw=:v1:P5njaCCrCSfByN/F:U+1/BCSBqLurtx0VAP3Heq8w+/KePg==
+encryptionsalt: v1:YUZmeofSGF4=:v1:CmyVZOKxchMRWqeJ:JBEaiQ3Pn53KJZbQ26T2xsGjTxMZSQ==

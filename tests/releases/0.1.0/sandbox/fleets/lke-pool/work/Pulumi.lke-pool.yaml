@@ -1,1 +1,1 @@
-encryptionsalt: v1:d4nviyCsuHA=:v1:S2bzh5kgHgMizmE+:Y6qS6bShIYnK5QOfOnpQWHp9HBjc9A==
+encryptionsalt: v1:SA9S+IgDums=:v1:kaoR27ghsmgREVZX:DT1jYiYb6Zod07n26s39aJt1uGnGJg==

@@ -1,1 +1,1 @@
-encryptionsalt: v1:zhESnIyAfGw=:v1:HK4md5PI2G4FkzzF:SzplZNJang6fY4oRpOleYBOS6EAHKg==
+encryptionsalt: v1:UnA/D5pFbyg=:v1:/D983tU3Vp2CvlY7:MQiXeswzuWTxEMt7ZZwcX/LFXoDYLQ==

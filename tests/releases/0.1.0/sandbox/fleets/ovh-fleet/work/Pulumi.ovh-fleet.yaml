@@ -1,1 +1,1 @@
-encryptionsalt: v1:wa99Il12dEs=:v1:HGtUtNy2Po2UwIxT:r+DRcjGXrHf2/ibvGikaKZudg4F9Aw==
+encryptionsalt: v1:CXEclhfIGmo=:v1:1wAdWGzu8COMMFzx:nvb4OfVZKbC+2BQxZtGMBa3jC6JNHg==

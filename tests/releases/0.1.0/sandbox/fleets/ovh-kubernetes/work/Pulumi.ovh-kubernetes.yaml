@@ -1,1 +1,1 @@
-encryptionsalt: v1:aXmkcdCytEg=:v1:hTZOThZo/pSBLgln:ljLWxPgG8YkZJq7umdPlADHDUWhKdw==
+encryptionsalt: v1:1mb/f8LGwLY=:v1:RLOhxzOZhThJYFSJ:2NmRVXETcy1zaRqL6AHRSPKIYpbNqg==

@@ -1,1 +1,1 @@
-encryptionsalt: v1:LHOWEeAzA60=:v1:Bi9O4m3cexDUhM+2:khZXzhrBEWRK6GjVIAEtfDsZgE8u6g==
+encryptionsalt: v1:tSkcHzrB/PA=:v1:JrWaVJ/xYfZcsG1i:mTmzWFHtqqNMxltGmYB5l1H3OtU+jg==
