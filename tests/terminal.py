@@ -53,6 +53,12 @@ class Terminal:
     def text(self):
         return "\n".join(self._screen.display)
 
+    @property
+    def cells(self):
+        """With their colours."""
+        screen = self._screen
+        return [[screen.buffer[y][x] for x in range(screen.columns)] for y in range(screen.lines)]
+
     def send(self, keys):
         os.write(self._master, keys.encode())
 

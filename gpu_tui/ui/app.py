@@ -27,6 +27,7 @@ from gpu_tui.fleets.overview import Fleets
 from gpu_tui.operations.environment import Scrubber, records_may_lag
 from gpu_tui.profiles.config import load_config, remember
 from gpu_tui.ui.board import Board, read_board
+from gpu_tui.ui.frugal import SendsOnlyChanges
 from gpu_tui.ui.page import Page
 from gpu_tui.ui.screens.fleets import FleetsPage
 from gpu_tui.ui.themes import load_themes
@@ -41,7 +42,7 @@ _SYNC_EVERY_S = 60
 _RESTART_WATCHER_AFTER_S = 10
 
 
-class GpuTui(KeysInOrder):
+class GpuTui(KeysInOrder, SendsOnlyChanges):
     CSS_PATH = "app.tcss"
     TITLE = "gpu-tui"
     BINDINGS = [

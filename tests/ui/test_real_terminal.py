@@ -105,6 +105,22 @@ def test_the_editor_is_checked_on_return(user, tmp_path):
     assert "us-sea" in path.read_text()
 
 
+def test_sending_only_changes_draws_what_a_whole_repaint_does(user):
+    with Terminal(user.command(), user.environment()) as terminal:
+        terminal.sees("No fleets yet")
+        terminal.step("o", "each currency apart")
+        terminal.step("jjj>rG/", "Search")
+        terminal.step("日本", "No offer matches")
+        terminal.step("\x7f\x7fl4 gra\r", "l4-90", "GRA11")
+        terminal.step("j", "l4-180 in GRA11")
+        while terminal.read(0.3):
+            continue
+        piecemeal = terminal.cells
+        terminal.step("?", "Fetch today's prices")
+        terminal.send("\x1b")
+        wait_until(lambda: terminal.read(0.05) >= 0 and terminal.cells == piecemeal, patience=20)
+
+
 def come_back(terminal, keys):
     """Until the app has drawn again, keys go to the other program."""
     since = len(terminal.output)
