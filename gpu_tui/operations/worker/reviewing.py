@@ -92,7 +92,7 @@ def _deployment(
         wants_checks = not (request.reason or spec.stopped)  # the watcher reads none
         checks = background.submit(lambda: preflight(home, spec) if wants_checks else [])
         if not seen.snapshot.exists:
-            seen.stack.create()
+            seen.stack.create_quickly()
         wait_for_sdk()
         try:
             seen.stack.preview(spec, events.append)

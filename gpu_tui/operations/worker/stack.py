@@ -1,16 +1,19 @@
 """One fleet's stack, through the Automation API."""
 
+import asyncio
 import json
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import grpc
 import msgspec
 from google.protobuf import empty_pb2
 from pulumi import automation
+from pulumi.runtime import stack as sdk_stack
 from pulumi.runtime.proto import events_pb2_grpc
 
 from gpu_tui.base.errors import GpuTuiError
@@ -28,6 +31,15 @@ Event = dict[str, Any]
 Sink = Callable[[Event], None]
 KEPT_BACKUPS = 20
 _OPTIONS: dict[str, Any] = {"color": "never", "parallel": 32, "suppress_progress": True}
+
+
+def _wait_in_batches(tasks: Any, return_when: str) -> Any:
+    """The SDK waits anew on all of a program's outputs each time that one completes, which is
+    quadratic: most of the worker's time at 200 nodes."""
+    return asyncio.wait(tasks, timeout=1, return_when=asyncio.FIRST_EXCEPTION)
+
+
+setattr(sdk_stack, "asyncio", SimpleNamespace(**vars(asyncio) | {"wait": _wait_in_batches}))  # noqa: B010
 
 
 def workspace(runner: Runner, folder: Path, backend: str | None) -> automation.LocalWorkspace:
@@ -155,11 +167,28 @@ class FleetStack:
             except automation.StackAlreadyExistsError:
                 return  # somebody was quicker, and the revision check covers what they do with it
 
+    def create_quickly(self) -> None:
+        """In local state an empty stack is a one-line file, and the engine would take a third of
+        the first review's time to write it."""
+        if self.backend:
+            self.create()
+            return
+        self._settings.unlink(missing_ok=True)
+        name = f"organization/{PROJECT}/{self.folder.name}"
+        empty = {"version": 3, "checkpoint": {"stack": name}}
+        with self.folder.held():
+            if not self._local_file.exists():
+                write_atomically(self._local_file, json.dumps(empty))
+
     def recreate(self) -> None:
         """Only for an empty stack; the engine refuses any other."""
         with self.diagnosed():
             self.workspace.remove_stack(self.folder.name)
         self.create()
+
+    @property
+    def _local_file(self) -> Path:
+        return local_stacks(self.runner.home) / f"{self.folder.name}.json"
 
     @property
     def _settings(self) -> Path:
@@ -181,7 +210,7 @@ class FleetStack:
                 raise unreadable(self.backend, str(error)) from error
             state = json.loads(exported)
             return Snapshot(True, state["version"], state.get("deployment") or {})
-        path = local_stacks(self.runner.home) / f"{self.folder.name}.json"
+        path = self._local_file
         try:
             state = msgspec.json.decode(path.read_bytes())
             return Snapshot(True, state["version"], state["checkpoint"].get("latest") or {})
