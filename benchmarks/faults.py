@@ -35,6 +35,7 @@ from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.operations.client import Worker
 from gpu_tui.operations.engine import ensure_engine
 from gpu_tui.operations.messages import Apply, Request
+from gpu_tui.operations.worker import recovery
 from gpu_tui.operations.worker.serving import serve
 from gpu_tui.sandbox.console import everything
 from gpu_tui.sandbox.store import Thing
@@ -221,7 +222,10 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=200, help="play seeds 0 to RUNS-1")
     parser.add_argument("--seeds", type=int, nargs="+", help="play these instead")
+    parser.add_argument("--control", action="store_true", help="adopt nothing: this must fail")
     options = parser.parse_args()
+    if options.control:
+        recovery._is_made_from = lambda *_: False
     os.environ.pop("GPU_TUI_SANDBOX_CLOUD", None)
     print(f"Pulumi {ensure_engine(print).version}, gpu-tui from {Path(gpu_tui.__file__).parent}")
     _load_sdks()

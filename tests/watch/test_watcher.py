@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import subprocess
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -14,6 +16,7 @@ from gpu_tui.sandbox import console
 from gpu_tui.watch.idleness import Spell
 from gpu_tui.watch.loop import watch_once
 from gpu_tui.watch.presence import is_alive
+from tests.trouble import Gate
 from tests.user import User, wait_until
 from tests.watch.watching import history, memory, no_watcher, remember, wait_for_state, watchers
 
@@ -327,3 +330,47 @@ def test_a_teammates_watcher_goes_on_from_a_groups_real_size(user, teammate):
     wait_for_size(teammate, 3)
     assert history(teammate) == [("scale", "succeeded")]
     assert two.items() < teammate.cloud(":Instance").items()
+
+
+@slow
+def test_a_cancelled_teardown_leaves_time_to_extend(user):
+    with no_watcher(user):
+        user.up("lab", limits={"expires_after": "1s"})
+        wait_for_deadline(user)
+        gate = Gate(user, method="delete")
+        command, environment = user.command("watch", "--once"), user.environment(**gate.variables)
+        with subprocess.Popen(command, env=environment) as watching:
+            gate.wait_for(2)
+            user.run("cancel", "lab")
+            wait_until(lambda: "^C received" in user.run("logs", "lab", "--debug").stdout)
+            gate.open()
+        assert watching.returncode == 1
+        assert history(user)[-1] == ("destroy", "cancelled")
+        assert memory(user).retry_at > time.time() + 200
+        user.run("extend", "lab", "1h")
+        user.run("watch", "--once")
+    assert history(user)[-1] == ("extend", "succeeded")
+
+
+@slow
+def test_scaling_pauses_after_a_users_failed_change_and_says_so(user):
+    with no_watcher(user):
+        user.up("lab", "linode", "group", scale=QUICK)
+        user.run("sandbox", "fault", "quota")
+        user.run("scale", "lab", "--min", 2, "--yes", status=1)
+        user.run("sandbox", "fault", "none")
+        user.run("sandbox", "load", "lab", 95)
+        assert "not autoscaled until" in user.run("watch", "--once").stdout
+    assert history(user) == [("up", "succeeded"), ("scale", "failed")]
+
+
+@slow
+def test_a_deploy_with_a_new_token_hands_it_to_the_watcher(user):
+    def tokens():
+        with suppress(psutil.Error):  # the old one is just ending
+            return [[p.environ().get(n) for n in ("LINODE_TOKEN", "OVH_X")] for p in watchers(user)]
+
+    for name, token in (("lab", {"LINODE_TOKEN": "first"}), ("other", {"OVH_X": "second"})):
+        user.save(name, scale=ONE, limits={"expires_after": "1h"})
+        user.run("up", name, "--yes", **token)
+    wait_until(lambda: tokens() == [["first", "second"]], "one watcher with both")
