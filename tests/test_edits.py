@@ -115,6 +115,9 @@ def test_google_instances(user):
     assert successor["attachedDisks"][0]["source"] == disk.outputs["selfLink"]
     assert lab.one(":Disk").serial == disk.serial
 
+    assert lab.edit(node={"gpu": "A100-40GB", "machine": None}) == {"node-0": WIPES}
+    assert lab.one(":Disk").serial == disk.serial
+
     review = lab.edit("--delete-data", location="us-central1-b")
     assert review == {"data-0": f"replace: {LOST}", "node-0": WIPES}
     assert lab.one(":Instance").place == lab.one(":Disk").place == "us-central1-b"
@@ -239,3 +242,14 @@ def test_a_republished_image_and_a_new_boot_script_touch_no_running_node(user, t
     images = [node.inputs["imageId"] == "republished" for node in lab.things(":CloudInstance")]
     assert images == [False, True]
     assert user.record("lab").spec.user_data == user_data
+
+
+@slow
+def test_a_fleet_whose_image_was_withdrawn_can_shrink_but_not_grow(user):
+    lab = Lab(user, "ovh", "instances", scale={"count": 2})
+    user.variables |= user.with_worker_running(
+        "from gpu_tui.sandbox import ovh; ovh._IMAGES = ['Ubuntu 26.04']"
+    )
+    assert lab.edit(scale={"count": 1}) == {"node-1": "delete: wipes the node's boot disk"}
+    lab.edit(scale={"count": 2}, status=1)
+    assert "offers this project no 'Ubuntu 24.04" in lab.said

@@ -8,6 +8,7 @@ from gpu_tui.operations.environment import local_stacks
 from gpu_tui.sandbox import console
 from tests.specs import profile_text
 from tests.trouble import serials
+from tests.watch.watching import no_watcher
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("engine")]
 EXPIRING = {"limits": {"expires_after": "9h"}, "scale": {"count": 1}}
@@ -98,3 +99,43 @@ def test_a_damaged_record_raises_an_alarm_since_its_limits_lapse(user):
     user.up("lab", **EXPIRING)
     (user.home.fleets / "lab" / "record.json").write_text("{")
     assert "no limit of it is enforced" in user.run("watch", "--once", status=1).stderr
+
+
+def test_a_failed_start_leaves_the_clock_paused_until_one_succeeds(user):
+    user.up("lab", "gcp", **EXPIRING)
+    user.run("stop", "lab", "--yes")
+    assert "start lab` completes it" in _fails(user, "stockout", "start", "lab")
+    assert user.record("lab").deadline is None
+    user.run("up", "lab", "--yes")
+    assert user.record("lab").deadline
+
+
+def test_a_stop_that_leaves_a_machine_running_fails_and_recovery_takes_it_in(user):
+    user.up("lab", "gcp", node={"data_disk_gb": 20}, scale={"count": 1})
+    stack = local_stacks(user.home) / "lab.json"
+    backup = stack.read_bytes()
+    user.run("scale", "lab", "--count", 2, "--yes")
+    stack.write_bytes(backup)
+    said = user.run("stop", "lab", "--yes", status=1).stderr
+    assert "unknown to Pulumi" in said
+    assert "Still running" in said
+    assert [node.state for node in user.record("lab").nodes] == ["stopped", "running"]
+    recovered = user.run("recover", "lab", "--yes").text
+    assert "data-1: adopted" in recovered
+    assert "node-1: adopted" in recovered
+    assert "Delete them" not in recovered
+    user.run("destroy", "lab", "--yes", "--delete-data")
+    assert user.things() == []
+
+
+def test_a_group_keeps_the_nodes_that_recovery_adopted(user):
+    with no_watcher(user):
+        user.up("lab", "linode", "group")
+        stack, profile = local_stacks(user.home) / "lab.json", user.home.profiles / "lab.toml"
+        backups = {path: path.read_bytes() for path in (stack, profile)}
+        user.run("scale", "lab", "--min", 3, "--yes")
+        for path, content in backups.items():
+            path.write_bytes(content)
+        user.run("recover", "lab", "--yes")
+        user.run("up", "lab", "--yes")
+    assert len(serials(user)) == 3

@@ -132,3 +132,16 @@ def test_a_sandbox_cluster_becomes_ready_and_exports_a_kubeconfig(user, tmp_path
     assert "1 ready" in user.run("up", "lab", "--yes", "--wait").stdout
     exported = user.run("export", "lab", "--as", "kubeconfig").stdout
     assert current_server(tmp_path, exported).endswith(".invalid")
+
+
+@pytest.mark.slow
+def test_waiting_outlasts_a_set_up_whose_gpus_already_answer(owner, lab):
+    server = lab()
+    save_servers(owner, lab, [server.server()])
+    stage = server.home / ".gpu-tui" / "setup" / "stage"
+    stage.parent.mkdir(parents=True)
+    stage.write_text("containers")
+    done = owner.run("up", "rack", "--yes", "--wait", "--timeout", "1s", status=1)
+    assert "still installing Docker" in done.stderr
+    stage.write_text("failed")
+    assert "The set-up failed" in owner.run("up", "rack", "--yes", "--wait").stdout

@@ -73,6 +73,10 @@ class Cloud:
         """What is left for the user to do once the fleet is up."""
         return iter(())
 
+    def stop_doubt(self, offer: Offer) -> str:
+        """Why stopping this machine may fail, so that no limit can rely on it."""
+        return ""
+
     def spot_only(self, offer: Offer) -> bool:
         return False
 

@@ -15,19 +15,24 @@ from gpu_tui.clouds.spec import FLEET_COMPONENT, Spec
 class Fleet(pulumi.ComponentResource):
     """The engine stores a parent's inputs before it creates any child: the spec is safe."""
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Spec, deployed: Spec | None) -> None:
         super().__init__(FLEET_COMPONENT, "fleet", {"spec": msgspec.json.encode(spec).decode()})
         self.spec = spec
+        self.may_make_nodes = not (
+            deployed
+            and (deployed.user_data, deployed.location) == (spec.user_data, spec.location)
+            and set(spec.slots) <= set(deployed.slots)
+        )
 
     def child(self, **options: Any) -> pulumi.ResourceOptions:
         """Most names are fixed, so a replacement must free its name first."""
         return pulumi.ResourceOptions(parent=self, **{"delete_before_replace": True, **options})
 
 
-def program_for(spec: Spec) -> Callable[[], None]:
+def program_for(spec: Spec, deployed: Spec | None = None) -> Callable[[], None]:
     def program() -> None:
         try:
-            fleet = Fleet(spec)
+            fleet = Fleet(spec, deployed)
             outputs = cloud_of(spec).part("program").declare(fleet)
             for name, value in outputs.items():
                 pulumi.export(name, _unknown() if pulumi.runtime.is_dry_run() else value)

@@ -1,11 +1,12 @@
 """The rules of each kind of fleet that hold on every cloud."""
 
+import os
 from collections.abc import Iterator
 
 from gpu_tui.base.errors import Mistake
 from gpu_tui.clouds.cloud import Cloud
 from gpu_tui.clouds.spec import Spec
-from gpu_tui.profiles.model import Profile
+from gpu_tui.profiles.model import Node, Profile
 from gpu_tui.profiles.schema import given
 
 MAX_DECLARED_NODES = 256  # the engine rewrites all its state at each step, so time is quadratic
@@ -89,6 +90,13 @@ def check_any_shape(profile: Profile) -> Iterator[Mistake]:
     yield from _check_ports(profile)
 
 
+def check_minor_version(node: Node) -> Iterator[Mistake]:
+    """For a cloud that chooses the patch release itself."""
+    minor = ".".join(map(str, node.kubernetes_release))
+    if node.kubernetes_version not in (None, minor):
+        yield Mistake("node.kubernetes_version", f"must be MAJOR.MINOR here. Nearest: {minor}.")
+
+
 def _check_servers(profile: Profile) -> Iterator[Mistake]:
     if not profile.servers:
         yield Mistake("servers", "is missing. Add a [[servers]] table with a host.")
@@ -168,6 +176,9 @@ def shape_warnings(cloud: Cloud, spec: Spec) -> Iterator[str]:
             yield f"Port {entry.port} is open to the whole internet."
     if profile.node.image and "ubuntu" not in spec.image.lower():
         yield "The nodes get their driver and script only if the image is Ubuntu with cloud-init."
+    key_file = os.path.expanduser(profile.access.identity_file or "")  # noqa: PTH111 (Path's can raise)
+    if key_file and not os.access(key_file, os.F_OK):
+        yield f"There is no {key_file} here, so ssh will try its default keys instead."
     if cloud.cost(spec).max_hourly is None:
         yield "The price is unknown, which does not mean free."
     if profile.node.spot:

@@ -102,6 +102,10 @@ class Spec(Struct, frozen=True, kw_only=True):
         return f"{self.prefix}-{slot}"
 
 
+def slot_of(node_name: str) -> int:
+    return int(node_name.rpartition("-")[2])
+
+
 def new_fleet_id() -> str:
     return "".join("abcdefghijkmnpqrstuvwxyz23456789"[byte % 32] for byte in os.urandom(6))
 

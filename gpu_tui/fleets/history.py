@@ -1,7 +1,7 @@
 """A fleet's past operations, from the first and last lines of their journals."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
 
 import msgspec
 from msgspec import Struct
@@ -11,6 +11,7 @@ from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.journal import Entry, JournalReader, journals
 from gpu_tui.fleets.record import FleetFolder
 
+Finishing = Literal["up", "stop", "start", "destroy"]
 _TAIL_BYTES = 256 * 1024
 
 
@@ -38,11 +39,12 @@ def last_change(folder: FleetFolder) -> Past | None:
     return next((p for p in past if p.action not in ("recover", "refresh", "extend")), None)
 
 
-def finishing_action(folder: FleetFolder, spec: Spec | None) -> Literal["up", "stop", "destroy"]:
+def finishing_action(folder: FleetFolder, spec: Spec | None) -> Finishing:
     """What completes a change that broke off. `up` would undo a stop or a destroy."""
     last = last_change(folder)
-    if last and last.action == "destroy":
-        return "destroy"
+    for action in ("stop", "start", "destroy"):
+        if last and last.action == action:
+            return cast(Finishing, action)
     return "stop" if spec and spec.stopped else "up"
 
 

@@ -140,11 +140,6 @@ def interruption(home: Home, name: str) -> Failure:
     )
 
 
-def missing_nodes(home: Home, record: Record) -> str:
-    refresh = home.command(f"refresh {record.name}")
-    return f"A node is gone from the cloud. Run `{refresh}`, and the next `up` brings it back."
-
-
 def fleet_folders(home: Home) -> list[FleetFolder]:
     found = sorted(home.fleets.glob("*/record.json"))
     return [FleetFolder(home, path.parent.name) for path in found]

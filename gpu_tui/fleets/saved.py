@@ -1,8 +1,9 @@
 """Writing to the saved profiles."""
 
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from gpu_tui.base.errors import GpuTuiError, UsageError
 from gpu_tui.base.files import write_atomically
@@ -67,8 +68,7 @@ def is_a_namesake(fleets: Fleets, fleet: Fleet) -> bool:
     if target.exists():
         if target.samefile(fleet.path) or _origin(fleet.path).encode() in target.read_bytes():
             return False
-    what = attrgetter("provider", "kind", "location", "node.gpu", "servers")
-    return not fleet.profile or what(fleet.profile) != what(live.profile)
+    return not fleet.profile or replace(fleet.profile, scale=live.profile.scale) != live.profile
 
 
 def _origin(path: Path) -> str:

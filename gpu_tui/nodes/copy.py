@@ -19,8 +19,9 @@ from gpu_tui.profiles.values import shown
 
 AT_ONCE = 16
 _REMOTE = re.compile(r"([A-Za-z0-9][\w.-]*)(?:/([\w.-]+))?:(.*)", re.DOTALL)
-# Not --archive: as root it would give the files to whoever has our user's number there.
-_RSYNC = ("rsync", "--recursive", "--links", "--perms", "--times", "--protect-args")
+# Not --archive: as root it would give the files to whoever has our user's number there. Nor
+# --perms: a home folder that took on a source folder's mode 777 would refuse every SSH key.
+_RSYNC = ("rsync", "--recursive", "--links", "--executability", "--times", "--protect-args")
 
 
 class Transfer(Struct, frozen=True):

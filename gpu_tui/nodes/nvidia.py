@@ -27,6 +27,7 @@ _FAULTS: tuple[tuple[str, tuple[int, ...], State, str, str], ...] = (
      "The driver finds no GPU.", "Check that its kernel module, open or closed, suits the GPU."),
     ("Unable to determine the device handle", (15,), "GPU missing",
      "The driver has lost a GPU.", "Reboot the node, and replace it if that does not help."),
+    ("GPU requires reset", (), "GPU missing", "A GPU needs a reset.", "Reboot the node."),
     ("is not a valid field to query", (), "driver mismatch",
      "The NVIDIA driver is too old to report its GPUs.", "Upgrade the driver."),
     ("Failed to initialize NVML: Unknown Error", (), "GPU missing",

@@ -37,6 +37,8 @@ PROBE_COMMAND = sh(rf"""
 export LC_ALL=C
 stage=$(cat {BOOT_STAGE_FILE})
 [ "${{stage:-done}}" = "done" ] && stage=$(cat ~/{SCRIPT_FOLDER}/stage || echo "$stage")
+[ -z "$stage" ] && [ -e /run/cloud-init/status.json ] && [ ! -e /run/cloud-init/result.json ] &&
+  stage=cloud-init
 cpu=$( (head -n 1 /proc/stat; sleep 0.2; head -n 1 /proc/stat) | awk '{{
   all = $2 + $3 + $4 + $5 + $6 + $7 + $8 + $9 - all; idle = $5 + $6 - idle
 }} END {{ if (NR == 2 && all > 0) printf "%.1f", 100 * (all - idle) / all }}')
@@ -64,6 +66,7 @@ _STAGE_NOTES = {
     "": "",
     "done": "",
     "failed": "The set-up failed. Read the boot log.",
+    "cloud-init": "The first boot has not finished.",
     "driver": "The set-up is installing the NVIDIA driver, which takes some minutes.",
     "rebooting": "The set-up is rebooting the node to load the driver.",
     "containers": "The set-up is still installing Docker and the container toolkit.",
@@ -112,7 +115,7 @@ async def examine(
     stage, logins = answer["stage"], number(answer["logins"])
     note = _STAGE_NOTES.get(stage, f"The set-up is at the stage {last_line(stage)}.")
     logged_in = None if logins is None else logins > 0
-    installing = stage in ("driver", "rebooting", "containers", "agent", "data-disk")
+    installing = stage in _STAGE_NOTES.keys() - {"", "done", "failed", "startup-script"}
     reading = Reading(node, "ready", note, (), number(answer["cpu"], 100), logged_in, installing)
     try:
         # A driver that hangs in the kernel outlasts even timeout(1), so that no status follows.
@@ -120,7 +123,7 @@ async def examine(
     except NodeFault as fault:
         if stage in ("driver", "rebooting"):
             return replace(reading, state="driver installing")
-        if not stage and not adopted:
+        if stage in ("", "cloud-init") and not adopted:
             detail = f"The set-up has not begun; read the boot log if this lasts. {fault.message}"
             return replace(reading, state="booting", detail=detail)
         return replace(reading, state=fault.state, detail=f"{sentence(fault)} {note}".strip())

@@ -15,7 +15,7 @@ from gpu_tui.base.threads import in_background
 from gpu_tui.clouds.api import Members, Node
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.spec import Spec
-from gpu_tui.fleets.record import Busy, FleetFolder, Record, missing_nodes
+from gpu_tui.fleets.record import Busy, FleetFolder, Record
 from gpu_tui.fleets.spend import account
 from gpu_tui.nodes.cluster import probe_cluster
 from gpu_tui.nodes.names import in_rank_order
@@ -61,7 +61,8 @@ async def call_roll(home: Home, record: Record) -> Roll:
         return Roll(record.nodes, record.wanted, problem, is_fresh=False)
     reason = cloud_of(spec).explain(members.problem).message if members.problem else ""
     if not reason and record.state == "deployed" and len(members.nodes) < len(spec.slots):
-        reason = missing_nodes(home, record)
+        refresh = home.command(f"refresh {record.name}")
+        reason = f"A node is gone from the cloud. Run `{refresh}`, and `up` brings it back."
     return Roll(tuple(in_rank_order(members.nodes)), members.wanted, reason)
 
 
@@ -130,14 +131,15 @@ async def wait_until_ready(
             needed = min(needed, roll.wanted or 0)  # a pool grows only when pods ask
         if (tally := roll.describe(readings)) != told:
             report(told := tally)
-        if sum(reading.state == "ready" for reading in readings) >= needed:
+        notes = [f"{r.node.name}: {r.state}. {r.detail}" for r in readings if r.detail]
+        # GPUs can answer before the set-up has restarted Docker and mounted the data disk.
+        if sum(reading.is_in_service for reading in readings) >= needed:
+            for note in notes:
+                report(note)
             return
         if (left := deadline - time.monotonic()) <= 0:
-            stuck = (
-                f"{r.node.name}: {r.state}. {r.detail}" for r in readings if r.state != "ready"
-            )
             raise GpuTuiError(
-                "\n".join([f"{record.name} is not ready after {span(patience)}: {tally}.", *stuck]),
+                "\n".join([f"{record.name} is not ready after {span(patience)}: {tally}.", *notes]),
                 f"It is still up, and billing. See `{home.command(f'boot-log {record.name}')}`.",
             )
         await asyncio.sleep(min(left, 1 if home.sandbox else 5))

@@ -73,6 +73,8 @@ def _startup_script(value: object) -> str:
     script = v.script(value)
     if script.lstrip().startswith("#cloud-config"):
         raise v.BadValue("is a cloud-init document, which would not run. Give a script.")
+    if re.match(r"\s+#!(?!.*\b(ba)?sh\b)", script):
+        raise v.BadValue("has space before its #! line, so bash would run it. Remove the indent.")
     if re.fullmatch(r"[\w.~-][\w./~-]*\.(sh|py)", script.strip()):
         raise v.BadValue(
             f"{v.shown(script)} looks like a file's name, and no file is copied to the nodes. "

@@ -38,6 +38,9 @@ class SandboxApi:
                     reconcile(store, thing)  # a real group keeps trying, too
             things = _marked(store, spec)
         nodes = [t for t in things if self._cloud.resource_type(t.type).role == "node"]
+        has_pool = any(self._cloud.resource_type(t.type).role == "pool" for t in things)
+        if things and not has_pool and not self._cloud.declares_nodes(spec.kind):
+            return Members((), spec.profile.scale.fewest, "The fleet's group or pool is missing.")
         return Members(
             tuple(self._node(spec, thing) for thing in nodes),
             len(spec.slots) or sum(thing.wanted for thing in things),

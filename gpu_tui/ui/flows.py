@@ -59,6 +59,10 @@ async def stop(app: GpuTui, fleet: Fleet) -> None:
     await _review(app, fleet, "stop")
 
 
+async def start(app: GpuTui, fleet: Fleet) -> None:
+    await _review(app, fleet, "start")
+
+
 async def stop_or_start(app: GpuTui, fleet: Fleet) -> None:
     """By what the nodes are, since the last stop or start may have failed."""
     any_runs = any(node.state != "stopped" for node in fleet.record.nodes)

@@ -6,7 +6,7 @@ from functools import partial
 
 from gpu_tui.base.errors import Failed, GpuTuiError, from_os_error
 from gpu_tui.base.text import moment, span
-from gpu_tui.clouds.spec import Spec, resized
+from gpu_tui.clouds.spec import Spec, resized, slot_of
 from gpu_tui.fleets.history import last_change
 from gpu_tui.fleets.record import FleetFolder, Record
 from gpu_tui.nodes.probe import sentence
@@ -99,7 +99,7 @@ class Keeper:
                 memory.history, spec.profile.scale, nodes, time.time()
             )
         elif spec.watcher_scales and unfinished == "scale":
-            existing = tuple(int(node.name.rpartition("-")[2]) for node in record.nodes)
+            existing = tuple(slot_of(node.name) for node in record.nodes)
             size = min(max(len(existing), spec.profile.scale.fewest), spec.profile.scale.most)
             decision = Decision(resized(existing, size), "a resize failed; keeping what exists")
         return ("resize", partial(self._resize, decision)) if decision else None

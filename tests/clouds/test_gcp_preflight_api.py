@@ -268,3 +268,12 @@ def test_a_silent_api_is_unknown_and_holds_up_no_other_check(google, monkeypatch
         "Permissions": "ok",
         "Quota": "unknown",
     }
+
+
+def test_a_network_needs_quota_only_while_it_has_yet_to_be_made(google):
+    set_quotas(google, "", NETWORKS=(5, 2), SUBNETWORKS=(100, 90))
+    checks = checked(fleet())
+    assert [checks[f"Quota: {n}NETWORKS"].result for n in ("", "SUB")] == ["ok", "failed"]
+    assert "Quota: NETWORKS" not in checked(fleet(gcp={"network": "shared"}))
+    google.routes[f"{COMPUTE}/global/networks/lab-abc234"] = {}
+    assert "Quota: NETWORKS" not in checked(fleet())

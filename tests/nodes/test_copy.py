@@ -53,3 +53,13 @@ async def test_failures_name_their_cause(ssh, sshd, here):
 def test_exactly_one_side_is_a_fleet(ends):
     with pytest.raises(UsageError, match="One side"):
         Transfer.parse(*ends)
+
+
+async def test_a_copy_leaves_the_home_folders_mode_and_keeps_scripts_runnable(ssh, lab, here):
+    sshd = lab()
+    (here / "train.sh").touch(0o755)
+    here.chmod(0o777)
+    before = sshd.home.stat().st_mode
+    assert await problems(ssh, [sshd.node("lab-0")], "./", "lab:") == [""]
+    assert sshd.home.stat().st_mode == before
+    assert (sshd.home / "train.sh").stat().st_mode & 0o100

@@ -62,6 +62,8 @@ async def test_driver_failures(ssh, spec, sshd, text, status, state, advice):
         (Canned(NOT_LOADED, 9, "rebooting"), "driver installing", "rebooting"),
         (Canned("", 127, "failed"), "GPU missing", "set-up failed"),
         (Canned(stage="failed"), "ready", "set-up failed"),
+        (Canned(stage="cloud-init"), "ready", "first boot has not finished"),
+        (Canned(L40S.replace("N/A", "GPU requires reset")), "GPU missing", "needs a reset"),
         (Canned(stage="containers"), "ready", "still installing Docker"),
         (Canned(reply=Reply(255, "gpu-tui stage=done cpu= logins=\n")), "unknown", "not answer"),
         (Canned(reply=Reply(142, 'Please login as the user "ubuntu"')), "unknown", "Please login"),

@@ -30,5 +30,10 @@ def has_local_ssd(offer: Offer) -> bool:
     return offer.machine.startswith(("a2-ultragpu", "a3-", "a4-"))
 
 
+def resizable_within(offer: Offer) -> str:
+    """A VM stays in its series, and one with local SSD cannot change its machine type at all."""
+    return offer.machine if has_local_ssd(offer) else offer.machine.partition("-")[0]
+
+
 def region(zone: str) -> str:
     return zone.rpartition("-")[0]

@@ -10,6 +10,7 @@ from gpu_tui.clouds.gcp.client import Client
 from gpu_tui.clouds.gcp.errors import RAISE_QUOTA
 from gpu_tui.clouds.gcp.inventory import belongs
 from gpu_tui.clouds.gcp.replies import Instance, Reply
+from gpu_tui.clouds.gcp.rules import settings_of
 from gpu_tui.clouds.http import unless_missing
 from gpu_tui.clouds.preflight import Quota, quota_check
 from gpu_tui.clouds.spec import Spec
@@ -20,6 +21,7 @@ _FAMILIES = {
     "nvidia-h200-141gb": "NVIDIA_H200",
 }
 _SYSTEM_CPUS = 2
+_A_NETWORK = {"NETWORKS": 1, "SUBNETWORKS": 45}  # a subnetwork in each region, roughly
 
 
 class _Metric(Reply):
@@ -80,7 +82,18 @@ def quota_checks(client: Client, spec: Spec) -> list[Check]:
         sizes = [vm.machine_type.rpartition("-")[2] for vm in _on(own)]
         held = sum(int(size) for size in sizes if size.isdecimal())
         checks.append(check("CPUS", most * offer.vcpus + system * _SYSTEM_CPUS, held))
-    return checks
+    return checks + _network_checks(client, spec, asked_globally.result())
+
+
+def _network_checks(client: Client, spec: Spec, quotas: dict[str, Quota]) -> list[Check]:
+    needs = {name: n for name, n in _A_NETWORK.items() if name in quotas}
+    if not needs or settings_of(spec.profile).network:
+        return []
+    path = f"{client.compute}/global/networks/{spec.prefix}"
+    if unless_missing(lambda: client.call(path, Reply)) is not None:
+        return []
+    hint = f"Set gcp.network to use an existing one. {RAISE_QUOTA}"
+    return [quota_check(name, quotas[name], n, 0, hint) for name, n in needs.items()]
 
 
 def _quotas(client: Client, path: str) -> dict[str, Quota]:

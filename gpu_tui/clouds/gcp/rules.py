@@ -26,6 +26,7 @@ _PYTORCH = _FAMILY.format(
     "deeplearning-platform-release", "pytorch-2-9-cu129-ubuntu-2404-nvidia-580"
 )
 _IMAGE_PATH = r"projects/[a-z0-9:.-]+/global/images/(family/)?[a-z0-9-]+"
+_RETIRED_IMAGES = r"/(debian-(9|10)|centos-7|ubuntu-(minimal-)?(16|18|20)04)\b"
 _NAME = r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?"
 _name = v.matching(_NAME, "a-z, 0-9 and -, starting with a letter", str.lower)
 _network = v.matching(rf"(projects/[a-z0-9:./-]+/)?{_NAME}", "a name, or a path from projects/")
@@ -122,6 +123,11 @@ class GoogleCloud(Cloud):
             return {}
         return {"gcp.run_limit": "Google replaces a managed node that has run out"}
 
+    def stop_doubt(self, offer: Offer) -> str:
+        if not machines.has_local_ssd(offer):
+            return ""
+        return f"{offer.machine} has local SSD, and Pulumi's provider cannot stop such a VM"
+
     def spot_only(self, offer: Offer) -> bool:
         return machines.spot_only(offer)
 
@@ -144,6 +150,13 @@ class GoogleCloud(Cloud):
                 "node.image",
                 f"{v.shown(node.image)} is not an image. Allowed: pytorch, "
                 "or projects/PROJECT/global/images/family/FAMILY.",
+            )
+        elif re.search(_RETIRED_IMAGES, node.image or ""):
+            yield Mistake("node.image", "is past its end of life. Remove the key for Ubuntu 24.04.")
+        if offer and profile.limits.action == "stop" and (doubt := self.stop_doubt(offer)):
+            yield Mistake(
+                "limits.action",
+                f'cannot be "stop": {doubt}. Use destroy, or gcp.run_limit to have Google stop it.',
             )
         smallest = 100 if _wants_pytorch(profile) else 40
         if node.boot_disk_gb < smallest:
@@ -190,8 +203,8 @@ class GoogleCloud(Cloud):
             yield f"{own.service_account} needs {', '.join(roles)}; nothing here grants that."
         if own.run_limit:
             yield "Google stops each VM at gcp.run_limit. Changing the limit replaces the VM."
-        if spec.stopped and machines.has_local_ssd(spec.offer):
-            yield "Stopping discards this machine's local SSD, and Google may refuse it for that."
+        if spec.stopped and (doubt := self.stop_doubt(spec.offer)):
+            yield f"This is likely to fail: {doubt}. gcloud can, with --discard-local-ssd=true."
         if profile.access.allow_from and not by_ip_version(profile.access.allow_from)[0]:
             yield "The nodes have no IPv6 address, and allow_from names no IPv4 one."
 

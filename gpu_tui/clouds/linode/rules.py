@@ -10,6 +10,7 @@ from msgspec import Struct
 from gpu_tui.base.errors import Mistake
 from gpu_tui.catalog.offers import Offer
 from gpu_tui.clouds.cloud import NO_SPOT, Cloud, Plugin
+from gpu_tui.clouds.shapes import check_minor_version
 from gpu_tui.clouds.spec import Spec
 from gpu_tui.profiles import values as v
 from gpu_tui.profiles.model import Profile
@@ -94,6 +95,9 @@ class Linode(Cloud):
                 "linode/ubuntu24.04 (the default), another linode/ubuntu image, or private/ID. "
                 "For PyTorch, pull its container in startup_script.",
             )
+        elif re.match(r"linode/ubuntu(1\d|20)\.", node.image or ""):
+            yield Mistake("node.image", "is past its end of life. Nearest: linode/ubuntu24.04.")
+        yield from check_minor_version(node)
         if (node.data_disk_gb or 0) > _MAX_VOLUME_GB:
             yield Mistake("node.data_disk_gb", f"is too large. Nearest: {_MAX_VOLUME_GB}.")
         if own.stackscript_data and not own.stackscript_id:

@@ -32,7 +32,10 @@ def _instances(fleet: Fleet) -> dict[str, Any]:
     spec = fleet.spec
     place: dict[str, Any] = {"service_name": spec.project, "region": spec.location}
     flavor_id = _id_named(spec.offer.machine, ovh.get_cloud_instance_flavors(**place).flavors, spec)
-    image_id = _id_named(spec.image, ovh.get_cloud_instance_images(**place).images, spec)
+    images = ovh.get_cloud_instance_images(**place).images
+    image_id = "withdrawn"  # running nodes ignore it, and their fleet must still be able to shrink
+    if fleet.may_make_nodes or any(image.name == spec.image for image in images):
+        image_id = _id_named(spec.image, images, spec)
     digest = hashlib.sha256(spec.keys[0].encode()).hexdigest()[:6]
     key = ovh.CloudSSHKey(
         "ssh-key",
@@ -134,7 +137,9 @@ def _cluster(fleet: Fleet) -> dict[str, Any]:
         max_nodes=1,
         **inside,
     )
-    kube.KubeNodePool("system-pool", system, opts=fleet.child())
+    system_pool = kube.KubeNodePool("system-pool", system, opts=fleet.child())
+    # A system pod on a GPU node would keep it from being scaled in. This needs no toleration.
+    taint = {"key": "nvidia.com/gpu", "value": "present", "effect": "PreferNoSchedule"}
     gpus = kube.KubeNodePoolArgs(
         name=f"{spec.prefix}-gpu",
         flavor_name=spec.offer.machine,
@@ -149,9 +154,9 @@ def _cluster(fleet: Fleet) -> dict[str, Any]:
                 finalizers=[],
                 labels={},
             ),
-            spec=kube.KubeNodePoolTemplateSpecArgs(taints=[], unschedulable=False),
+            spec=kube.KubeNodePoolTemplateSpecArgs(taints=[taint], unschedulable=False),
         ),
         **inside,
     )
-    kube.KubeNodePool("gpu-pool", gpus, opts=fleet.child())
+    kube.KubeNodePool("gpu-pool", gpus, opts=fleet.child(depends_on=[system_pool]))
     return {"cluster": spec.prefix, "endpoint": cluster.url}

@@ -9,6 +9,7 @@ from gpu_tui.base.errors import Mistake
 from gpu_tui.catalog.offers import Offer
 from gpu_tui.clouds.boot.cloud_config import takes_open_module
 from gpu_tui.clouds.cloud import NO_SPOT, Cloud, Plugin
+from gpu_tui.clouds.shapes import check_minor_version
 from gpu_tui.clouds.spec import Spec
 from gpu_tui.profiles import values as v
 from gpu_tui.profiles.model import Profile
@@ -63,6 +64,7 @@ class OvhCloud(Cloud):
                 "OVHcloud has no PyTorch image. Remove the key, and pull PyTorch's container "
                 "in startup_script.",
             )
+        yield from check_minor_version(node)
         if (node.data_disk_gb or 0) > _MAX_VOLUME_GB:
             yield Mistake("node.data_disk_gb", f"is too large. Nearest: {_MAX_VOLUME_GB}.")
         if profile.kind == "kubernetes" and profile.scale.most > _MAX_POOL:

@@ -10,7 +10,7 @@ from gpu_tui.clouds.api import Found, Members, Node
 from gpu_tui.clouds.failures import STOCKOUT
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.spec import Spec
-from gpu_tui.fleets.history import ways_on
+from gpu_tui.fleets.history import finishing_action, ways_on
 from gpu_tui.fleets.journal import Entry, JournalWriter, Planned
 from gpu_tui.fleets.record import Clock, Operation, Record
 from gpu_tui.operations.far_end import cloud_api
@@ -24,6 +24,7 @@ from gpu_tui.operations.worker.snapshot import Resource
 MEMBERS_PATIENCE_S = 600
 LEFTOVERS_PATIENCE_S = 60  # a cloud goes on listing what it is still deleting
 POLL_S = 5
+ADOPTION_ROUNDS = 5  # a resource can be adopted only after those that it depends on
 
 
 class Job:
@@ -43,6 +44,7 @@ class Job:
         self.remarks: list[str] = []
         self.standing_failure: Failure | None = None  # why it stays `failed`, though this worked
         self.made_anyway: list[Found] = []  # by creates that were reported as failed
+        self.nodes_seen: tuple[Node, ...] | None = None  # in the cloud itself, at the end
         self._failed_creates: list[Resource] = []
         self._stack = seen.stack
         self._home = seen.stack.runner.home
@@ -67,7 +69,11 @@ class Job:
             self._stack.refresh(self._write)
             self._see_members(spec)
         elif action == "destroy":
-            self._destroy(spec)
+            try:
+                self._destroy(spec)
+            except GpuTuiError:
+                self._ask_for_nodes(spec)
+                raise
             self.remarks += notes.removal_notes(spec)
         else:
             self._deploy(spec)
@@ -87,26 +93,49 @@ class Job:
         self.journal.note(text, "warning")
 
     def _deploy(self, spec: Spec) -> None:
-        restarts_clock = self.seen.restarts_clock(spec)
+        clock = self.review.clock
+        restarts_clock = self.seen.restarts_clock(spec, clock)
         if restarts_clock:  # before as well as after, lest a crash leave an old deadline standing
             self._set_clock(spec, Clock(int(time.time())), share=self.seen.spec is not None)
-        elif self.review.clock and spec.profile.limits.expires_after:
-            self._set_clock(spec, self.review.clock, share=self._gains_expiry())
+        elif clock and spec.profile.limits.expires_after:
+            self._set_clock(spec, clock, share=self._gains_expiry())
+        try:
+            spec = self._up_somewhere(spec)
+        except GpuTuiError:
+            if restarts_clock and clock and clock.paused:
+                self._pause_clock_if_nothing_runs(spec)
+            raise
+        self.save(has_run=True)  # even a pool of none: it can grow while nobody is looking
+        if restarts_clock:
+            self._set_clock(spec, Clock(int(time.time())), share=True)
+        if spec.stopped and (running := self._pause_clock_if_nothing_runs(spec)):
+            raise GpuTuiError(
+                f"Still running: {', '.join(running)}.",
+                f"Run `{self._home.command(f'recover {spec.name}')}`, then stop it again.",
+            )
+        self.remarks += cloud_of(spec).last_steps(spec)
+
+    def _up_somewhere(self, spec: Spec) -> Spec:
+        """Returns the spec as it landed."""
         while True:
             try:
                 self._up(spec)
-                break
+                return spec
             except Failed as error:
                 self._check_failed_creates(spec)
                 if self.made_anyway or not self._may_fall_back(spec, error.failure):
                     raise
                 spec = self._fall_back(spec)
-        self.save(has_run=True)  # even a pool of none: it can grow while nobody is looking
-        if restarts_clock:
-            self._set_clock(spec, Clock(int(time.time())), share=True)
-        if spec.stopped and self.record.clock:
+
+    def _pause_clock_if_nothing_runs(self, spec: Spec) -> list[str]:
+        """Returns the names of the nodes that do."""
+        nodes = self._ask_for_nodes(spec)
+        if nodes is None:
+            nodes = self._stack.snapshot().nodes(spec)
+        running = [node.name for node in nodes if node.state != "stopped"]
+        if not running and self.record.clock:
             self._set_clock(spec, replace(self.record.clock, paused=True), share=True)
-        self.remarks += cloud_of(spec).last_steps(spec)
+        return running
 
     def _check_failed_creates(self, spec: Spec) -> None:
         """A cloud can accept a create whose answer never arrives."""
@@ -133,7 +162,7 @@ class Job:
 
     def _up(self, spec: Spec) -> None:
         try:
-            self._stack.up(spec, self._write)
+            self._stack.up(self._write)
         except Failed as error:
             # A planned replacement that proves needless fails the plan, with all work done.
             if error.failure.kind != STEPS_SKIPPED or self._preview(spec):
@@ -174,15 +203,13 @@ class Job:
         self.save(nodes=members.nodes, wanted=members.wanted, has_run=has_run)
         return members
 
-    def nodes_in_the_cloud(self, otherwise: tuple[Node, ...]) -> tuple[Node, ...]:
-        """What makes a destroy fail may be machines that Pulumi does not know of."""
-        spec = self.review.spec
-        assert spec
+    def _ask_for_nodes(self, spec: Spec) -> tuple[Node, ...] | None:
+        """Pulumi's state may lack machines, or list some that are gone."""
         try:
-            return cloud_api(self._home, cloud_of(spec)).members(spec).nodes
+            self.nodes_seen = cloud_api(self._home, cloud_of(spec)).members(spec).nodes
         except GpuTuiError as error:
-            self.journal.note(f"Which machines are left is unknown. {error.message}", "warning")
-            return otherwise
+            self.journal.note(f"Which machines are running is unknown. {error.message}", "warning")
+        return self.nodes_seen
 
     def _await_members(self, spec: Spec) -> None:
         """The cloud reports a group as created before it has tried to make a single machine."""
@@ -235,10 +262,17 @@ class Job:
         spec = self.seen.spec
         if not spec:
             return
-        if look_again(self._stack, self.record).snapshot.resources:
+        for rounds_left in reversed(range(ADOPTION_ROUNDS)):
+            if not look_again(self._stack, self.record).snapshot.resources:
+                break
             self._stack.refresh(self._write)
+            now = look_again(self._stack, self.record)
+            if not (rounds_left and recovery.adopt(now, self.journal)):
+                break
         self._see_members(spec)
         now = look_again(self._stack, self.record)
+        if finishing_action(self._stack.folder, spec) in ("stop", "start"):
+            self._pause_clock_if_nothing_runs(spec)
         unknown = recovery.strays(now, spec)
         if now.snapshot.is_empty:
             if unknown:

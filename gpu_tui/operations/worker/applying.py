@@ -22,6 +22,7 @@ from gpu_tui.fleets.record import (
     this_host,
 )
 from gpu_tui.fleets.spend import account, burn
+from gpu_tui.nodes.names import in_rank_order
 from gpu_tui.nodes.ssh import Ssh
 from gpu_tui.operations.caps import over_cap
 from gpu_tui.operations.messages import Apply
@@ -122,8 +123,8 @@ def _finish(job: Job, failure: Failure | None, killed: bool) -> None:
         if state == "interrupted" and failure and job.review.action != "recover":
             failure = replace(failure, hint=interruption(stack.runner.home, before.name).hint)
         record = replace(now.recorded(), state=state, failure=failure or job.standing_failure)
-        if state == "failed" and failure and job.review.action == "destroy":
-            record = replace(record, nodes=job.nodes_in_the_cloud(otherwise=record.nodes))
+        if job.nodes_seen is not None:
+            record = replace(record, nodes=tuple(in_rank_order(job.nodes_seen)))
         if state == "failed" and failure and record.resources:
             job.remarks.append(_what_is_left(stack.folder, record))
         if job.review.action == "extend":  # it asked the cloud nothing

@@ -40,8 +40,9 @@ def review(seen: Situation, review: Review) -> Review:
         return replace(review, refusal=refusal)
     is_known = not seen.spec or (seen.is_remembered and seen.record.live_spec is not None)
     is_sound = is_known and not holders and not pending and seen.record.state != "interrupted"
-    warnings = (str(unmanaged(seen.spec, unknown)),) if seen.spec and unknown else ()
-    return replace(review, pending=pending, warnings=warnings, needless=is_sound)
+    if seen.spec and unknown and not pending:  # else a later round may adopt them
+        review = replace(review, warnings=(str(unmanaged(seen.spec, unknown)),))
+    return replace(review, pending=pending, needless=is_sound)
 
 
 def _look_up(seen: Situation, unknown: list[Found]) -> Iterator[tuple[Resource, Pending]]:
@@ -113,20 +114,22 @@ def refuse_if_state_was_lost(seen: Situation, spec: Spec) -> None:
         )
 
 
-def would_duplicate(seen: Situation, spec: Spec) -> Failure | None:
+def stray_warnings(seen: Situation, found: list[Found]) -> list[str]:
+    names = ", ".join(each.name for each in found)
+    recover = seen.stack.runner.home.command(f"recover {seen.record.name}")
+    return [f"These already exist, unknown to Pulumi: {names}. Run `{recover}`."] * bool(found)
+
+
+def would_duplicate(seen: Situation, spec: Spec, found: list[Found]) -> Failure | None:
     """Why the saved plan must not run, if it creates what the cloud already has."""
-    planned = list(seen.snapshot.planned_creates(seen.stack.saved_plan()))
-    if not (found := made_anyway(seen, spec, planned) if planned else []):
-        return None
-    return Failure(
-        f"These already exist, unknown to Pulumi: {', '.join(each.name for each in found)}.",
-        f"`{seen.stack.runner.home.command(f'recover {spec.name}')}` adopts them.",
-    )
+    planned = list(seen.snapshot.planned_creates(seen.stack.saved_plan())) if found else []
+    twice = [f for f in found if any(_is_made_from(spec, f, each) for each in planned)]
+    return Failure(stray_warnings(seen, twice)[0]) if twice else None
 
 
-def made_anyway(seen: Situation, spec: Spec, creates: list[Resource]) -> list[Found]:
-    """What the cloud has of creates that Pulumi does not count as done."""
-    return [f for f in strays(seen, spec) if any(_is_made_from(spec, f, each) for each in creates)]
+def made_anyway(seen: Situation, spec: Spec, failed: list[Resource]) -> list[Found]:
+    """What the cloud has of creates that were reported as failed."""
+    return [f for f in strays(seen, spec) if any(_is_made_from(spec, f, each) for each in failed)]
 
 
 def _is_made_from(spec: Spec, found: Found, resource: Resource) -> bool:
@@ -138,9 +141,6 @@ def _is_made_from(spec: Spec, found: Found, resource: Resource) -> bool:
 
 
 def recover(seen: Situation, journal: JournalWriter, break_lock: bool) -> None:
-    """Adopt by writing each pending resource into the state with its id, as its create would
-    have. Unlike an import this keeps inputs that the cloud never tells, such as SSH keys, so the
-    next `up` has no reason to replace the machine. The caller then refreshes."""
     if holders := lock_holders(seen.stack):
         for holder in holders:
             journal.note(str(holder))
@@ -148,6 +148,13 @@ def recover(seen: Situation, journal: JournalWriter, break_lock: bool) -> None:
                 raise GpuTuiError(f"The lock was left alone. {holder}")
         seen.stack.remove_locks()
         journal.note("Removed the lock.")
+    adopt(seen, journal)
+
+
+def adopt(seen: Situation, journal: JournalWriter) -> bool:
+    """Write each resource that was found into the state with its id, as its create would have.
+    Unlike an import this keeps inputs that the cloud never tells, such as SSH keys, so the next
+    `up` has no reason to replace the machine. Returns whether any was; the caller refreshes."""
     resources = before = seen.snapshot.deployment.get("resources") or []
     for resource, pending in _look_up(seen, strays(seen, seen.spec) if seen.spec else []):
         journal.note(f"{pending.name}: {'adopted' if pending.found_id else 'was never made'}")
@@ -156,6 +163,7 @@ def recover(seen: Situation, journal: JournalWriter, break_lock: bool) -> None:
             resources = _with_adopted(resources, adopted)
     if resources != before or seen.snapshot.deployment.get("pending_operations"):
         seen.stack.rewrite(seen.snapshot, resources)
+    return resources != before
 
 
 def _with_adopted(resources: list[Resource], adopted: Resource) -> list[Resource]:

@@ -8,11 +8,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import Failed, Failure, GpuTuiError
+from gpu_tui.clouds.api import Found
 from gpu_tui.clouds.cost import Cost
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.resolving import warnings
 from gpu_tui.clouds.spec import Spec
-from gpu_tui.fleets.record import FleetFolder, interruption, missing_nodes
+from gpu_tui.fleets.record import FleetFolder, interruption
 from gpu_tui.fleets.spend import cost_now
 from gpu_tui.operations.caps import over_cap
 from gpu_tui.operations.engine import Report
@@ -47,10 +48,11 @@ def propose(
     if seen.snapshot.pending_creates and request.action != "recover":
         raise Failed(in_use(seen.stack) or interruption(runner.home, request.name))
     deploys = request.action in ("up", "scale", "stop", "start")
-    spec = wanted_spec(runner.home, request, seen.spec) if deploys else seen.spec
+    spec = wanted_spec(runner.home, request, seen.spec_at_real_size) if deploys else seen.spec
     review = Review(action=request.action, name=request.name, spec=spec, deployed=seen.spec)
     if spec:
         cloud = seen.stack.cloud = cloud_of(spec)
+        seen.stack.deployed = seen.spec
         runner.scrub = Scrubber(cloud.secret_variables(spec.profile))
         if cloud.plugin and not runner.home.sandbox and request.action != "extend":
             runner.install_plugin(cloud.plugin, report)
@@ -88,9 +90,10 @@ def _deployment(
         recovery.refuse_if_state_was_lost(seen, seen.spec)
     if not seen.may_fall_back:
         spec = replace(spec, fallbacks=())
-    with ThreadPoolExecutor(1) as background:
+    with ThreadPoolExecutor(2) as background:
         wants_checks = not (request.reason or spec.stopped)  # the watcher reads none
         checks = background.submit(lambda: preflight(home, spec) if wants_checks else [])
+        looking = background.submit(_strays, seen)
         if not seen.snapshot.exists:
             seen.stack.create_quickly()
         wait_for_sdk()
@@ -106,45 +109,54 @@ def _deployment(
         events.clear()  # a stop makes nothing that a failed `up` left out
         seen.stack.preview(spec, events.append, skipping=missing)
         planned = changes.planned_changes(events, cloud_of(spec))
-    cautions = [] if request.action == "stop" else warnings(spec)
+    beside_the_point = warnings(replace(spec, stopped=False)) if request.action == "stop" else []
+    cautions = [warning for warning in warnings(spec) if warning not in beside_the_point]
     overrides = _overrides(request, seen, spec, planned)
     cautions[:0] = [overrides] if overrides else _whose(seen)
-    refusal = _refusal(request, seen, spec, planned, cautions.append)
+    strays, stray_warnings = looking.result()
+    cautions[:0] = stray_warnings
+    refusal = _over_cap(request, seen, spec, cautions.append)
     is_settled = seen.record.state in ("deployed", "stopped") and not seen.snapshot.is_empty
-    if is_settled and not planned and len(seen.record.nodes) < len(spec.slots):
-        cautions.append(missing_nodes(home, seen.record))
+    refresh = home.command(f"refresh {spec.name}")
+    drift_note = [f"Changes made in the cloud itself show only after `{refresh}`."]
     is_same = seen.spec is not None and spec == replace(seen.spec, author=spec.author, fallbacks=())
-    clock = None if seen.restarts_clock(spec) else review.clock
+    needless = is_settled and is_same and not planned
+    clock = None if seen.restarts_clock(spec, review.clock) else review.clock
     return replace(
         review,
         spec=spec,
         changes=planned,
         unchanged=changes.unchanged_count(events),
-        notes=(*notes.fallback_notes(spec), *notes.limit_notes(spec, clock)),
+        notes=(
+            *drift_note * needless,
+            *notes.fallback_notes(spec),
+            *notes.limit_notes(spec, clock),
+        ),
         warnings=tuple(cautions),
         overrides=overrides,
         checks=tuple(checks.result()),
-        refusal=refusal,
-        needless=is_settled and is_same and not planned,
+        refusal=refusal or recovery.would_duplicate(seen, spec, strays),
+        needless=needless,
     )
 
 
-def _refusal(
-    request: Request, seen: Situation, spec: Spec, planned: tuple[Change, ...], warn: Report
-) -> Failure | None:
+def _strays(seen: Situation) -> tuple[list[Found], list[str]]:
+    """What the fleet has in the cloud and not in its state, and the warnings for that."""
+    try:
+        found = recovery.strays(seen, seen.spec) if seen.spec else []
+    except GpuTuiError as error:
+        return [], [f"Whether Pulumi knows of all that exists cannot be checked. {error.message}"]
+    return found, recovery.stray_warnings(seen, found)
+
+
+def _over_cap(request: Request, seen: Situation, spec: Spec, warn: Report) -> Failure | None:
     runner = seen.stack.runner
     if request.action == "stop":
         return None
     if seen.stack.backend and not request.reason and load_config(runner.home).max_hourly:
         for problem in sync(runner, None, lambda _: None):  # the cap counts teammates' fleets
             warn(problem)
-    refusal = over_cap(runner.home, spec, seen.spec)
-    if not refusal and seen.spec and any(change.op == "create" for change in planned):
-        try:
-            return recovery.would_duplicate(seen, spec)
-        except GpuTuiError as error:
-            warn(f"Whether any of this already exists is unknown. {error.message}")
-    return refusal
+    return over_cap(runner.home, spec, seen.spec)
 
 
 def _whose(seen: Situation) -> list[str]:
@@ -175,9 +187,8 @@ def _without_program(seen: Situation, spec: Spec, review: Review) -> Review:
         if not seen.snapshot.is_empty:
             seen.stack.preview_destroy(events.append)
         planned = changes.planned_changes(events, cloud_of(spec))
-        return replace(
-            review, changes=planned, warnings=(*_whose(seen), *notes.removal_notes(spec))
-        )
+        cautions = [*_strays(seen)[1], *_whose(seen), *notes.removal_notes(spec)]
+        return replace(review, changes=planned, warnings=tuple(cautions))
     seen.stack.preview_refresh(events.append)
     found = changes.drift(events, cloud_of(spec))
     cautions = []

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from gpu_tui.base.errors import Damaged
 from gpu_tui.clouds.registry import cloud_of
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.clouds.spec import Spec, slot_of
 from gpu_tui.fleets.record import Clock, FleetFolder, Record
 from gpu_tui.operations.reaper import reap
 from gpu_tui.operations.worker.runner import Runner
@@ -45,8 +45,18 @@ class Situation(Struct, frozen=True):
         differs = not self.record.operation and self.record.spec.profile != self.spec.profile
         return self.record.changed_elsewhere or differs
 
-    def restarts_clock(self, wanted: Spec) -> bool:
-        return not self.spec or self.may_fall_back or (self.spec.stopped and not wanted.stopped)
+    @property
+    def spec_at_real_size(self) -> Spec | None:
+        """A group that our watcher scales may have gained nodes by adoption."""
+        if not (self.spec and self.spec.watcher_scales):
+            return self.spec
+        existing = {slot_of(node.name) for node in self.snapshot.nodes(self.spec)}
+        return replace(self.spec, slots=tuple(sorted({*self.spec.slots, *existing})))
+
+    def restarts_clock(self, wanted: Spec, clock: Clock | None) -> bool:
+        if not self.spec or self.may_fall_back:
+            return True
+        return not wanted.stopped and (self.spec.stopped or bool(clock and clock.paused))
 
     def clock(self, wanted: Spec) -> Clock | None:
         """The stack's own wins: a teammate may have extended or restarted the fleet."""

@@ -97,6 +97,7 @@ class FleetStack:
         self.folder = folder
         self.backend = backend
         self.cloud: Cloud | None = None  # whose errors to expect
+        self.deployed: Spec | None = None
         self.workspace = workspace(runner, folder.work, backend)
         self._stack = _Stack(folder.name, self.workspace)
         self._plan = str(runner.scratch / "plan.json")
@@ -134,15 +135,16 @@ class FleetStack:
     def preview(self, spec: Spec, sink: Sink, skipping: Sequence[str] = ()) -> None:
         """`skipping` names resources to leave as they are, here and in the `up` that follows."""
         self._planned = {
+            "program": program_for(spec, self.deployed),
             "plan": self._plan,
             "refresh": _may_stop_itself(spec),
             "exclude": list(skipping),
         }
-        self._run(self._stack.preview, sink, program=program_for(spec), **self._planned)
+        self._run(self._stack.preview, sink, **self._planned)
 
-    def up(self, spec: Spec, sink: Sink) -> None:
-        """Under the plan that the last preview saved."""
-        self._run(self._stack.up, sink, program=program_for(spec), **self._planned)
+    def up(self, sink: Sink) -> None:
+        """The last preview's program, under the plan that it saved."""
+        self._run(self._stack.up, sink, **self._planned)
 
     def saved_plan(self) -> dict[str, Any]:
         return msgspec.json.decode(Path(self._plan).read_bytes(), type=dict[str, Any])

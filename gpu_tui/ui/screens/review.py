@@ -99,6 +99,7 @@ class ReviewPage(Page):
     def __init__(self, fleet: Fleet, request: Request, then: str = "") -> None:
         super().__init__()
         self._then = then
+        self.following = fleet.name  # so that no notice of its last operation covers this
         self._verb = verb_for(request.action, fleet.spec.profile.provider if fleet.spec else "")
         self.heading = f"Review: {self._verb} {fleet.name}"
         self.review: Review | None = None

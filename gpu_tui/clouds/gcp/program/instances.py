@@ -11,6 +11,8 @@ from gpu_tui.clouds.gcp.rules import settings_of
 from gpu_tui.clouds.program import Fleet, node_output
 from gpu_tui.clouds.spec import Spec
 
+_SERIES_KEY = "gpu-tui-series"  # the provider would try in place a change that Google refuses
+
 
 def declare(fleet: Fleet, ground: Groundwork) -> dict[str, Any]:
     return {"nodes": [_node(fleet, ground, slot) for slot in fleet.spec.slots]}
@@ -45,7 +47,7 @@ def _node(fleet: Fleet, ground: Groundwork, slot: int) -> dict[str, Any]:
         service_account=compute.InstanceServiceAccountArgs(
             email=ground.account, scopes=ground.scopes
         ),
-        metadata=node_metadata(spec),
+        metadata=node_metadata(spec) | {_SERIES_KEY: machines.resizable_within(offer)},
         labels=spec.labels,
         tags=ground.tags,
         allow_stopping_for_update=True,
@@ -54,7 +56,7 @@ def _node(fleet: Fleet, ground: Groundwork, slot: int) -> dict[str, Any]:
     options = fleet.child(
         depends_on=ground.ready,
         ignore_changes=["bootDisk.initializeParams.image"],
-        replace_on_changes=[f'metadata["{IMAGE_KEY}"]'],
+        replace_on_changes=[f'metadata["{key}"]' for key in (IMAGE_KEY, _SERIES_KEY)],
     )
     interface = compute.Instance(f"node-{slot}", args, opts=options).network_interfaces[0]
     address = interface.apply(

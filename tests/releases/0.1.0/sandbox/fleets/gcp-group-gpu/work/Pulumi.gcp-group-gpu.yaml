@@ -1,1 +1,1 @@
-encryptionsalt: v1:XOCSpnISduI=:v1:5fQ5soQFEAXURf92:MfJgbE6QPiBnL4mKnxizibkdhQnJnQ==
+encryptionsalt: v1:Hkd903iikWE=:v1:JWDIV1VBOsemb9CP:t840feBcoeI76nAe0BS4JBuL12CaLg==

@@ -1,1 +1,1 @@
-encryptionsalt: v1:hr7hnRMDj1Q=:v1:NGGz1NmVEJOqQrAF:NtWDihkZ9jLKyVAxpe5dJ2Mht0psTA==
+encryptionsalt: v1:HXwAbGe+hjA=:v1:GhsXw+NNEfWiFvwp:38aNA9Xt6QcNfjXW1SXzHtkiEwDHiQ==

@@ -1,1 +1,1 @@
-encryptionsalt: v1:k5IV5osSEK4=:v1:9rdY7BgNwblrEPRo:4dzJoc3IPXi51JFWFkon6b4gR3T/Dw==
+encryptionsalt: v1:yKGkjL84LQg=:v1:vp3TDtkOKJHgsmh9:e3f3jG7F54dODCvGmEQkhH5X0Oit2Q==

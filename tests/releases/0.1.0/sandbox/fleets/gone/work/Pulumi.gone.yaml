@@ -1,1 +1,1 @@
-encryptionsalt: v1:3QrXxAueVf4=:v1:UO/fj0lMomFxTIz9:CwozwJkzOUlslIe9WKc0+82MdVu/fQ==
+encryptionsalt: v1:NNgW63ThPoE=:v1:kq3gkA1g5V4cPQCR:+PssJBvbPClgT2TNMoQOoEAVMmXNcQ==

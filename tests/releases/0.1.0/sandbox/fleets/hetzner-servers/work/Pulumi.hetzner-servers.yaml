@@ -1,1 +1,1 @@
-encryptionsalt: v1:5Y5rD9z6CxM=:v1:36gPld3BRFG9S9Sd:1QvTLFQ/dqyj/W9hIERH2ulNVf+2Cw==
+encryptionsalt: v1:N4SfrjkOywU=:v1:VdG2w5V8Agr2qMcB:wq7Xh2IFj8JQMjzrKsbvynWQi0YQiA==

@@ -1,1 +1,1 @@
-encryptionsalt: v1:kDkh3mPQMG8=:v1:hSckHUU+YAuLHkZf:Bkc9Z0XoT319IgLl5UOHQFHZBu7sBg==
+encryptionsalt: v1:NF0vfrM8YSg=:v1:3q3r1GZ1AJqC4/yg:zBBSlpXiUOPYqr46xbe6MVBx4mEIpg==

@@ -1,1 +1,1 @@
-encryptionsalt: v1:YUZmeofSGF4=:v1:CmyVZOKxchMRWqeJ:JBEaiQ3Pn53KJZbQ26T2xsGjTxMZSQ==
+encryptionsalt: v1:9RpwOicq94E=:v1:rBt11LLQ2zH75qm3:O0Ts14JZlN58Z6Oo8Ocfrdp9Sc/Oow==

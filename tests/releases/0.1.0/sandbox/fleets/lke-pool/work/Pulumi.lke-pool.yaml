@@ -1,1 +1,1 @@
-encryptionsalt: v1:SA9S+IgDums=:v1:kaoR27ghsmgREVZX:DT1jYiYb6Zod07n26s39aJt1uGnGJg==
+encryptionsalt: v1:lS2oDDtaLac=:v1:qhb+3LQsp4CXnsgn:ICtoAhsC2uklZ/uIMaYxJeQh2AKRJQ==

@@ -1,1 +1,1 @@
-encryptionsalt: v1:UnA/D5pFbyg=:v1:/D983tU3Vp2CvlY7:MQiXeswzuWTxEMt7ZZwcX/LFXoDYLQ==
+encryptionsalt: v1:gRPG20CWTqg=:v1:tHVz6xTSY7f57MMr:WTytQN3f9Rj4K+7sytb+PegM+rDBRw==

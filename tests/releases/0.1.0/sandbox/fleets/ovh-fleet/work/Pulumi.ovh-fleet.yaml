@@ -1,1 +1,1 @@
-encryptionsalt: v1:CXEclhfIGmo=:v1:1wAdWGzu8COMMFzx:nvb4OfVZKbC+2BQxZtGMBa3jC6JNHg==
+encryptionsalt: v1:3pj+a374NZk=:v1:TjobWhLRiInMNQR9:0iGk2rmvvZFIlsHwWTey+LXMJCNrxA==

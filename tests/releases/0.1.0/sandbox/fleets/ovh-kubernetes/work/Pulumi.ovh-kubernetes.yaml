@@ -1,1 +1,1 @@
-encryptionsalt: v1:1mb/f8LGwLY=:v1:RLOhxzOZhThJYFSJ:2NmRVXETcy1zaRqL6AHRSPKIYpbNqg==
+encryptionsalt: v1:YlroBPWCPTU=:v1:5OrdUuJSDyfKY7Or:LN/MPRwZXJQ/Oijl9qT9P5qxmXLI5Q==

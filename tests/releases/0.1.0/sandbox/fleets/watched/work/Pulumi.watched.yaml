@@ -1,1 +1,1 @@
-encryptionsalt: v1:tSkcHzrB/PA=:v1:JrWaVJ/xYfZcsG1i:mTmzWFHtqqNMxltGmYB5l1H3OtU+jg==
+encryptionsalt: v1:5PAgFOLygwU=:v1:UW8uQj0Xe/G8AhkR:eus8/b4qYOWAN7dsVbEQwsLEuDEMQQ==
