@@ -2,7 +2,6 @@
 
 import os
 import re
-import secrets
 from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import quote
@@ -87,7 +86,7 @@ def _own_passphrase(home: Home) -> Path:
     path = passphrase_file(home)
     with locked(path.with_suffix(".lock")):
         if not path.exists():
-            write_atomically(path, secrets.token_urlsafe(32) + "\n")
+            write_atomically(path, os.urandom(32).hex() + "\n")
     return path
 
 
