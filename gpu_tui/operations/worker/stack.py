@@ -1,20 +1,13 @@
 """One fleet's stack, through the Automation API."""
 
-import asyncio
 import json
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
-import grpc
 import msgspec
-from google.protobuf import empty_pb2
 from pulumi import automation
-from pulumi.runtime import stack as sdk_stack
-from pulumi.runtime.proto import events_pb2_grpc
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.files import private_folder, write_atomically
@@ -25,21 +18,11 @@ from gpu_tui.fleets.record import Clock, FleetFolder
 from gpu_tui.operations.environment import PROJECT, local_stacks, local_state
 from gpu_tui.operations.worker.diagnosis import diagnose, unreadable
 from gpu_tui.operations.worker.runner import Runner
+from gpu_tui.operations.worker.sdk import Event, LeanStack, Sink
 from gpu_tui.operations.worker.snapshot import Snapshot
 
-Event = dict[str, Any]
-Sink = Callable[[Event], None]
 KEPT_BACKUPS = 20
 _OPTIONS: dict[str, Any] = {"color": "never", "parallel": 32, "suppress_progress": True}
-
-
-def _wait_in_batches(tasks: Any, return_when: str) -> Any:
-    """The SDK waits anew on all of a program's outputs each time that one completes, which is
-    quadratic: most of the worker's time at 200 nodes."""
-    return asyncio.wait(tasks, timeout=1, return_when=asyncio.FIRST_EXCEPTION)
-
-
-setattr(sdk_stack, "asyncio", SimpleNamespace(**vars(asyncio) | {"wait": _wait_in_batches}))  # noqa: B010
 
 
 def workspace(runner: Runner, folder: Path, backend: str | None) -> automation.LocalWorkspace:
@@ -53,44 +36,6 @@ def workspace(runner: Runner, folder: Path, backend: str | None) -> automation.L
     )
 
 
-class _Events(events_pb2_grpc.EventsServicer):
-    def __init__(self, sink: Sink) -> None:
-        self._sink = sink
-
-    def StreamEvents(self, request_iterator: Any, context: Any) -> Any:
-        for request in request_iterator:
-            self._sink(json.loads(request.event))
-        return empty_pb2.Empty()
-
-
-class _Stack(automation.Stack):
-    """Gets events as the engine wrote them, and starts no process that the work does not need."""
-
-    def __init__(self, name: str, workspace: automation.LocalWorkspace) -> None:
-        self.name, self.workspace = name, workspace
-        self.sink: Sink = lambda event: None
-
-    def outputs(self) -> automation.OutputMap:
-        return {}
-
-    def info(self, show_secrets: bool = True) -> Any:
-        return "not asked for"
-
-    def _setup_event_log(self, command: str, on_event: Any, pulumi_version: str) -> Any:
-        def deliver(event: Event) -> None:
-            self.sink(event)
-            if "summaryEvent" in event:  # the SDK's previews fail without it
-                on_event(automation.EngineEvent.from_json(event))
-
-        server = grpc.server(
-            ThreadPoolExecutor(2), options=[("grpc.max_receive_message_length", -1)]
-        )
-        events_pb2_grpc.add_EventsServicer_to_server(_Events(deliver), server)
-        port = server.add_insecure_port("127.0.0.1:0")
-        server.start()
-        return f"tcp://127.0.0.1:{port}", None, None, None, server
-
-
 class FleetStack:
     def __init__(self, runner: Runner, folder: FleetFolder, backend: str | None) -> None:
         self.runner = runner
@@ -99,7 +44,7 @@ class FleetStack:
         self.cloud: Cloud | None = None  # whose errors to expect
         self.deployed: Spec | None = None
         self.workspace = workspace(runner, folder.work, backend)
-        self._stack = _Stack(folder.name, self.workspace)
+        self._stack = LeanStack(folder.name, self.workspace)
         self._plan = str(runner.scratch / "plan.json")
         self._planned: dict[str, Any] = {}
         self._errors: list[str] = []
