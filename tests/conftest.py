@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import signal
 import socket
 
 import pytest
@@ -13,6 +14,11 @@ from tests.user import User
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+# Under nohup or `&` these are ignored, and children would inherit that. A handler is not inherited.
+for number in (signal.SIGHUP, signal.SIGINT):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 ENGINE = find_engine()  # before any test hides the user's folders; it is only ever run
 FOREIGN = ("PULUMI_", "XDG_", "AWS_", "GPU_TUI_", "SSH_AUTH_SOCK", "KUBECONFIG", "NO_COLOR")
