@@ -32,9 +32,7 @@ from gpu_tui.watch.alarms import extension
 async def _review(app: GpuTui, fleet: Fleet, action: Action) -> None:
     then = ""
     if fleet.state == "interrupted" and not fleet.record.foreign_lock and action != "recover":
-        app.tell(
-            f"An operation on {fleet.name} was interrupted, so recovery comes first.", "warning"
-        )
+        app.tell(f"An operation on {fleet.name} was interrupted, so recovery comes first.")
         action, then = "recover", action
     await app.push_screen(ReviewPage(fleet, request_for(app.home, fleet, action), then))
 
