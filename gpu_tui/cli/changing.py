@@ -18,6 +18,7 @@ from gpu_tui.cli.common import (
 )
 from gpu_tui.cli.operating import Answers, operate, show_review
 from gpu_tui.cli.output import complain, has_terminal, say, show, show_json
+from gpu_tui.cli.questions import agrees
 from gpu_tui.fleets import saved
 from gpu_tui.fleets.overview import Fleet, Fleets
 from gpu_tui.fleets.record import FleetFolder
@@ -125,11 +126,7 @@ def up(home: Home, fleet: str, wait: bool, timeout: str, **flags: Any) -> None:
     request = request_for(home, found, "up")
     if not answers.overwrite and (other := saved.would_overwrite(fleets, found)):
         question = printable(f"{other} is a different profile named {found.name}.")
-        if (
-            answers.yes
-            or not has_terminal()
-            or not click.confirm(f"{question} Replace it?", err=True)
-        ):
+        if answers.yes or not has_terminal() or not agrees(f"{question} Replace it?"):
             raise GpuTuiError(question, "Give yours another name, or add --overwrite.")
     operate(fleets, found, request, answers)
     if wait:

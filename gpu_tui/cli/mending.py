@@ -7,6 +7,7 @@ from gpu_tui.base.paths import Home
 from gpu_tui.cli.common import find_fleet, fleet_argument, refuse_if_read_only, yes_option
 from gpu_tui.cli.operating import Answers, operate
 from gpu_tui.cli.output import has_terminal, say
+from gpu_tui.cli.questions import agrees
 from gpu_tui.fleets.overview import Fleets
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.operations import cancel as cancelling
@@ -35,7 +36,7 @@ def cancel(home: Home, fleet: str, yes: bool) -> None:
     if not yes:
         if not has_terminal():
             raise UsageError(cancelling.STOPPING_AT_ONCE, "Add --yes to do that.")
-        if not click.confirm(f"{cancelling.STOPPING_AT_ONCE} Stop at once?", err=True):
+        if not agrees(f"{cancelling.STOPPING_AT_ONCE} Stop at once?"):
             raise GpuTuiError("Declined. The running steps will finish.")
     cancelling.cancel(folder, at_once=True)
     say(f"Stopping at once. Next: {home.command(f'recover {folder.name}')}")

@@ -3,7 +3,6 @@
 import time
 from pathlib import Path
 
-import click
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -11,6 +10,7 @@ from gpu_tui.base.errors import Failed, GpuTuiError, UsageError
 from gpu_tui.base.paths import Home
 from gpu_tui.cli.common import refuse_if_read_only, wait_for
 from gpu_tui.cli.output import has_terminal, say, show, show_table
+from gpu_tui.cli.questions import agrees, ask
 from gpu_tui.clouds.api import Check
 from gpu_tui.clouds.registry import verb_for
 from gpu_tui.clouds.resources import Harm
@@ -99,13 +99,12 @@ def _consent(review: Review, answers: Answers) -> Apply:
         return replace(consent, spare_teammates=not answers.overwrite)
     review.check_consent(replace(consent, break_lock=True))
     if review.has_foreign_lock and not consent.break_lock:
-        _require(click.confirm("Do you know that the lock's holder is dead?", err=True))
+        _require(agrees("Do you know that the lock's holder is dead?"))
         consent = replace(consent, break_lock=True)
     if review.asks_for_name:
-        typed = click.prompt("Type the fleet's name to go on", "", show_default=False, err=True)
-        _require(typed.strip() == review.name)
+        _require(ask("Type the fleet's name to go on") == review.name)
     else:
-        _require(click.confirm("Apply this?", err=True))
+        _require(agrees("Apply this?"))
     return consent
 
 

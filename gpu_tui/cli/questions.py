@@ -1,0 +1,25 @@
+"""Questions on the terminal."""
+
+import select
+import sys
+
+import click
+
+from gpu_tui.base.text import printable
+
+
+def ask(question: str) -> str:
+    click.echo(f"{printable(question)}: ", nl=False, err=True)
+    # With `input`, a Ctrl+C that lands between the prompt and the read goes unseen until Enter.
+    while not select.select([sys.stdin], [], [], 0.1)[0]:
+        continue
+    if not (line := sys.stdin.buffer.readline()):
+        raise click.Abort
+    return line.decode(errors="replace").strip()
+
+
+def agrees(question: str) -> bool:
+    """Enter alone means no."""
+    while (answer := ask(f"{question} [y/N]").lower()) not in ("y", "yes", "n", "no", ""):
+        click.echo("Type y or n.", err=True)
+    return answer in ("y", "yes")
