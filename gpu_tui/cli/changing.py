@@ -7,7 +7,6 @@ import click
 
 from gpu_tui.base.errors import Failed, GpuTuiError
 from gpu_tui.base.paths import Home
-from gpu_tui.base.text import printable
 from gpu_tui.cli.common import (
     find_fleet,
     fleet_argument,
@@ -124,10 +123,9 @@ def up(home: Home, fleet: str, wait: bool, timeout: str, **flags: Any) -> None:
         raise click.UsageError("Give --wait or --detach, not both.")
     fleets, found = _ready_fleet(home, fleet, answers)
     request = request_for(home, found, "up")
-    if not answers.overwrite and (other := saved.would_overwrite(fleets, found)):
-        question = printable(f"{other} is a different profile named {found.name}.")
-        if answers.yes or not has_terminal() or not agrees(f"{question} Replace it?"):
-            raise GpuTuiError(question, "Give yours another name, or add --overwrite.")
+    if not answers.overwrite and (clash := saved.would_overwrite(fleets, found)):
+        if answers.yes or not has_terminal() or not agrees(f"{clash} Replace it?"):
+            raise GpuTuiError(clash, "Give yours another name, or add --overwrite.")
     operate(fleets, found, request, answers)
     if wait:
         from gpu_tui.operations.survey import wait_until_ready

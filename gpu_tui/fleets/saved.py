@@ -46,18 +46,28 @@ def saved_path(fleets: Fleets, name: str) -> Path:
     return saved.path if saved and saved.path else fleets.home.profiles / f"{name}.toml"
 
 
-def would_overwrite(fleets: Fleets, fleet: Fleet) -> Path | None:
-    """The different saved profile that a copy of this one would replace. An earlier copy of
-    the same file does not count, unless it holds edits that were never applied."""
-    target = saved_path(fleets, fleet.name)
-    if not target.exists() or (fleet.path and target.samefile(fleet.path)):
-        return None
+def would_overwrite(fleets: Fleets, fleet: Fleet) -> str:
+    """Names the different profile, saved or only deployed, that this one would replace."""
+    target, live = saved_path(fleets, fleet.name), fleet.record.live_spec
+    if target.exists():
+        is_other = _is_another_profile(fleets, fleet, target)
+        return f"{target} is a different profile named {fleet.name}." if is_other else ""
+    # For a teammate's fleet the review decides, by what would change.
+    if live and not fleet.record.changed_elsewhere and is_a_namesake(fleets, fleet):
+        return f"{fleet.name} is deployed from a different profile: {live.summary}."
+    return ""
+
+
+def _is_another_profile(fleets: Fleets, fleet: Fleet, target: Path) -> bool:
+    """An earlier copy of the same file is not, unless it holds edits that were never applied."""
+    if fleet.path and target.samefile(fleet.path):
+        return False
     saved = fleets.named(fleet.name)
     if not saved or not saved.profile or not fleet.path:
-        return target
+        return True
     applied = fleet.record.spec and fleet.record.spec.profile
     is_own_copy = _origin(fleet.path) in toml_in.read_text(target) and saved.profile == applied
-    return None if is_own_copy or saved.profile == fleet.profile else target
+    return not is_own_copy and saved.profile != fleet.profile
 
 
 def is_a_namesake(fleets: Fleets, fleet: Fleet) -> bool:
