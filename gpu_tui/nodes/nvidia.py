@@ -54,6 +54,14 @@ class Gpu(Struct, frozen=True):
     def use(self) -> str:
         return "?" if self.utilization is None else f"{self.utilization:.0f}%"
 
+    def is_a(self, model: str) -> bool:
+        """By whole words and numbers: an L40S is no L4, and an A100-SXM4-80GB is an A100-80GB."""
+        return _words(model) - {"nvidia", "tesla", "quadro", "geforce"} <= _words(self.name)
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[a-z]+|[0-9]+", name.lower()))
+
 
 def parse_gpus(output: str, status: int = 0) -> tuple[Gpu, ...]:
     """At least one GPU, from both streams of `QUERY`; otherwise a `NodeFault`."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections import Counter
 from collections.abc import AsyncGenerator, Iterable
 
 from msgspec.structs import replace
@@ -89,13 +90,27 @@ async def probe(transport: Transport, spec: Spec, node: Node) -> Reading:
     if not node.address:
         return Reading(node, "booting", "The machine has no address yet.")
     try:
-        return await examine(transport, node, spec.offer.gpus, adopted=spec.kind == "servers")
+        reading = await examine(transport, node, spec.offer.gpus, adopted=spec.kind == "servers")
     except NodeFault as fault:
         if node.state == "starting" and fault.state != "host key changed":
             return Reading(node, "booting", "The cloud is still starting the machine.")
         return Reading(node, fault.state, sentence(fault))
     except GpuTuiError as error:
         return Reading(node, "unknown", sentence(error))
+    # A cloud's machine type settles the model. A server's is only the user's word.
+    return _held_to_its_model(reading, spec) if spec.kind == "servers" else reading
+
+
+def _held_to_its_model(reading: Reading, spec: Spec) -> Reading:
+    model, needed = spec.offer.gpu, spec.offer.gpus or 1
+    if reading.state != "ready" or sum(gpu.is_a(model) for gpu in reading.gpus) >= needed:
+        return reading
+    seen = ", ".join(f"{n} × {name}" for name, n in Counter(g.name for g in reading.gpus).items())
+    detail = (
+        f"nvidia-smi sees {seen}, and the profile says {needed} × {model}. "
+        "Check the host, or correct node.gpu and run `up`."
+    )
+    return replace(reading, state="GPU missing", detail=detail)
 
 
 async def examine(

@@ -82,6 +82,24 @@ async def test_fewer_gpus_than_were_paid_for():
 
 
 @pytest.mark.parametrize(
+    ("stated", "seen", "state"),
+    [
+        ("H100", "NVIDIA H100 80GB HBM3", "ready"),
+        ("A100-80GB", "NVIDIA A100-SXM4-80GB", "ready"),
+        ("RTX4000-Ada", "NVIDIA RTX 4000 SFF Ada Generation", "ready"),
+        ("nvidia t4", "Tesla T4", "ready"),
+        ("H100", "NVIDIA L40S", "GPU missing"),
+        ("L4", "NVIDIA L40S", "GPU missing"),
+        ("A100-80GB", "NVIDIA A100-SXM4-40GB", "GPU missing"),
+    ],
+)
+async def test_a_server_must_have_the_model_that_its_profile_states(stated, seen, state):
+    spec = spec_of("hetzner", "servers", servers=[{"host": "192.0.2.1"}], node={"gpu": stated})
+    reading = await probe(Canned(L40S.replace("NVIDIA L40S", seen)), spec, NODE)
+    assert (reading.state, seen in reading.detail) == (state, state != "ready")
+
+
+@pytest.mark.parametrize(
     ("node", "state"),
     [
         (Node("a", address="192.0.2.1", state="stopped"), "stopped"),
