@@ -16,7 +16,7 @@ from gpu_tui.sandbox import console
 from gpu_tui.watch.idleness import Spell
 from gpu_tui.watch.loop import watch_once
 from gpu_tui.watch.presence import is_alive
-from tests.trouble import Gate
+from tests.trouble import Gate, crash, lock_file, serials
 from tests.user import User, wait_until
 from tests.watch.watching import history, memory, no_watcher, remember, wait_for_state, watchers
 
@@ -253,14 +253,73 @@ def test_work_that_begins_during_the_review_saves_a_node_from_scaling_in(user, r
     assert len(user.cloud(":Instance")) == 2
 
 
+def taint(user, resource):
+    """So that the next change replaces it."""
+    state = json.loads(user.run("pulumi", "lab", "--", "stack", "export").stdout)
+    (urn,) = (r["urn"] for r in state["deployment"]["resources"] if r["urn"].endswith(resource))
+    user.run("pulumi", "lab", "--", "state", "taint", "--yes", urn)
+
+
+def look_until(user, condition, **variables):
+    wait_until(lambda: user.run("watch", "--once", status=None, **variables) and condition())
+
+
+@slow
+def test_the_watcher_does_not_resize_a_group_if_that_would_replace_a_machine(user):
+    with no_watcher(user):
+        user.up("lab", "linode", "group", scale=QUICK)
+        before = serials(user)
+        taint(user, "node-0")
+        user.run("sandbox", "load", "lab", 95)
+        look_until(user, lambda: memory(user).error or serials(user) != before)
+        assert "Resizing would also harm node-0" in user.run("list").stderr
+    assert serials(user) == before
+
+
+REFUSES_DELETES = """
+from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.sandbox.cloud import SimulatedCloud
+
+def delete(*_):
+    raise GpuTuiError("[503] Service unavailable")
+
+SimulatedCloud.delete = delete
+"""
+
+
+@slow
+def test_a_node_that_a_failed_scale_in_left_is_kept_and_its_work_with_it(user):
+    with no_watcher(user):
+        user.up("lab", "linode", "group", scale=QUICK | {"min": 2, "max": 2})
+        user.run("scale", "lab", "--min", 1, "--yes")
+        both, refusing = serials(user), user.with_worker_running(REFUSES_DELETES)
+        look_until(user, lambda: ("scale", "failed") in history(user), **refusing)
+        user.run("sandbox", "load", "lab", 60)
+        remember(user, retry_at=0)
+        user.run("watch", "--once")
+    record = user.record("lab")
+    assert (record.state, record.spec.slots, serials(user)) == ("deployed", (0, 1), both)
+
+
+@slow
+def test_the_watcher_leaves_another_hosts_lock_alone_and_says_so(user):
+    with no_watcher(user):
+        user.save("lab", limits={"expires_after": "1s"})
+        Gate(user).reach("up", "lab")
+        crash(user)
+        machines, lock = serials(user), lock_file(user)
+        lock.write_text(json.dumps(json.loads(lock.read_text()) | {"hostname": "elsewhere"}))
+        wait_for_deadline(user)
+        assert "held from another host" in user.run("watch", "--once", status=1).stdout
+    assert (lock.exists(), serials(user)) == (True, machines)
+
+
 @slow
 def test_the_watcher_does_not_stop_a_fleet_if_that_would_replace_a_machine(user):
     with no_watcher(user):
         user.up("lab", "gcp", scale=ONE, limits={"expires_after": "1s", "action": "stop"})
         before = user.cloud()
-        state = json.loads(user.run("pulumi", "lab", "--", "stack", "export").stdout)
-        (urn,) = (r["urn"] for r in state["deployment"]["resources"] if r["urn"].endswith("node-0"))
-        user.run("pulumi", "lab", "--", "state", "taint", "--yes", urn)
+        taint(user, "node-0")
         assert "delete or replace node-0" in user.run("watch", "--once", status=1).stdout
     assert user.cloud() == before
 
