@@ -6,6 +6,8 @@ import pytest
 
 from gpu_tui.operations.environment import local_stacks
 from gpu_tui.sandbox import console
+from gpu_tui.sandbox.schema import take_inputs
+from gpu_tui.sandbox.store import transaction
 from tests.specs import profile_text
 from tests.trouble import serials
 from tests.watch.watching import no_watcher
@@ -93,6 +95,57 @@ def test_a_path_destroys_only_the_fleet_that_it_describes(user, tmp_path):
     ours.write_text(profile_text("linode", location="us-sea"))
     user.run("destroy", ours, "--yes")
     assert user.things() == []
+
+
+def test_a_path_replaces_no_namesake_whose_profile_was_deleted(user, tmp_path):
+    user.up("lab")
+    machines, namesake = serials(user), tmp_path / "lab.toml"
+    (user.home.profiles / "lab.toml").unlink()
+    namesake.write_text(profile_text(location="us-sea"))
+    assert "--overwrite" in user.run("up", namesake, "--yes", status=1).stderr
+    assert serials(user) == machines
+    user.run("up", namesake, "--yes", "--overwrite")
+    assert {thing.place for thing in user.things("Instance")} == {"us-sea"}
+
+
+def _switch_in_the_console(user, status):
+    (vm,) = user.things(":Instance")
+    with transaction(user.home.sandbox_cloud) as store:
+        take_inputs(vm, vm.inputs | {"desiredStatus": status})
+        store.put(vm)
+    return vm
+
+
+def _power(user):
+    return [(vm.serial, vm.outputs["currentStatus"]) for vm in user.things(":Instance")]
+
+
+def test_a_vm_that_shut_itself_down_is_started_again(user):
+    user.up("lab", "gcp", scale={"count": 1})
+    running = _power(user)
+    assert "Nothing to do" in user.run("start", "lab", "--yes").stdout
+    _switch_in_the_console(user, "TERMINATED")
+    user.run("start", "lab", "--yes")
+    assert _power(user) == running
+    _switch_in_the_console(user, "TERMINATED")
+    user.run("status", "lab")
+    user.run("up", "lab", "--yes")
+    assert _power(user) == running
+
+
+def test_a_vm_started_in_the_console_is_reported_and_can_be_stopped_again(user):
+    user.up("lab", "gcp", **EXPIRING)
+    user.run("stop", "lab", "--yes")
+    assert user.json("status", "lab")["problem"] is None
+    stopped = _power(user)
+    _switch_in_the_console(user, "RUNNING")
+    user.run("stop", "lab", "--yes")
+    assert _power(user) == stopped
+    vm = _switch_in_the_console(user, "RUNNING")
+    assert f"{vm.name} is running" in user.json("status", "lab")["problem"]
+    user.run("stop", "lab", "--yes")
+    status = user.json("status", "lab")
+    assert (status["problem"], status["nodes"][0]["state"]) == (None, "stopped")
 
 
 def test_a_damaged_record_raises_an_alarm_since_its_limits_lapse(user):

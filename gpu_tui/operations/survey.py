@@ -60,10 +60,20 @@ async def call_roll(home: Home, record: Record) -> Roll:
         )
         return Roll(record.nodes, record.wanted, problem, is_fresh=False)
     reason = cloud_of(spec).explain(members.problem).message if members.problem else ""
-    if not reason and record.state == "deployed" and len(members.nodes) < len(spec.slots):
+    nodes = tuple(in_rank_order(members.nodes))
+    return Roll(nodes, members.wanted, reason or _drift(home, record, spec, nodes))
+
+
+def _drift(home: Home, record: Record, spec: Spec, nodes: Sequence[Node]) -> str:
+    if record.state == "deployed" and len(nodes) < len(spec.slots):
         refresh = home.command(f"refresh {record.name}")
-        reason = f"A node is gone from the cloud. Run `{refresh}`, and `up` brings it back."
-    return Roll(tuple(in_rank_order(members.nodes)), members.wanted, reason)
+        return f"A node is gone from the cloud. Run `{refresh}`, and `up` brings it back."
+    if record.state == "stopped" and (awake := [n.name for n in nodes if n.state != "stopped"]):
+        return (
+            f"{awake[0]} is running and billing, and no limit holds for a stopped fleet. "
+            f"Run `{home.command(f'stop {record.name}')}`, or `start`."
+        )
+    return ""
 
 
 def _members(home: Home, record: Record, spec: Spec) -> Members:

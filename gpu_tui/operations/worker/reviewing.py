@@ -12,6 +12,7 @@ from gpu_tui.clouds.api import Found
 from gpu_tui.clouds.cost import Cost
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.resolving import warnings
+from gpu_tui.clouds.shapes import why_not_stoppable
 from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.record import FleetFolder, interruption
 from gpu_tui.fleets.spend import cost_now
@@ -90,6 +91,7 @@ def _deployment(
         recovery.refuse_if_state_was_lost(seen, seen.spec)
     if not seen.may_fall_back:
         spec = replace(spec, fallbacks=())
+    seen.stack.refreshes = _power_may_have_changed(request, seen, spec)
     with ThreadPoolExecutor(2) as background:
         wants_checks = not (request.reason or spec.stopped)  # the watcher reads none
         checks = background.submit(lambda: preflight(home, spec) if wants_checks else [])
@@ -138,6 +140,17 @@ def _deployment(
         refusal=refusal or recovery.would_duplicate(seen, spec, strays),
         needless=needless,
     )
+
+
+def _power_may_have_changed(request: Request, seen: Situation, spec: Spec) -> bool:
+    """A VM that was preempted, shut down or started by others looks unchanged to Pulumi."""
+    if why_not_stoppable(cloud_of(spec), spec.kind):
+        return False
+    if spec.profile.node.spot or not seen.spec:
+        return spec.profile.node.spot
+    stopped = seen.spec.stopped
+    asks_again = request.action == ("stop" if stopped else "start")
+    return asks_again or any((node.state == "stopped") != stopped for node in seen.record.nodes)
 
 
 def _strays(seen: Situation) -> tuple[list[Found], list[str]]:

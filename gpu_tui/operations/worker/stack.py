@@ -43,6 +43,7 @@ class FleetStack:
         self.backend = backend
         self.cloud: Cloud | None = None  # whose errors to expect
         self.deployed: Spec | None = None
+        self.refreshes = False  # whether a deployment first asks the cloud how things are
         self.workspace = workspace(runner, folder.work, backend)
         self._stack = LeanStack(folder.name, self.workspace)
         self._plan = str(runner.scratch / "plan.json")
@@ -82,7 +83,7 @@ class FleetStack:
         self._planned = {
             "program": program_for(spec, self.deployed),
             "plan": self._plan,
-            "refresh": _may_stop_itself(spec),
+            "refresh": self.refreshes,
             "exclude": list(skipping),
         }
         self._run(self._stack.preview, sink, **self._planned)
@@ -197,8 +198,3 @@ def prune_backups(folder: FleetFolder) -> None:
         copies = sorted((root / kind / PROJECT / folder.name).glob("*.json"))
         for old in copies[: -KEPT_BACKUPS * files_each]:
             old.unlink()
-
-
-def _may_stop_itself(spec: Spec) -> bool:
-    """A preempted VM looks unchanged to Pulumi until it asks the cloud."""
-    return spec.kind == "instances" and spec.profile.node.spot
