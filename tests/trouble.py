@@ -5,6 +5,9 @@ import signal
 
 import psutil
 
+from gpu_tui.fleets.history import past_operations
+from gpu_tui.fleets.record import FleetFolder
+from gpu_tui.sandbox import console
 from tests.user import wait_until
 
 
@@ -42,6 +45,13 @@ class Gate:
         self._folder.rename(self._folder.with_suffix(".open"))
 
 
+def fails(user, fault, *words, allow=0):
+    console.set_fault(user.home.sandbox_cloud, fault, allow=allow)
+    done = user.run(*words, "--yes", status=1)
+    console.set_fault(user.home.sandbox_cloud, "none")
+    return done.text
+
+
 def worker_of(user, name="lab"):
     return psutil.Process(user.record(name).operation.pid)
 
@@ -51,9 +61,16 @@ def engine_of(user, name="lab"):
     return engine
 
 
+def is_at_rest(user, name="lab"):
+    """A worker saves the record first, then the ledger, and ends its journal last."""
+    if user.record(name).state == "busy":
+        return False
+    return all(past.outcome != "running" for past in past_operations(FleetFolder(user.home, name)))
+
+
 def settled(user, name="lab"):
-    """The fleet's state, once it is no longer busy."""
-    wait_until(lambda: user.record(name).state != "busy", "the operation to end")
+    """The fleet's state, once its operation has ended."""
+    wait_until(lambda: is_at_rest(user, name), "the operation to end")
     return user.record(name).state
 
 

@@ -16,7 +16,7 @@ from gpu_tui.sandbox import console
 from gpu_tui.watch.idleness import Spell
 from gpu_tui.watch.loop import watch_once
 from gpu_tui.watch.presence import is_alive
-from tests.trouble import Gate, crash, lock_file, serials
+from tests.trouble import Gate, crash, is_at_rest, lock_file, serials
 from tests.user import User, wait_until
 from tests.watch.watching import history, memory, no_watcher, remember, wait_for_state, watchers
 
@@ -29,7 +29,7 @@ QUICK = {"min": 1, "max": 3, "cooldown": "1s"}
 def wait_for_size(user, size):
     def has_size():
         record = user.record("lab")
-        return record.state == "deployed" and len(record.nodes) == size
+        return record.state == "deployed" and len(record.nodes) == size and is_at_rest(user)
 
     wait_until(has_size, f"{size} nodes")
 

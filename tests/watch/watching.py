@@ -9,6 +9,7 @@ from gpu_tui.fleets.history import past_operations
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.watch.memory import keep, recall
 from gpu_tui.watch.presence import lock_file
+from tests.trouble import is_at_rest
 from tests.user import wait_until
 
 
@@ -19,7 +20,9 @@ def history(user, name="lab"):
 
 
 def wait_for_state(user, state, name="lab"):
-    wait_until(lambda: user.record(name).state == state, f"{name} to be {state}")
+    wait_until(
+        lambda: user.record(name).state == state and is_at_rest(user, name), f"{name} to be {state}"
+    )
 
 
 def watchers(user):
