@@ -89,7 +89,10 @@ async def test_fewer_gpus_than_were_paid_for():
         ("RTX4000-Ada", "NVIDIA RTX 4000 SFF Ada Generation", "ready"),
         ("nvidia t4", "Tesla T4", "ready"),
         ("H100", "NVIDIA L40S", "GPU missing"),
-        ("L4", "NVIDIA L40S", "GPU missing"),
+        ("H100-80GB", "NVIDIA H100 PCIe", "ready"),
+        ("L40", "NVIDIA L40S", "GPU missing"),
+        ("A40", "NVIDIA A100-PCIE-40GB", "GPU missing"),
+        ("RTX6000", "NVIDIA RTX PRO 6000 Blackwell", "GPU missing"),
         ("A100-80GB", "NVIDIA A100-SXM4-40GB", "GPU missing"),
     ],
 )
