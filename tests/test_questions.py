@@ -8,12 +8,14 @@ import pytest
 from tests.user import Terminal
 
 ASKING = """
-import click, signal, sys, threading
+import click, select, signal, sys, threading
 from gpu_tui.cli.questions import agrees
 
 # Another thread takes the signal, so it interrupts no read: as when it comes just before one.
 threading.Thread(target=threading.Event().wait, daemon=True).start()
 signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+print("Working", file=sys.stderr)
+select.select([sys.stdin], [], [])
 try:
     sys.exit(0 if agrees("Go on?") else 1)
 except (click.Abort, KeyboardInterrupt):
@@ -27,6 +29,7 @@ except (click.Abort, KeyboardInterrupt):
 )
 def test_only_a_yes_agrees_and_ctrl_c_needs_no_enter(keys, status):
     terminal = Terminal([sys.executable, "-c", ASKING], os.environ)
+    terminal.answer("Working", "y\n")  # too early to count
     terminal.answer("Go on? [y/N]: ", "yesterday\n")
     terminal.answer("Type y or n.")
     terminal.answer("Go on? [y/N]: ", keys)
