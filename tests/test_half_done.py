@@ -5,28 +5,18 @@ import shutil
 import pytest
 
 from gpu_tui.operations.environment import local_stacks
-from gpu_tui.sandbox import console
-from gpu_tui.sandbox.schema import take_inputs
-from gpu_tui.sandbox.store import transaction
 from tests.specs import profile_text
-from tests.trouble import serials
+from tests.trouble import fails, serials
 from tests.watch.watching import no_watcher
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("engine")]
 EXPIRING = {"limits": {"expires_after": "9h"}, "scale": {"count": 1}}
 
 
-def _fails(user, fault, *words, allow=0):
-    console.set_fault(user.home.sandbox_cloud, fault, allow=allow)
-    done = user.run(*words, "--yes", status=1)
-    console.set_fault(user.home.sandbox_cloud, "none")
-    return done.text
-
-
 def test_a_failed_change_does_not_revive_a_stopped_fleets_deadline(user):
     user.up("lab", "gcp", **EXPIRING)
     user.run("stop", "lab", "--yes")
-    _fails(user, "auth", "scale", "lab", "--count", 2)
+    fails(user, "auth", "scale", "lab", "--count", 2)
     assert (user.record("lab").state, user.record("lab").deadline) == ("failed", None)
     user.run("start", "lab", "--yes")
     assert user.record("lab").deadline
@@ -35,14 +25,14 @@ def test_a_failed_change_does_not_revive_a_stopped_fleets_deadline(user):
 def test_a_failed_stop_keeps_the_deadline_and_it_can_be_extended(user):
     user.up("lab", "gcp", **EXPIRING)
     deadline = user.record("lab").deadline
-    _fails(user, "auth", "stop", "lab")
+    fails(user, "auth", "stop", "lab")
     user.run("extend", "lab", "1h")
     assert user.record("lab").deadline == deadline + 3600
 
 
 def test_stopping_a_partly_created_fleet_makes_no_machine(user):
     user.save("lab", "gcp", scale={"count": 3}, node={"data_disk_gb": 20})
-    _fails(user, "quota", "up", "lab", allow=1)
+    fails(user, "quota", "up", "lab", allow=1)
     machines, disks = serials(user), serials(user, "Disk")
     user.run("stop", "lab", "--yes")
     assert (serials(user), serials(user, "Disk")) == (machines, disks)
@@ -54,7 +44,7 @@ def test_stopping_a_partly_created_fleet_makes_no_machine(user):
 def test_the_shared_cap_and_the_review_count_what_a_failed_shrink_left(user):
     user.up("lab", scale={"count": 4})
     user.home.config_file.write_text("max_hourly = 2.2\n")
-    _fails(user, "auth", "scale", "lab", "--count", 1)
+    fails(user, "auth", "scale", "lab", "--count", 1)
     assert "$2.08 → $0.52" in user.run("preview", "lab").stdout
     user.save("other", scale={"count": 1})
     assert "would be $2.60" in user.run("up", "other", "--yes", status=1).stderr
@@ -101,51 +91,12 @@ def test_a_path_replaces_no_namesake_whose_profile_was_deleted(user, tmp_path):
     user.up("lab")
     machines, namesake = serials(user), tmp_path / "lab.toml"
     (user.home.profiles / "lab.toml").unlink()
-    namesake.write_text(profile_text(location="us-sea"))
-    assert "--overwrite" in user.run("up", namesake, "--yes", status=1).stderr
+    for difference in ({"scale": {"count": 1}}, {"location": "us-sea"}):
+        namesake.write_text(profile_text(**difference))
+        assert "--overwrite" in user.run("up", namesake, "--yes", status=1).stderr
     assert serials(user) == machines
     user.run("up", namesake, "--yes", "--overwrite")
     assert {thing.place for thing in user.things("Instance")} == {"us-sea"}
-
-
-def _switch_in_the_console(user, status):
-    (vm,) = user.things(":Instance")
-    with transaction(user.home.sandbox_cloud) as store:
-        take_inputs(vm, vm.inputs | {"desiredStatus": status})
-        store.put(vm)
-    return vm
-
-
-def _power(user):
-    return [(vm.serial, vm.outputs["currentStatus"]) for vm in user.things(":Instance")]
-
-
-def test_a_vm_that_shut_itself_down_is_started_again(user):
-    user.up("lab", "gcp", scale={"count": 1})
-    running = _power(user)
-    assert "Nothing to do" in user.run("start", "lab", "--yes").stdout
-    _switch_in_the_console(user, "TERMINATED")
-    user.run("start", "lab", "--yes")
-    assert _power(user) == running
-    _switch_in_the_console(user, "TERMINATED")
-    user.run("status", "lab")
-    user.run("up", "lab", "--yes")
-    assert _power(user) == running
-
-
-def test_a_vm_started_in_the_console_is_reported_and_can_be_stopped_again(user):
-    user.up("lab", "gcp", **EXPIRING)
-    user.run("stop", "lab", "--yes")
-    assert user.json("status", "lab")["problem"] is None
-    stopped = _power(user)
-    _switch_in_the_console(user, "RUNNING")
-    user.run("stop", "lab", "--yes")
-    assert _power(user) == stopped
-    vm = _switch_in_the_console(user, "RUNNING")
-    assert f"{vm.name} is running" in user.json("status", "lab")["problem"]
-    user.run("stop", "lab", "--yes")
-    status = user.json("status", "lab")
-    assert (status["problem"], status["nodes"][0]["state"]) == (None, "stopped")
 
 
 def test_a_damaged_record_raises_an_alarm_since_its_limits_lapse(user):
@@ -157,7 +108,7 @@ def test_a_damaged_record_raises_an_alarm_since_its_limits_lapse(user):
 def test_a_failed_start_leaves_the_clock_paused_until_one_succeeds(user):
     user.up("lab", "gcp", **EXPIRING)
     user.run("stop", "lab", "--yes")
-    assert "start lab` completes it" in _fails(user, "stockout", "start", "lab")
+    assert "start lab` completes it" in fails(user, "stockout", "start", "lab")
     assert user.record("lab").deadline is None
     user.run("up", "lab", "--yes")
     assert user.record("lab").deadline

@@ -15,24 +15,36 @@ from gpu_tui.clouds.spec import FLEET_COMPONENT, Spec
 class Fleet(pulumi.ComponentResource):
     """The engine stores a parent's inputs before it creates any child: the spec is safe."""
 
-    def __init__(self, spec: Spec, deployed: Spec | None) -> None:
+    def __init__(
+        self, spec: Spec, deployed: Spec | None, stopping_among: frozenset[str] | None = None
+    ) -> None:
         super().__init__(FLEET_COMPONENT, "fleet", {"spec": msgspec.json.encode(spec).decode()})
         self.spec = spec
+        self.only_stops = stopping_among is not None
+        self._existing = stopping_among
         self.may_make_nodes = not (
             deployed
             and (deployed.user_data, deployed.location) == (spec.user_data, spec.location)
             and set(spec.slots) <= set(deployed.slots)
         )
 
+    def has(self, resource: pulumi.Resource) -> bool:
+        """A stop creates nothing, so its nodes can depend only on what exists."""
+        return self._existing is None or resource.pulumi_resource_name in self._existing
+
     def child(self, **options: Any) -> pulumi.ResourceOptions:
         """Most names are fixed, so a replacement must free its name first."""
         return pulumi.ResourceOptions(parent=self, **{"delete_before_replace": True, **options})
 
 
-def program_for(spec: Spec, deployed: Spec | None = None) -> Callable[[], None]:
+def program_for(
+    spec: Spec, deployed: Spec | None = None, stopping_among: frozenset[str] | None = None
+) -> Callable[[], None]:
+    """For a stop, `stopping_among` names the resources that exist."""
+
     def program() -> None:
         try:
-            fleet = Fleet(spec, deployed)
+            fleet = Fleet(spec, deployed, stopping_among)
             outputs = cloud_of(spec).part("program").declare(fleet)
             for name, value in outputs.items():
                 pulumi.export(name, _unknown() if pulumi.runtime.is_dry_run() else value)

@@ -53,7 +53,7 @@ def would_overwrite(fleets: Fleets, fleet: Fleet) -> str:
         is_other = _is_another_profile(fleets, fleet, target)
         return f"{target} is a different profile named {fleet.name}." if is_other else ""
     # For a teammate's fleet the review decides, by what would change.
-    if live and not fleet.record.changed_elsewhere and is_a_namesake(fleets, fleet):
+    if live and not fleet.record.changed_elsewhere and fleet.profile not in (None, live.profile):
         return f"{fleet.name} is deployed from a different profile: {live.summary}."
     return ""
 

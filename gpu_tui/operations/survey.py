@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.paths import Home
-from gpu_tui.base.text import moment, span
+from gpu_tui.base.text import counted, moment, span
 from gpu_tui.base.threads import in_background
 from gpu_tui.clouds.api import Members, Node
 from gpu_tui.clouds.registry import cloud_of
@@ -65,14 +65,17 @@ async def call_roll(home: Home, record: Record) -> Roll:
 
 
 def _drift(home: Home, record: Record, spec: Spec, nodes: Sequence[Node]) -> str:
-    if record.state == "deployed" and len(nodes) < len(spec.slots):
+    is_paused = record.state == "stopped" or (
+        record.state == "failed" and record.clock and record.clock.paused
+    )
+    if is_paused and (awake := [node for node in nodes if node.state != "stopped"]):
+        return (
+            f"{record.name} has {counted(len(awake), 'node')} running and billing, and no limit "
+            f"holds since it was stopped. Run `{home.command(f'stop {record.name}')}`, or `start`."
+        )
+    if record.state in ("deployed", "stopped") and len(nodes) < len(spec.slots):
         refresh = home.command(f"refresh {record.name}")
         return f"A node is gone from the cloud. Run `{refresh}`, and `up` brings it back."
-    if record.state == "stopped" and (awake := [n.name for n in nodes if n.state != "stopped"]):
-        return (
-            f"{awake[0]} is running and billing, and no limit holds for a stopped fleet. "
-            f"Run `{home.command(f'stop {record.name}')}`, or `start`."
-        )
     return ""
 
 

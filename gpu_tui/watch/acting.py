@@ -28,8 +28,6 @@ async def act(
     async def approve(review: Review) -> Apply | None:
         if review.deployed != spec:
             return None
-        if request.action == "stop":
-            _refuse_more_than_a_stop(review)
         if request.action == "destroy" and record.state == "deployed" and review.changes:
             await _refuse_another_account(home, spec)
         if not await still_wanted(review):
@@ -46,13 +44,6 @@ async def act(
 async def _approve_recovery(review: Review) -> Apply | None:
     """It deletes nothing, and without `break_lock` it leaves another host's lock alone."""
     return None if review.needless else Apply()
-
-
-def _refuse_more_than_a_stop(review: Review) -> None:
-    if lost := [change.name for change in review.changes if change.op in ("replace", "delete")]:
-        raise GpuTuiError(
-            f"Stopping would also delete or replace {', '.join(lost)}.", "Review `stop` yourself."
-        )
 
 
 async def _refuse_another_account(home: Home, spec: Spec) -> None:

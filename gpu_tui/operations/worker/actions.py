@@ -102,7 +102,7 @@ class Job:
         try:
             spec = self._up_somewhere(spec)
         except GpuTuiError:
-            if restarts_clock and clock and clock.paused:
+            if spec.stopped or (restarts_clock and clock and clock.paused):
                 self._pause_clock_if_nothing_runs(spec)
             raise
         self.save(has_run=True)  # even a pool of none: it can grow while nobody is looking

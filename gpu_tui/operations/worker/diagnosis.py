@@ -51,6 +51,9 @@ def diagnose(folder: FleetFolder, cloud: Cloud | None, errors: list[str], output
     if said and not causes:  # ordinary failures add this text too, for the steps that they skip
         return Failed(Failure("\n".join(said), kind=STEPS_SKIPPED))
     text = "\n".join(causes) or stderr.removeprefix("error: ") or output.strip()
+    if "violates plan" in text:
+        message = f"{folder.name} changed after its review. Only reviewed steps were taken."
+        return Failed(Failure(message, "Review it again.", text))
     failure = cloud.explain(text) if cloud else Failure(text)
     if not failure.kind and re.search(r"\b404\b|[Nn]ot ?[Ff]ound", text):
         failure = Failure(text, kind=NOT_FOUND)

@@ -12,17 +12,16 @@ from gpu_tui.clouds.api import Found
 from gpu_tui.clouds.cost import Cost
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.resolving import warnings
-from gpu_tui.clouds.shapes import why_not_stoppable
 from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.record import FleetFolder, interruption
 from gpu_tui.fleets.spend import cost_now
 from gpu_tui.operations.caps import over_cap
 from gpu_tui.operations.engine import Report
 from gpu_tui.operations.environment import Scrubber
-from gpu_tui.operations.messages import Change, Request, Review
+from gpu_tui.operations.messages import Action, Change, Request, Review
 from gpu_tui.operations.preflight import preflight
 from gpu_tui.operations.requests import refuse_unless_idle
-from gpu_tui.operations.worker import changes, notes, recovery
+from gpu_tui.operations.worker import changes, notes, power, recovery
 from gpu_tui.operations.worker.diagnosis import PASSPHRASE
 from gpu_tui.operations.worker.locks import in_use
 from gpu_tui.operations.worker.runner import Runner
@@ -86,12 +85,14 @@ def propose(
 def _deployment(
     request: Request, seen: Situation, spec: Spec, review: Review, wait_for_sdk: Callable[[], None]
 ) -> Review:
-    home, events = seen.stack.runner.home, list[dict[str, Any]]()
+    home = seen.stack.runner.home
     if seen.spec and seen.snapshot.is_empty:
         recovery.refuse_if_state_was_lost(seen, seen.spec)
     if not seen.may_fall_back:
         spec = replace(spec, fallbacks=())
-    seen.stack.refreshes = _power_may_have_changed(request, seen, spec)
+    if request.action == "stop":
+        spec = power.with_every_node(seen, spec)
+    seen.stack.refreshes = power.must_ask_the_cloud(request.action, seen, spec)
     with ThreadPoolExecutor(2) as background:
         wants_checks = not (request.reason or spec.stopped)  # the watcher reads none
         checks = background.submit(lambda: preflight(home, spec) if wants_checks else [])
@@ -100,29 +101,29 @@ def _deployment(
             seen.stack.create_quickly()
         wait_for_sdk()
         try:
-            seen.stack.preview(spec, events.append)
+            events = _preview(request.action, seen, spec)
         except Failed as error:
             if error.failure.kind != PASSPHRASE or not seen.snapshot.is_empty:
                 raise
             seen.stack.recreate()  # it holds nothing but a passphrase that was once mistyped
-            seen.stack.preview(spec, events.append)
+            events = _preview(request.action, seen, spec)
     planned = changes.planned_changes(events, cloud_of(spec))
-    if request.action == "stop" and (missing := [c.urn for c in planned if c.op == "create"]):
-        events.clear()  # a stop makes nothing that a failed `up` left out
-        seen.stack.preview(spec, events.append, skipping=missing)
-        planned = changes.planned_changes(events, cloud_of(spec))
     beside_the_point = warnings(replace(spec, stopped=False)) if request.action == "stop" else []
     cautions = [warning for warning in warnings(spec) if warning not in beside_the_point]
     overrides = _overrides(request, seen, spec, planned)
     cautions[:0] = [overrides] if overrides else _whose(seen)
     strays, stray_warnings = looking.result()
     cautions[:0] = stray_warnings
-    refusal = _over_cap(request, seen, spec, cautions.append)
+    refusal = power.refusal(request.action, planned) or _over_cap(
+        request, seen, spec, cautions.append
+    )
     is_settled = seen.record.state in ("deployed", "stopped") and not seen.snapshot.is_empty
     refresh = home.command(f"refresh {spec.name}")
     drift_note = [f"Changes made in the cloud itself show only after `{refresh}`."]
     is_same = seen.spec is not None and spec == replace(seen.spec, author=spec.author, fallbacks=())
     needless = is_settled and is_same and not planned
+    if request.action in power.ACTIONS:  # else applying it asks the cloud, and tells the truth
+        needless = needless and not strays and power.looks_done(seen, spec)
     clock = None if seen.restarts_clock(spec, review.clock) else review.clock
     return replace(
         review,
@@ -130,7 +131,7 @@ def _deployment(
         changes=planned,
         unchanged=changes.unchanged_count(events),
         notes=(
-            *drift_note * needless,
+            *drift_note * (needless and not seen.stack.refreshes),
             *notes.fallback_notes(spec),
             *notes.limit_notes(spec, clock),
         ),
@@ -142,15 +143,12 @@ def _deployment(
     )
 
 
-def _power_may_have_changed(request: Request, seen: Situation, spec: Spec) -> bool:
-    """A VM that was preempted, shut down or started by others looks unchanged to Pulumi."""
-    if why_not_stoppable(cloud_of(spec), spec.kind):
-        return False
-    if spec.profile.node.spot or not seen.spec:
-        return spec.profile.node.spot
-    stopped = seen.spec.stopped
-    asks_again = request.action == ("stop" if stopped else "start")
-    return asks_again or any((node.state == "stopped") != stopped for node in seen.record.nodes)
+def _preview(action: Action, seen: Situation, spec: Spec) -> list[dict[str, Any]]:
+    if action == "stop":
+        return power.preview_stop(seen, spec)
+    events: list[dict[str, Any]] = []
+    seen.stack.preview(spec, events.append)
+    return events
 
 
 def _strays(seen: Situation) -> tuple[list[Found], list[str]]:

@@ -1,7 +1,7 @@
 """One fleet's stack, through the Automation API."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.files import private_folder, write_atomically
 from gpu_tui.clouds.cloud import Cloud
 from gpu_tui.clouds.program import program_for
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.clouds.spec import FLEET_COMPONENT, Spec
 from gpu_tui.fleets.record import Clock, FleetFolder
 from gpu_tui.operations.environment import PROJECT, local_stacks, local_state
 from gpu_tui.operations.worker.diagnosis import diagnose, unreadable
@@ -78,14 +78,19 @@ class FleetStack:
         with self.diagnosed():
             operation(on_event=lambda event: None, **_OPTIONS, **options)
 
-    def preview(self, spec: Spec, sink: Sink, skipping: Sequence[str] = ()) -> None:
-        """`skipping` names resources to leave as they are, here and in the `up` that follows."""
-        self._planned = {
-            "program": program_for(spec, self.deployed),
-            "plan": self._plan,
-            "refresh": self.refreshes,
-            "exclude": list(skipping),
-        }
+    def preview(self, spec: Spec, sink: Sink) -> None:
+        self._preview(sink, program=program_for(spec, self.deployed))
+
+    def preview_stop(
+        self, spec: Spec, sink: Sink, nodes: set[str], existing: frozenset[str]
+    ) -> None:
+        """Only these URNs and the stored spec can change, here and in the `up` that follows."""
+        fleet = f"urn:pulumi:{self.folder.name}::{PROJECT}::{FLEET_COMPONENT}::fleet"
+        program = program_for(spec, self.deployed, stopping_among=existing)
+        self._preview(sink, program=program, target=[fleet, *sorted(nodes)])
+
+    def _preview(self, sink: Sink, **options: Any) -> None:
+        self._planned = {"plan": self._plan, "refresh": self.refreshes, **options}
         self._run(self._stack.preview, sink, **self._planned)
 
     def up(self, sink: Sink) -> None:

@@ -12,6 +12,10 @@ from gpu_tui.clouds.program import Fleet, node_output
 from gpu_tui.clouds.spec import Spec
 
 _SERIES_KEY = "gpu-tui-series"  # the provider would try in place a change that Google refuses
+_ALL_BUT_POWER = [
+    "name", "project", "zone", "machineType", "guestAccelerators", "bootDisk", "attachedDisks",
+    "networkInterfaces", "scheduling", "serviceAccount", "metadata", "labels", "tags",
+]  # fmt: skip
 
 
 def declare(fleet: Fleet, ground: Groundwork) -> dict[str, Any]:
@@ -54,8 +58,8 @@ def _node(fleet: Fleet, ground: Groundwork, slot: int) -> dict[str, Any]:
         desired_status="TERMINATED" if spec.stopped else "RUNNING",
     )
     options = fleet.child(
-        depends_on=ground.ready,
-        ignore_changes=["bootDisk.initializeParams.image"],
+        depends_on=list(filter(fleet.has, ground.ready)),
+        ignore_changes=_ALL_BUT_POWER if fleet.only_stops else ["bootDisk.initializeParams.image"],
         replace_on_changes=[f'metadata["{key}"]' for key in (IMAGE_KEY, _SERIES_KEY)],
     )
     interface = compute.Instance(f"node-{slot}", args, opts=options).network_interfaces[0]
@@ -91,4 +95,6 @@ def _data_disk(
         labels=spec.labels,
     )
     disk = compute.Disk(f"data-{slot}", args, opts=fleet.child())
+    if not fleet.has(disk):
+        return None
     return [compute.InstanceAttachedDiskArgs(source=disk.self_link, device_name="data")]

@@ -1,0 +1,127 @@
+"""`stop` and `start` on fleets that are not as their spec says."""
+
+import pytest
+
+from gpu_tui.operations.environment import local_stacks
+from gpu_tui.sandbox import console
+from gpu_tui.sandbox.schema import take_inputs
+from gpu_tui.sandbox.store import transaction
+from tests.trouble import fails, serials
+
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("engine")]
+EXPIRING = {"limits": {"expires_after": "9h"}, "scale": {"count": 1}}
+
+
+def _switch_in_the_console(user, status, index=0):
+    vm = sorted(user.things(":Instance"), key=lambda vm: vm.name)[index]
+    with transaction(user.home.sandbox_cloud) as store:
+        take_inputs(vm, vm.inputs | {"desiredStatus": status})
+        store.put(vm)
+
+
+def _power(user):
+    return sorted((vm.serial, vm.outputs["currentStatus"]) for vm in user.things(":Instance"))
+
+
+def test_a_vm_that_shut_itself_down_is_started_again(user):
+    user.up("lab", "gcp", scale={"count": 1})
+    running = _power(user)
+    assert "Nothing to do" in user.run("start", "lab", "--yes").stdout
+    _switch_in_the_console(user, "TERMINATED")
+    user.run("start", "lab", "--yes")
+    assert _power(user) == running
+
+
+def test_a_vm_started_in_the_console_is_reported_and_can_be_stopped_again(user):
+    user.up("lab", "gcp", **EXPIRING)
+    user.run("stop", "lab", "--yes")
+    assert user.json("status", "lab")["problem"] is None
+    stopped = _power(user)
+    _switch_in_the_console(user, "RUNNING")
+    user.run("stop", "lab", "--yes")
+    assert _power(user) == stopped
+    _switch_in_the_console(user, "RUNNING")
+    assert "1 node running and billing" in user.json("status", "lab")["problem"]
+    user.run("stop", "lab", "--yes")
+    status = user.json("status", "lab")
+    assert (status["problem"], status["nodes"][0]["state"]) == (None, "stopped")
+
+
+def _stop_changes_nothing_else(user):
+    everything, machines = serials(user, ""), [serial for serial, _ in _power(user)]
+    user.run("stop", "lab", "--yes")
+    assert _power(user) == [(serial, "TERMINATED") for serial in machines]
+    assert (serials(user, ""), user.record("lab").state) == (everything, "stopped")
+
+
+def test_a_partly_created_spot_fleet_stops(user):
+    user.save("lab", "gcp", scale={"count": 3}, node={"spot": True})
+    fails(user, "stockout", "up", "lab", allow=2)
+    _stop_changes_nothing_else(user)
+
+
+def test_a_stop_after_a_failed_shrink_keeps_every_machine(user):
+    user.up("lab", "gcp", scale={"count": 3}, node={"data_disk_gb": 20})
+    fails(user, "auth", "scale", "lab", "--count", 1, "--delete-data")
+    _stop_changes_nothing_else(user)
+    user.run("destroy", "lab", "--yes", "--delete-data")
+    assert user.things() == []
+
+
+def test_only_up_finishes_a_replacement_that_failed(user):
+    user.up("lab", "gcp")
+    machines = serials(user)
+    node = {"image": "pytorch", "disk_gb": 150, "data_disk_gb": 20}
+    user.save("lab", "gcp", node=node, gcp={"roles": ["roles/storage.objectViewer"]})
+    fails(user, "auth", "up", "lab")
+    _stop_changes_nothing_else(user)
+    assert "delete or replace node-0" in user.run("start", "lab", "--yes", status=1).stderr
+    user.up("lab", "gcp")
+    assert _power(user) == [(serial, "RUNNING") for serial in sorted(machines)]
+
+
+def test_a_deleted_vm_is_neither_billed_nor_made_anew_by_a_stop(user):
+    user.up("lab", "gcp", scale={"count": 2}, limits={"expires_after": "9h"})
+    console.remove(user.home.sandbox_cloud, user.things(":Instance")[1].id)
+    assert "now has 1 node" in user.run("stop", "lab", "--yes", status=1).text
+    _stop_changes_nothing_else(user)
+    assert "A node is gone" in user.json("status", "lab")["problem"]
+
+
+def test_a_refresh_that_has_gone_stale_misleads_neither_stop_nor_start(user):
+    user.up("lab", "gcp", scale={"count": 1})
+    for action, wanted, other in (
+        ("stop", "TERMINATED", "RUNNING"),
+        ("start", "RUNNING", "TERMINATED"),
+    ):
+        _switch_in_the_console(user, wanted)
+        user.run("refresh", "lab", "--yes")
+        _switch_in_the_console(user, other)
+        user.run("status", "lab")
+        user.run(action, "lab", "--yes")
+        assert _power(user)[0][1] == wanted
+
+
+def test_a_second_stop_fails_while_a_machine_unknown_to_pulumi_runs(user):
+    user.up("lab", "gcp", scale={"count": 1})
+    user.run("stop", "lab", "--yes")
+    files = (local_stacks(user.home) / "lab.json", user.home.fleets / "lab" / "record.json")
+    backups = {path: path.read_bytes() for path in files}
+    user.run("scale", "lab", "--count", 2, "--yes")
+    for path, content in backups.items():
+        path.write_bytes(content)
+    _switch_in_the_console(user, "RUNNING", 1)
+    assert "Still running" in user.run("stop", "lab", "--yes", status=1).stderr
+
+
+def test_a_vm_deleted_during_the_review_is_not_made_unreviewed(user):
+    user.up("lab", "gcp")
+    _switch_in_the_console(user, "TERMINATED")
+    terminal = user.terminal("start", "lab")
+    terminal.answer("Apply this?")
+    (running,) = (vm for vm in user.things(":Instance") if vm.name.endswith("-1"))
+    console.remove(user.home.sandbox_cloud, running.id)
+    terminal.answer("[y/N]", "y\n")
+    assert terminal.status() == 1
+    assert "changed after its review" in terminal.text
+    assert len(serials(user)) == 1
