@@ -2,6 +2,7 @@
 
 import pytest
 
+from gpu_tui.base.text import money
 from gpu_tui.operations.environment import local_stacks
 from gpu_tui.sandbox import console
 from gpu_tui.sandbox.schema import take_inputs
@@ -49,21 +50,46 @@ def test_a_vm_started_in_the_console_is_reported_and_can_be_stopped_again(user):
 
 def _stop_changes_nothing_else(user):
     everything, machines = serials(user, ""), [serial for serial, _ in _power(user)]
-    user.run("stop", "lab", "--yes")
+    said = user.run("stop", "lab", "--yes").stdout
     assert _power(user) == [(serial, "TERMINATED") for serial in machines]
     assert (serials(user, ""), user.record("lab").state) == (everything, "stopped")
+    return said
 
 
 def test_a_partly_created_spot_fleet_stops(user):
     user.save("lab", "gcp", scale={"count": 3}, node={"spot": True})
     fails(user, "stockout", "up", "lab", allow=2)
+    said = _stop_changes_nothing_else(user)
+    assert f"→ {money(user.json('cost')[0]['hourly'], 'USD')}" in said
+    assert len(user.record("lab").outputs["nodes"]) == 2
+    assert user.json("status", "lab")["problem"] is None
+
+
+OWN = {"service_account": "me@sandbox-project.iam.gserviceaccount.com"}
+MORE = {
+    "node": {"data_disk_gb": 20},
+    "access": {"ports": [{"port": 8888, "from": ["192.0.2.0/24"]}]},
+}
+
+
+@pytest.mark.parametrize(("before", "after"), [(MORE, {"gcp": OWN}), ({"gcp": OWN}, MORE)])
+def test_a_stop_works_after_a_failed_change_to_what_the_vms_stand_on(user, before, after):
+    user.up("lab", "gcp", **before)
+    user.save("lab", "gcp", **after)
+    fails(user, "auth", "up", "lab", "--delete-data")
     _stop_changes_nothing_else(user)
+    machines = serials(user)
+    user.up("lab", "gcp", **before)
+    assert serials(user) == machines
+    user.run("destroy", "lab", "--yes", "--delete-data")
+    assert user.things() == []
 
 
 def test_a_stop_after_a_failed_shrink_keeps_every_machine(user):
     user.up("lab", "gcp", scale={"count": 3}, node={"data_disk_gb": 20})
     fails(user, "auth", "scale", "lab", "--count", 1, "--delete-data")
     _stop_changes_nothing_else(user)
+    assert "delete or replace data-1" in user.run("start", "lab", "--yes", status=1).stderr
     user.run("destroy", "lab", "--yes", "--delete-data")
     assert user.things() == []
 
@@ -81,11 +107,12 @@ def test_only_up_finishes_a_replacement_that_failed(user):
 
 
 def test_a_deleted_vm_is_neither_billed_nor_made_anew_by_a_stop(user):
-    user.up("lab", "gcp", scale={"count": 2}, limits={"expires_after": "9h"})
+    user.up("lab", "gcp", scale={"count": 2})
     console.remove(user.home.sandbox_cloud, user.things(":Instance")[1].id)
     assert "now has 1 node" in user.run("stop", "lab", "--yes", status=1).text
     _stop_changes_nothing_else(user)
     assert "A node is gone" in user.json("status", "lab")["problem"]
+    assert len(user.record("lab").outputs["nodes"]) == 1
 
 
 def test_a_refresh_that_has_gone_stale_misleads_neither_stop_nor_start(user):

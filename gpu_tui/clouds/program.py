@@ -6,31 +6,52 @@ from typing import Any
 
 import msgspec
 import pulumi
+from msgspec import Struct
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.spec import FLEET_COMPONENT, Spec
 
 
+class Stop(Struct, frozen=True):
+    """The nodes to stop, and by name the type of all else that exists and must stay as it is."""
+
+    slots: tuple[int, ...]
+    kept: dict[str, str]
+
+
 class Fleet(pulumi.ComponentResource):
     """The engine stores a parent's inputs before it creates any child: the spec is safe."""
 
-    def __init__(
-        self, spec: Spec, deployed: Spec | None, stopping_among: frozenset[str] | None = None
-    ) -> None:
-        super().__init__(FLEET_COMPONENT, "fleet", {"spec": msgspec.json.encode(spec).decode()})
-        self.spec = spec
-        self.only_stops = stopping_among is not None
-        self._existing = stopping_among
+    def __init__(self, spec: Spec, deployed: Spec | None, stop: Stop | None = None) -> None:
+        self._declared: dict[str, pulumi.Resource] = {}
+        noting = pulumi.ResourceOptions(
+            transformations=[lambda new: self._declared.update({new.name: new.resource})]
+        )
+        inputs = {"spec": msgspec.json.encode(spec).decode()}
+        super().__init__(FLEET_COMPONENT, "fleet", inputs, noting if stop else None)
+        self.spec, self.stop = spec, stop
         self.may_make_nodes = not (
             deployed
             and (deployed.user_data, deployed.location) == (spec.user_data, spec.location)
             and set(spec.slots) <= set(deployed.slots)
         )
 
-    def has(self, resource: pulumi.Resource) -> bool:
+    def has(self, name: str) -> bool:
         """A stop creates nothing, so its nodes can depend only on what exists."""
-        return self._existing is None or resource.pulumi_resource_name in self._existing
+        return not self.stop or name in self.stop.kept
+
+    def keep_the_rest(self, provider_version: str) -> list[pulumi.Resource]:
+        """The engine refuses a stop that leaves out what a failed change did not get to delete."""
+        kept = self.stop.kept if self.stop else {}
+        declared = [each for name, each in self._declared.items() if name in kept]
+        rest: list[pulumi.Resource] = []
+        for name, token in kept.items():
+            if name not in self._declared:
+                # In the state's order: one that overtakes an old dependency makes that a duplicate.
+                options = self.child(version=provider_version, depends_on=[*declared, *rest[-1:]])
+                rest.append(pulumi.CustomResource(token, name, {}, options))
+        return rest
 
     def child(self, **options: Any) -> pulumi.ResourceOptions:
         """Most names are fixed, so a replacement must free its name first."""
@@ -38,13 +59,11 @@ class Fleet(pulumi.ComponentResource):
 
 
 def program_for(
-    spec: Spec, deployed: Spec | None = None, stopping_among: frozenset[str] | None = None
+    spec: Spec, deployed: Spec | None = None, stop: Stop | None = None
 ) -> Callable[[], None]:
-    """For a stop, `stopping_among` names the resources that exist."""
-
     def program() -> None:
         try:
-            fleet = Fleet(spec, deployed, stopping_among)
+            fleet = Fleet(spec, deployed, stop)
             outputs = cloud_of(spec).part("program").declare(fleet)
             for name, value in outputs.items():
                 pulumi.export(name, _unknown() if pulumi.runtime.is_dry_run() else value)

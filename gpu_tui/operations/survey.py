@@ -73,7 +73,9 @@ def _drift(home: Home, record: Record, spec: Spec, nodes: Sequence[Node]) -> str
             f"{record.name} has {counted(len(awake), 'node')} running and billing, and no limit "
             f"holds since it was stopped. Run `{home.command(f'stop {record.name}')}`, or `start`."
         )
-    if record.state in ("deployed", "stopped") and len(nodes) < len(spec.slots):
+    made = sum(cloud_of(spec).resource_type(each.type).role == "node" for each in record.resources)
+    expected = made if record.state == "stopped" else len(spec.slots)
+    if record.state in ("deployed", "stopped") and len(nodes) < expected:
         refresh = home.command(f"refresh {record.name}")
         return f"A node is gone from the cloud. Run `{refresh}`, and `up` brings it back."
     return ""

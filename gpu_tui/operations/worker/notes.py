@@ -43,7 +43,7 @@ def limit_notes(spec: Spec, clock: Clock | None) -> Iterator[str]:
         yield f"After {span(limits.idle_after)} with all GPUs idle, the fleet {fate}."
     if spec.watcher_scales:
         yield "Idle nodes above the minimum are removed, with their disks."
-    if spec.is_watched:
+    if limits.idle_after or (spec.is_watched and not spec.stopped):
         yield "A watcher on this machine does that, and only while the machine is on."
     if not (limits.expires_after or limits.idle_after or spec.stopped or spec.kind == "servers"):
         yield "It has no expiry: it bills until you destroy it."

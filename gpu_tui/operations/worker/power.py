@@ -1,13 +1,16 @@
-"""Stopping and starting, which must not finish some other change that failed earlier."""
+"""Stopping and starting, which delete nothing, whatever change failed earlier."""
 
 from typing import Any
 
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import Failure
+from gpu_tui.clouds.cost import Cost
+from gpu_tui.clouds.program import Stop
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.spec import Spec, slot_of
 from gpu_tui.fleets.progress import urn_name
+from gpu_tui.fleets.spend import cost_now
 from gpu_tui.operations.messages import Action, Change
 from gpu_tui.operations.worker.changes import planned_changes
 from gpu_tui.operations.worker.situation import Situation
@@ -21,37 +24,41 @@ def must_ask_the_cloud(action: Action, seen: Situation, spec: Spec) -> bool:
         return False
     if spec.profile.node.spot or action not in ACTIONS:
         return spec.profile.node.spot
-    known = (*seen.record.nodes, *seen.snapshot.nodes(seen.spec))
+    last_seen, stated = seen.record.nodes, seen.snapshot.nodes(seen.spec)
     asks_again = seen.spec.stopped == spec.stopped
-    return asks_again or any((node.state == "stopped") == spec.stopped for node in known)
+    is_ahead = any((node.state == "stopped") == spec.stopped for node in (*last_seen, *stated))
+    return asks_again or is_ahead or len(last_seen) < len(stated)
 
 
 def looks_done(seen: Situation, spec: Spec) -> bool:
     return all((node.state == "stopped") == spec.stopped for node in seen.record.nodes)
 
 
-def with_every_node(seen: Situation, spec: Spec) -> Spec:
-    """Those that a failed shrink left must be stopped too."""
-    existing = {slot_of(node.name) for node in seen.snapshot.nodes(spec)}
-    return replace(spec, slots=tuple(sorted({*spec.slots, *existing})))
-
-
 def preview_stop(seen: Situation, spec: Spec) -> list[dict[str, Any]]:
-    """Aimed at the nodes that exist, and at nothing else."""
-    cloud, resources = cloud_of(spec), seen.snapshot.resources
-    existing = frozenset(urn_name(resource["urn"]) for resource in resources)
-    nodes = {r["urn"] for r in resources if cloud.resource_type(r["type"]).role == "node"}
+    """Aimed at the nodes that exist, whatever the spec says, and at nothing else."""
+    cloud = cloud_of(spec)
+    types = {resource["urn"]: resource["type"] for resource in seen.snapshot.resources}
+    nodes = [urn for urn, token in types.items() if cloud.resource_type(token).role == "node"]
     while True:
         events: list[dict[str, Any]] = []
-        seen.stack.preview_stop(spec, events.append, nodes, existing)
-        gone = nodes & {c.urn for c in planned_changes(events, cloud) if c.op == "create"}
-        if not gone:
+        kept = {urn_name(urn): token for urn, token in types.items() if urn not in nodes}
+        slots = tuple(sorted(slot_of(urn_name(urn)) for urn in nodes))
+        seen.stack.preview_stop(spec, events.append, nodes, Stop(slots, kept))
+        gone = {change.urn for change in planned_changes(events, cloud) if change.op == "create"}
+        if gone.isdisjoint(nodes):
             return events
-        nodes -= gone
+        nodes = [urn for urn in nodes if urn not in gone]
 
 
-def refusal(action: Action, planned: tuple[Change, ...]) -> Failure | None:
-    lost = [change.name for change in planned if change.op in ("replace", "delete")]
+def cost_once_stopped(seen: Situation, spec: Spec) -> Cost:
+    record = seen.recorded()
+    nodes = tuple(replace(node, state="stopped") for node in record.nodes)
+    return cost_now(replace(record, state="stopped", spec=spec, nodes=nodes))
+
+
+def refusal(action: Action, seen: Situation, planned: tuple[Change, ...]) -> Failure | None:
+    existing = {resource["urn"] for resource in seen.snapshot.resources}
+    lost = [c.name for c in planned if c.op in ("replace", "delete") and c.urn in existing]
     if action not in ACTIONS or not lost:
         return None
     return Failure(

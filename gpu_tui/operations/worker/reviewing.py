@@ -62,6 +62,8 @@ def propose(
         after: Cost | None = cloud.cost(spec)
         if request.action == "destroy" and spec.kind != "servers":  # which go on billing
             after = None
+        elif request.action == "stop":
+            after = power.cost_once_stopped(seen, spec)
         review = replace(review, cost_before=before, cost_after=after, clock=seen.clock(spec))
     if request.action == "recover":
         report("Looking for locks, and for pending creates in the cloud")
@@ -90,8 +92,6 @@ def _deployment(
         recovery.refuse_if_state_was_lost(seen, seen.spec)
     if not seen.may_fall_back:
         spec = replace(spec, fallbacks=())
-    if request.action == "stop":
-        spec = power.with_every_node(seen, spec)
     seen.stack.refreshes = power.must_ask_the_cloud(request.action, seen, spec)
     with ThreadPoolExecutor(2) as background:
         wants_checks = not (request.reason or spec.stopped)  # the watcher reads none
@@ -112,9 +112,11 @@ def _deployment(
     cautions = [warning for warning in warnings(spec) if warning not in beside_the_point]
     overrides = _overrides(request, seen, spec, planned)
     cautions[:0] = [overrides] if overrides else _whose(seen)
+    if request.action == "stop" and seen.record.state == "failed":
+        cautions.append("A stop leaves any failed change unfinished. Review `up` before `start`.")
     strays, stray_warnings = looking.result()
     cautions[:0] = stray_warnings
-    refusal = power.refusal(request.action, planned) or _over_cap(
+    refusal = power.refusal(request.action, seen, planned) or _over_cap(
         request, seen, spec, cautions.append
     )
     is_settled = seen.record.state in ("deployed", "stopped") and not seen.snapshot.is_empty

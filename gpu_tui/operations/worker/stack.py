@@ -12,7 +12,7 @@ from pulumi import automation
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.files import private_folder, write_atomically
 from gpu_tui.clouds.cloud import Cloud
-from gpu_tui.clouds.program import program_for
+from gpu_tui.clouds.program import Stop, program_for
 from gpu_tui.clouds.spec import FLEET_COMPONENT, Spec
 from gpu_tui.fleets.record import Clock, FleetFolder
 from gpu_tui.operations.environment import PROJECT, local_stacks, local_state
@@ -81,13 +81,10 @@ class FleetStack:
     def preview(self, spec: Spec, sink: Sink) -> None:
         self._preview(sink, program=program_for(spec, self.deployed))
 
-    def preview_stop(
-        self, spec: Spec, sink: Sink, nodes: set[str], existing: frozenset[str]
-    ) -> None:
+    def preview_stop(self, spec: Spec, sink: Sink, nodes: list[str], stop: Stop) -> None:
         """Only these URNs and the stored spec can change, here and in the `up` that follows."""
         fleet = f"urn:pulumi:{self.folder.name}::{PROJECT}::{FLEET_COMPONENT}::fleet"
-        program = program_for(spec, self.deployed, stopping_among=existing)
-        self._preview(sink, program=program, target=[fleet, *sorted(nodes)])
+        self._preview(sink, program=program_for(spec, self.deployed, stop), target=[fleet, *nodes])
 
     def _preview(self, sink: Sink, **options: Any) -> None:
         self._planned = {"plan": self._plan, "refresh": self.refreshes, **options}

@@ -1,5 +1,6 @@
 """Separate VMs, each with an optional data disk."""
 
+from importlib.metadata import version
 from typing import Any
 
 import pulumi
@@ -11,6 +12,7 @@ from gpu_tui.clouds.gcp.rules import settings_of
 from gpu_tui.clouds.program import Fleet, node_output
 from gpu_tui.clouds.spec import Spec
 
+_Disks = list[pulumi.Input[compute.InstanceAttachedDiskArgs]] | None
 _SERIES_KEY = "gpu-tui-series"  # the provider would try in place a change that Google refuses
 _ALL_BUT_POWER = [
     "name", "project", "zone", "machineType", "guestAccelerators", "bootDisk", "attachedDisks",
@@ -19,10 +21,18 @@ _ALL_BUT_POWER = [
 
 
 def declare(fleet: Fleet, ground: Groundwork) -> dict[str, Any]:
-    return {"nodes": [_node(fleet, ground, slot) for slot in fleet.spec.slots]}
+    slots = fleet.stop.slots if fleet.stop else fleet.spec.slots
+    disks = {slot: _data_disk(fleet, slot) for slot in slots}
+    if fleet.stop:
+        ready = [each for each in ground.ready if fleet.has(each.pulumi_resource_name)]
+        ground = ground._replace(
+            account=ground.account if fleet.has("identity") else "",
+            ready=[*ready, *fleet.keep_the_rest(version("pulumi_gcp"))],
+        )
+    return {"nodes": [_node(fleet, ground, slot, disks[slot]) for slot in slots]}
 
 
-def _node(fleet: Fleet, ground: Groundwork, slot: int) -> dict[str, Any]:
+def _node(fleet: Fleet, ground: Groundwork, slot: int, disks: _Disks) -> dict[str, Any]:
     spec, offer = fleet.spec, fleet.spec.offer
     gpus = compute.InstanceGuestAcceleratorArgs(type=offer.accelerator, count=offer.gpus)
     args = compute.InstanceArgs(
@@ -38,7 +48,7 @@ def _node(fleet: Fleet, ground: Groundwork, slot: int) -> dict[str, Any]:
                 type=machines.disk_type(offer),
             )
         ),
-        attached_disks=_data_disk(fleet, slot),
+        attached_disks=disks,
         network_interfaces=[
             compute.InstanceNetworkInterfaceArgs(
                 network=ground.network,
@@ -58,8 +68,8 @@ def _node(fleet: Fleet, ground: Groundwork, slot: int) -> dict[str, Any]:
         desired_status="TERMINATED" if spec.stopped else "RUNNING",
     )
     options = fleet.child(
-        depends_on=list(filter(fleet.has, ground.ready)),
-        ignore_changes=_ALL_BUT_POWER if fleet.only_stops else ["bootDisk.initializeParams.image"],
+        depends_on=ground.ready,
+        ignore_changes=_ALL_BUT_POWER if fleet.stop else ["bootDisk.initializeParams.image"],
         replace_on_changes=[f'metadata["{key}"]' for key in (IMAGE_KEY, _SERIES_KEY)],
     )
     interface = compute.Instance(f"node-{slot}", args, opts=options).network_interfaces[0]
@@ -80,9 +90,7 @@ def _scheduling(spec: Spec) -> compute.InstanceSchedulingArgs:
     return compute.InstanceSchedulingArgs(**arguments)
 
 
-def _data_disk(
-    fleet: Fleet, slot: int
-) -> list[pulumi.Input[compute.InstanceAttachedDiskArgs]] | None:
+def _data_disk(fleet: Fleet, slot: int) -> _Disks:
     spec = fleet.spec
     if not spec.profile.node.data_disk_gb:
         return None
@@ -95,6 +103,6 @@ def _data_disk(
         labels=spec.labels,
     )
     disk = compute.Disk(f"data-{slot}", args, opts=fleet.child())
-    if not fleet.has(disk):
+    if not fleet.has(disk.pulumi_resource_name):
         return None
     return [compute.InstanceAttachedDiskArgs(source=disk.self_link, device_name="data")]
