@@ -14,7 +14,7 @@ from gpu_tui.clouds.spec import FLEET_COMPONENT, Spec
 
 
 class Stop(Struct, frozen=True):
-    """The nodes to stop, and by name the type of all else that exists and must stay as it is."""
+    """The nodes to stop, and by name the type of all else in the state, which stays as it is."""
 
     slots: tuple[int, ...]
     kept: dict[str, str]

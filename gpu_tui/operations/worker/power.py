@@ -36,9 +36,8 @@ def looks_done(seen: Situation, spec: Spec) -> bool:
 
 def preview_stop(seen: Situation, spec: Spec) -> list[dict[str, Any]]:
     """Aimed at the nodes that exist, whatever the spec says, and at nothing else."""
-    cloud = cloud_of(spec)
-    types = {resource["urn"]: resource["type"] for resource in seen.snapshot.resources}
-    nodes = [urn for urn, token in types.items() if cloud.resource_type(token).role == "node"]
+    cloud, types, existing = cloud_of(spec), seen.snapshot.types, seen.snapshot.resources
+    nodes = [r["urn"] for r in existing if cloud.resource_type(r["type"]).role == "node"]
     while True:
         events: list[dict[str, Any]] = []
         kept = {urn_name(urn): token for urn, token in types.items() if urn not in nodes}

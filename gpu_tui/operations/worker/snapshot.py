@@ -40,6 +40,11 @@ class Snapshot(Struct, frozen=True):
         return self.deployment.get("resources") or []
 
     @property
+    def types(self) -> dict[str, str]:
+        """By URN, with those that a failed replacement deleted and did not make again."""
+        return {r["urn"]: r["type"] for r in self._all if is_cloud_resource(r["urn"])}
+
+    @property
     def resources(self) -> list[Resource]:
         """Those that exist in the cloud, as far as Pulumi knows."""
         return [
