@@ -14,6 +14,7 @@ from gpu_tui.clouds.spec import Spec
 
 _Disks = list[pulumi.Input[compute.InstanceAttachedDiskArgs]] | None
 _SERIES_KEY = "gpu-tui-series"  # the provider would try in place a change that Google refuses
+# An argument that is added to `_node` belongs here too, or a stop would apply it.
 _ALL_BUT_POWER = [
     "name", "project", "zone", "machineType", "guestAccelerators", "bootDisk", "attachedDisks",
     "networkInterfaces", "scheduling", "serviceAccount", "metadata", "labels", "tags",
