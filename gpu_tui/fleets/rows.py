@@ -1,20 +1,35 @@
 """A fleet in one line, the same in `list` and in the app."""
 
 from gpu_tui.base.text import span
+from gpu_tui.clouds.cost import Cost
+from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.overview import Fleet
+from gpu_tui.fleets.record import Record
 from gpu_tui.fleets.spend import cost_now
 
 HEADINGS = ("Name", "Cloud", "GPUs", "Size", "State", "Per hour", "Ends")
 
 
+def listed_cost(fleet: Fleet) -> Cost | None:
+    return cost_now(fleet.record) if fleet.record.live_spec else fleet.cost
+
+
+def _size(record: Record, spec: Spec) -> str:
+    """What exists, then what is wanted, where the two are known to differ."""
+    is_known = record.state in ("deployed", "stopped", "failed")
+    is_fixed = spec.slots and not spec.watcher_scales
+    differs = is_known and is_fixed and len(record.nodes) != len(spec.slots)
+    return f"{len(record.nodes)}→{spec.size}" if differs else spec.size
+
+
 def row(fleet: Fleet, now: float) -> tuple[str, ...]:
-    spec, cost, record = fleet.spec, fleet.cost, fleet.record
+    spec, cost, record = fleet.spec, listed_cost(fleet), fleet.record
     state = "invalid" if fleet.profile_problem and fleet.state == "saved" else fleet.state
     if not spec or not cost:
         return fleet.name, "?", "?", "?", state, "unknown", ""
-    price = (cost_now(record) if record.live_spec else cost).per_hour()
+    size, price = _size(record, spec), cost.per_hour()
     ends = ""
     if record.deadline:
         left = record.deadline - now
         ends = "overdue" if left < 0 else span(left if left < 60 else left // 60 * 60)
-    return fleet.name, spec.profile.provider, spec.gpus, spec.size, state, price, ends
+    return fleet.name, spec.profile.provider, spec.gpus, size, state, price, ends

@@ -7,7 +7,7 @@ from textual.binding import Binding
 from textual.timer import Timer
 
 from gpu_tui.fleets.overview import Fleet
-from gpu_tui.fleets.rows import HEADINGS, row
+from gpu_tui.fleets.rows import HEADINGS, listed_cost, row
 from gpu_tui.ui.page import flow
 from gpu_tui.ui.screens.fleet_actions import FLEET_BINDINGS, FleetKeys
 from gpu_tui.ui.widgets.lines import Line, Tone
@@ -73,7 +73,7 @@ class FleetsPage(FleetKeys):
         self._shown = (fleets, self.search)
         rows = []
         for fleet in fleets.values():
-            cells, spec, cost = row(fleet, now), fleet.spec, fleet.cost
+            cells, spec, cost = row(fleet, now), fleet.spec, listed_cost(fleet)
             more = (spec.kind, spec.location, spec.offer.machine) if spec else ("", "", "")
             cells += (*more, cost.per_month() if cost else "")
             if matches(self.search, " ".join(cells)):
