@@ -23,6 +23,7 @@ class Smallest(App):
 
 Smallest().run()
 """
+FRAME_ROUNDS = 101  # a median of seven swings by more than the margin to the target
 
 
 def peak_mib(process: subprocess.Popen | psutil.Process) -> float:
@@ -30,11 +31,13 @@ def peak_mib(process: subprocess.Popen | psutil.Process) -> float:
     return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
-def first_frame(command: list[str], user: User, marker: str) -> tuple[float, float]:
+def first_frame(
+    command: list[str], user: User, marker: str, settle_s: float = 2
+) -> tuple[float, float]:
     """Seconds from exec to the output that completes the marker, and peak MiB once settled."""
     with Terminal(command, user.environment()) as terminal:
         seconds = terminal.sees(marker) - terminal.started
-        terminal.read_for(2)
+        terminal.read_for(settle_s)
         measured = seconds, peak_mib(terminal.process)
     user.end_background_processes()
     return measured
@@ -48,12 +51,15 @@ def duration(command: list[str], user: User) -> float:
 
 def main() -> None:
     with user_with_fleets(20) as user:
-        floor, ours = [], []
-        for _ in range(7):
-            floor.append(first_frame([sys.executable, "-c", SMALLEST_APP], user, "option 11"))
-            ours.append(first_frame(user.command(), user, "fleet-010"))
-        ratio("First frame, 20 fleets", [s for s, _ in ours], [s for s, _ in floor], 1.3)
-        figure("  its peak memory", max(mib for _, mib in ours), "MiB", 64)
+        app, smallest = user.command(), [sys.executable, "-c", SMALLEST_APP]
+        times = alternate(
+            lambda: first_frame(app, user, "fleet-010", settle_s=0)[0],
+            lambda: first_frame(smallest, user, "option 11", settle_s=0)[0],
+            rounds=FRAME_ROUNDS,
+        )
+        ratio("First frame, 20 fleets", *times, 1.3)
+        peaks = [first_frame(app, user, "fleet-010")[1] for _ in range(3)]
+        figure("  its peak memory", max(peaks), "MiB", 64)
         for words in (["--help"], ["list"], ["offers"], ["validate", "fleet-000"]):
             times = alternate(
                 lambda words=words: duration(user.command(*words), user),
