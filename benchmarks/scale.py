@@ -3,12 +3,14 @@
 import subprocess
 import time
 import tracemalloc
+from pathlib import Path
+from timeit import timeit
 
 import psutil
 
 from benchmarks.homes import scratch_user, user_with_fleets
 from benchmarks.link import engine_event, new_journal
-from benchmarks.report import figure
+from benchmarks.report import alternate, figure, ratio
 from benchmarks.start import first_frame, peak_mib
 from gpu_tui.fleets.following import replay
 from gpu_tui.fleets.journal import journals
@@ -69,29 +71,42 @@ def nodes(count: int) -> tuple[float, float]:
     return own
 
 
-def events(count: int) -> tuple[float, float]:
-    with scratch_user() as user:
-        journal = new_journal(user)
-        for number in range(count):
-            journal.write(engine_event(number))
-        journal.close()
-        (path,) = journals(FleetFolder(user.home, "fleet-000"))
-        times = []
-        for _ in range(3):
-            started = time.process_time()
-            replay(path)
-            times.append(time.process_time() - started)
-        tracemalloc.start()
-        replay(path)
-        peak = tracemalloc.get_traced_memory()[1] / 2**20
-        tracemalloc.stop()
-    return min(times), peak
+def journal_of(user: User, events: int) -> Path:
+    journal = new_journal(user)
+    for number in range(events):
+        journal.write(engine_event(number))
+    journal.close()
+    (path,) = journals(FleetFolder(user.home, "fleet-000"))
+    return path
+
+
+def fold_seconds(path: Path, repeats: int = 1) -> float:
+    return timeit(lambda: replay(path), "gc.enable()", time.process_time, repeats) / repeats
+
+
+def fold_mib(path: Path) -> float:
+    tracemalloc.start()
+    replay(path)
+    peak = tracemalloc.get_traced_memory()[1] / 2**20
+    tracemalloc.stop()
+    return peak
+
+
+def folding() -> None:
+    """The sizes take turns of equal length, because the machine's speed drifts."""
+    name = "Folding 100,000 events against 10,000"
+    with scratch_user() as one, scratch_user() as other:
+        small, large = journal_of(one, 10_000), journal_of(other, 100_000)
+        times = alternate(lambda: fold_seconds(large), lambda: fold_seconds(small, 10), rounds=21)
+        ratio(f"{name}: time", *times, 10)
+        peak = fold_mib(large)
+        figure(f"{name}: memory", peak / fold_mib(small), "×", 10, f"{peak:.2f} MiB")
 
 
 def main() -> None:
     growth("First frame, 200 fleets against 20", fleets(20), fleets(200))
     growth("Worker, 200 nodes against 20", nodes(20), nodes(200))
-    growth("Folding 100,000 events against 10,000", events(10_000), events(100_000))
+    folding()
 
 
 if __name__ == "__main__":
