@@ -9,6 +9,7 @@ from gpu_tui.base.paths import Home
 from gpu_tui.base.text import money, span
 from gpu_tui.cli.common import find_fleet, fleet_argument, json_option, wait_for
 from gpu_tui.cli.output import say, show, show_json, show_table
+from gpu_tui.fleets.holdovers import describe
 from gpu_tui.fleets.overview import Fleets
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.fleets.spend import burn
@@ -62,6 +63,8 @@ def status(home: Home, fleet: str, as_json: bool) -> None:
         )
     else:
         show(f"{found.name}: {found.state}. {spec.summary}")
+        if unchanged := describe(record):
+            show(unchanged)
         if record.live_spec:
             price = money(burn(record), spec.offer.currency)
             show(f"{roll.describe(readings)}; {price} per hour now.")

@@ -4,6 +4,7 @@ import os
 import re
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gpu_tui.base.text import counted
 from gpu_tui.catalog.offers import Offer
@@ -24,6 +25,24 @@ class Boot(Struct, frozen=True):
     data_device: str = ""
     keys: tuple[str, ...] = ()
     gpu_metrics_agent: bool = False
+
+
+class Build(Struct, frozen=True):
+    """What a node was made as, which decides its price."""
+
+    offer: Offer
+    spot: bool
+
+    @property
+    def gpus(self) -> str:
+        return f"{self.offer.gpus or 1}×{self.offer.gpu}" if self.offer.gpu else "own"
+
+    def is_like(self, other: "Build") -> bool:
+        """Whatever the day's prices."""
+        return str(self) == str(other)
+
+    def __str__(self) -> str:
+        return f"{'Spot ' * self.spot}{self.offer.machine} ({self.gpus}) in {self.offer.location}"
 
 
 class Spec(Struct, frozen=True, kw_only=True):
@@ -71,8 +90,16 @@ class Spec(Struct, frozen=True, kw_only=True):
         return self.profile.access.allow_from or ("0.0.0.0/0",)
 
     @property
+    def build(self) -> Build:
+        return Build(self.offer, self.profile.node.spot)
+
+    def built_as(self, build: Build) -> "Spec":
+        node = replace(self.profile.node, spot=build.spot)
+        return replace(self, offer=build.offer, profile=replace(self.profile, node=node))
+
+    @property
     def gpus(self) -> str:
-        return f"{self.offer.gpus or 1}×{self.offer.gpu}" if self.offer.gpu else "own"
+        return self.build.gpus
 
     @property
     def size(self) -> str:

@@ -13,7 +13,7 @@ from gpu_tui.base.files import read_json, try_lock, write_json
 from gpu_tui.base.paths import Home
 from gpu_tui.base.text import moment
 from gpu_tui.clouds.api import Found, Node
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.clouds.spec import Build, Spec
 
 RECORD_VERSION = 1
 LOCKED = "locked"  # the kind of failure when somebody else holds Pulumi's lock
@@ -51,6 +51,8 @@ class Record(Struct, frozen=True, kw_only=True):
     resources: tuple[Found, ...] = ()
     outputs: dict[str, Any] = {}
     nodes: tuple[Node, ...] = ()
+    holdovers: dict[str, Build] = {}  # read them with `holdovers.holdovers`
+    marks: dict[str, str] = {}  # by node; each changes when Pulumi replaces or resizes its node
     wanted: int | None = None  # None until the cloud has said
     seen: float = 0  # when `nodes` was last known to be true
     has_run: bool = False

@@ -3,6 +3,7 @@
 from gpu_tui.base.text import span
 from gpu_tui.clouds.cost import Cost
 from gpu_tui.clouds.spec import Spec
+from gpu_tui.fleets.holdovers import holdovers
 from gpu_tui.fleets.overview import Fleet
 from gpu_tui.fleets.record import Record
 from gpu_tui.fleets.spend import cost_now
@@ -22,6 +23,12 @@ def _size(record: Record, spec: Spec) -> str:
     return f"{len(record.nodes)}→{spec.size}" if differs else spec.size
 
 
+def _gpus(record: Record, spec: Spec) -> str:
+    """Likewise."""
+    former = sorted({build.gpus for build in holdovers(record).values()} - {spec.gpus})
+    return f"{', '.join(former)}→{spec.gpus}" if former else spec.gpus
+
+
 def row(fleet: Fleet, now: float) -> tuple[str, ...]:
     spec, cost, record = fleet.spec, listed_cost(fleet), fleet.record
     state = "invalid" if fleet.profile_problem and fleet.state == "saved" else fleet.state
@@ -32,4 +39,4 @@ def row(fleet: Fleet, now: float) -> tuple[str, ...]:
     if record.deadline:
         left = record.deadline - now
         ends = "overdue" if left < 0 else span(left if left < 60 else left // 60 * 60)
-    return fleet.name, spec.profile.provider, spec.gpus, size, state, price, ends
+    return fleet.name, spec.profile.provider, _gpus(record, spec), size, state, price, ends

@@ -16,6 +16,7 @@ from gpu_tui.base.text import moment, money
 from gpu_tui.clouds.api import Node
 from gpu_tui.clouds.cost import Charge, Cost, Per
 from gpu_tui.clouds.registry import cloud_of
+from gpu_tui.fleets.holdovers import holdovers
 from gpu_tui.fleets.record import FleetFolder, Record, fleet_folders
 
 LEDGER_VERSION = 1
@@ -79,7 +80,13 @@ def _billed(record: Record) -> dict[str, float | None]:
             items[f"{spec.prefix} fees"] = {"fleet": 1}
     if record.wanted is None and not record.nodes and record.state == "deployed":
         return {f"{spec.prefix} at its minimum": cost.min_hourly}  # its members cannot be seen
-    prices = {item: cost.total(counts) for item, counts in items.items()}
+    builds = holdovers(record)
+    former = {
+        _item(node): cloud.cost(spec.built_as(builds[node.name]))
+        for node in record.nodes
+        if node.name in builds
+    }
+    prices = {item: former.get(item, cost).total(counts) for item, counts in items.items()}
     return {item: hourly for item, hourly in prices.items() if hourly != 0}
 
 

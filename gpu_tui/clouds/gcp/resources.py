@@ -62,6 +62,7 @@ TYPES = {
             "scheduling": RESTARTS,
             "metadata.user-data": _NEW_SCRIPT,
         },
+        priced_by=("machineType",),
     ),
     DISK: ResourceType("data disk", "data"),
     NETWORK: ResourceType("network"),

@@ -30,6 +30,7 @@ TYPES = {
                 Harm.RESTART, "migrates the node: it is off meanwhile, and its address changes"
             ),
         },
+        priced_by=("type", "region"),
     ),
     VOLUME: ResourceType("data disk", "data", "label"),
     FIREWALL: ResourceType("firewall", name_input="label"),

@@ -19,7 +19,10 @@ API_ACCESS = "ovh:CloudProject/kubeIpRestrictions:KubeIpRestrictions"
 TYPES = {
     # The provider calls a new image or user data an update, and rebuilds the disk.
     INSTANCE: ResourceType(
-        "instance", "node", updates={"flavorId": RESTARTS, "imageId": WIPES, "userData": WIPES}
+        "instance",
+        "node",
+        updates={"flavorId": RESTARTS, "imageId": WIPES, "userData": WIPES},
+        priced_by=("flavorId",),
     ),
     VOLUME: ResourceType("data disk", "data"),
     KEY: ResourceType("SSH key"),

@@ -11,6 +11,7 @@ from gpu_tui.clouds.failures import STOCKOUT
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.history import finishing_action, ways_on
+from gpu_tui.fleets.holdovers import under
 from gpu_tui.fleets.journal import Entry, JournalWriter, Planned
 from gpu_tui.fleets.record import Clock, Operation, Record
 from gpu_tui.operations.far_end import cloud_api
@@ -99,6 +100,7 @@ class Job:
             self._set_clock(spec, Clock(int(time.time())), share=self.seen.spec is not None)
         elif clock and spec.profile.limits.expires_after:
             self._set_clock(spec, clock, share=self._gains_expiry())
+        self._note_holdovers(spec)
         try:
             spec = self._up_somewhere(spec)
         except GpuTuiError:
@@ -114,6 +116,13 @@ class Job:
                 f"Run `{self._home.command(f'recover {spec.name}')}`, then stop it again.",
             )
         self.remarks += cloud_of(spec).last_steps(spec)
+
+    def _note_holdovers(self, spec: Spec) -> None:
+        """A group or pool may have grown since it was last seen."""
+        was = self.seen.spec
+        if was and not was.build.is_like(spec.build) and (members := self._see_members(was)):
+            before = replace(self.seen.recorded(), nodes=members.nodes)
+            self.save(holdovers=under(before, spec).holdovers)
 
     def _up_somewhere(self, spec: Spec) -> Spec:
         """Returns the spec as it landed."""

@@ -11,6 +11,7 @@ from gpu_tui.base.errors import Damaged, Failed, Failure, GpuTuiError
 from gpu_tui.base.files import locked
 from gpu_tui.base.text import counted, money
 from gpu_tui.fleets.history import ways_on
+from gpu_tui.fleets.holdovers import describe, under
 from gpu_tui.fleets.journal import Entry, Finished, JournalWriter, Planned, Started
 from gpu_tui.fleets.record import (
     LOCKED,
@@ -101,8 +102,8 @@ def _begin(proposal: Proposal, seen: Situation) -> Job:
         journal.id, review.action, time.time(), os.getpid(), this_host(), runner.marker
     )
     record = seen.recorded() if seen.spec else Record(name=review.name, backend=seen.stack.backend)
-    spec = review.spec or seen.record.spec
-    record = replace(record, state="busy", spec=spec, operation=operation, failure=None)
+    record = under(record, review.spec or seen.record.spec)
+    record = replace(record, state="busy", operation=operation, failure=None)
     if proposal.request.text is not None:
         record = replace(record, changed_elsewhere=False)
     job = Job(review, seen, journal, operation, replace(record, clock=review.clock))
@@ -147,12 +148,12 @@ def _finish(job: Job, failure: Failure | None, killed: bool) -> None:
 
 def _what_is_left(folder: FleetFolder, record: Record) -> str:
     assert record.spec
-    return (
+    left = (
         f"{record.name} now has {counted(len(record.nodes), 'node')} and "
         f"{counted(len(record.resources), 'resource')} in all, at "
-        f"{money(burn(record), record.spec.offer.currency)} per hour. "
-        f"{ways_on(folder, record.spec)}"
+        f"{money(burn(record), record.spec.offer.currency)} per hour."
     )
+    return " ".join(filter(None, (left, describe(record), ways_on(folder, record.spec))))
 
 
 def _state_after(job: Job, now: Situation, failure: Failure | None, killed: bool) -> State:

@@ -13,6 +13,7 @@ from gpu_tui.clouds.cost import Cost
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.resolving import warnings
 from gpu_tui.clouds.spec import Spec
+from gpu_tui.fleets import holdovers
 from gpu_tui.fleets.record import FleetFolder, interruption
 from gpu_tui.fleets.spend import cost_now
 from gpu_tui.operations.caps import over_cap
@@ -114,6 +115,7 @@ def _deployment(
     cautions[:0] = [overrides] if overrides else _whose(seen)
     if request.action == "stop" and seen.record.state == "failed":
         cautions.append("A stop leaves any failed change unfinished. Review `up` before `start`.")
+    cautions += _staying_as_they_are(seen, spec)
     strays, stray_warnings = looking.result()
     cautions[:0] = stray_warnings
     refusal = power.refusal(request.action, seen, planned) or _over_cap(
@@ -170,6 +172,18 @@ def _over_cap(request: Request, seen: Situation, spec: Spec, warn: Report) -> Fa
         for problem in sync(runner, None, lambda _: None):  # the cap counts teammates' fleets
             warn(problem)
     return over_cap(runner.home, spec, seen.spec)
+
+
+def _staying_as_they_are(seen: Situation, spec: Spec) -> list[str]:
+    if not (seen.spec and holdovers.outlast_a_change(spec) and seen.spec.location == spec.location):
+        return []
+    after = holdovers.under(seen.recorded(), spec)
+    if seen.spec.build.is_like(spec.build) and not holdovers.holdovers(after):
+        return []
+    return [
+        "The price shown is that of new nodes. Those that exist keep their machine and its price "
+        f"until the group removes them. {holdovers.describe(after)}".strip()
+    ]
 
 
 def _whose(seen: Situation) -> list[str]:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from gpu_tui.base.errors import Damaged
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.spec import Spec, slot_of
+from gpu_tui.fleets.holdovers import under
 from gpu_tui.fleets.record import Clock, FleetFolder, Record
 from gpu_tui.operations.reaper import reap
 from gpu_tui.operations.worker.runner import Runner
@@ -83,7 +84,8 @@ class Situation(Struct, frozen=True):
         )
         if not self.spec or self.snapshot.is_empty:
             return replace(record, spec=self.spec or record.spec, resources=(), nodes=(), wanted=0)
-        record = replace(record, spec=self.spec, resources=self.snapshot.found(self.spec))
+        record = under(record, self.spec, self.snapshot.marks(self.spec))
+        record = replace(record, resources=self.snapshot.found(self.spec))
         if not cloud_of(self.spec).declares_nodes(self.spec.kind):
             return record
         if self.is_as_recorded and not record.operation:

@@ -108,15 +108,19 @@ class Snapshot(Struct, frozen=True):
         return tuple(Found(r["type"], cloud_name(spec, r), r.get("id", "")) for r in self.resources)
 
     def nodes(self, spec: Spec) -> tuple[Node, ...]:
-        cloud = cloud_of(spec)
-        nodes = [
-            cloud.node(
-                spec, {**resource["inputs"], **resource.get("outputs", {}), "id": resource["id"]}
-            )
-            for resource in self.resources
-            if cloud.resource_type(resource["type"]).role == "node"
-        ]
+        nodes = (node for node, _ in self._marked_nodes(spec))
         return tuple(sorted(nodes, key=lambda node: (len(node.name), node.name)))
+
+    def marks(self, spec: Spec) -> dict[str, str]:
+        return {node.name: mark for node, mark in self._marked_nodes(spec)}
+
+    def _marked_nodes(self, spec: Spec) -> Iterator[tuple[Node, str]]:
+        cloud = cloud_of(spec)
+        for resource in self.resources:
+            if (kind := cloud.resource_type(resource["type"])).role == "node":
+                known = {**resource["inputs"], **resource.get("outputs", {}), "id": resource["id"]}
+                node = cloud.node(spec, known)
+                yield node, " ".join([node.id, *(str(known.get(key)) for key in kind.priced_by)])
 
 
 def cloud_name(spec: Spec, resource: Resource) -> str:

@@ -13,6 +13,7 @@ from gpu_tui.base.errors import Failure, GpuTuiError
 from gpu_tui.base.text import money, span
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.fleets.history import past_operations
+from gpu_tui.fleets.holdovers import describe
 from gpu_tui.fleets.overview import Fleet
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.fleets.spend import burn, caveats, spend
@@ -167,6 +168,8 @@ class FleetPage(FleetKeys):
         ]
         if fleet.spec:
             yield [(fleet.spec.summary, "muted")]
+        if unchanged := describe(fleet.record):
+            yield from paragraphs(f"! {unchanged}", "warning")
         if trouble := Failure.of(fleet.problem) if fleet.problem else fleet.trouble(self.app.home):
             yield from failure_lines(trouble)
         elif self._machines.roll and self._machines.roll.problem:

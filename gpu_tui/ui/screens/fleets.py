@@ -6,6 +6,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.timer import Timer
 
+from gpu_tui.fleets.holdovers import describe
 from gpu_tui.fleets.overview import Fleet
 from gpu_tui.fleets.rows import HEADINGS, listed_cost, row
 from gpu_tui.ui.page import flow
@@ -91,6 +92,8 @@ class FleetsPage(FleetKeys):
             return [[(f"✗ {' '.join(trouble.message.split())}", "error")]]
         if fleet.has_unapplied_edits:
             return [[("! The profile has edits that are not applied: u reviews them.", "warning")]]
+        if unchanged := describe(fleet.record):
+            return [[(f"! {unchanged}", "warning")]]
         return [[(fleet.spec.summary, "muted")]] if fleet.spec else []
 
     def on_table_highlighted(self) -> None:

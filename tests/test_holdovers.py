@@ -1,0 +1,120 @@
+"""A node that a change has not reached is shown and billed as what it is."""
+
+import pytest
+
+from gpu_tui.clouds.registry import cloud_of
+from gpu_tui.fleets.record import FleetFolder
+from gpu_tui.fleets.spend import load_ledger
+from gpu_tui.sandbox import console
+from tests.screen import opened
+from tests.specs import spec_of
+from tests.trouble import Gate, crash, fails, serials
+
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("engine")]
+BIG, SMALL = {"gpus": 4}, {"gpus": 1}
+
+
+def _price(cloud, *nodes):
+    specs = [spec_of(cloud, node=node) for node in nodes]
+    return pytest.approx(sum(cloud_of(spec).cost(spec).hourly(1) for spec in specs))
+
+
+def _hourly(user):
+    """The same by `status` and in the ledger."""
+    hourly = user.json("status", "lab")["hourly"]
+    usage = load_ledger(FleetFolder(user.home, "lab")).usage
+    assert sum(each.hourly for each in usage if each.end is None) == pytest.approx(hourly)
+    return hourly
+
+
+def _failing_on(user, node_ending):
+    return user.with_worker_running(f"""
+        from gpu_tui.base.errors import GpuTuiError
+        from gpu_tui.sandbox.cloud import SimulatedCloud
+
+        def update(self, token, resource_id, old, new, real=SimulatedCloud.update):
+            if new.get("label", new.get("name", "")).endswith({node_ending!r}):
+                raise GpuTuiError("The host is busy")
+            return real(self, token, resource_id, old, new)
+
+        SimulatedCloud.update = update
+    """)
+
+
+@pytest.mark.parametrize("cloud", ["gcp", "linode", "ovh"])
+def test_a_resize_that_reached_one_of_two_nodes(user, cloud):
+    user.up("lab", cloud, node=SMALL)
+    machines = serials(user)
+    user.save("lab", cloud, node=BIG)
+    said = user.run("up", "lab", "--yes", status=1, **_failing_on(user, "-1")).text
+    assert serials(user) == machines
+    assert f"1 node is still {spec_of(cloud, node=SMALL).build}." in " ".join(said.split())
+    assert _hourly(user) == _price(cloud, BIG, SMALL)
+    user.run("up", "lab", "--yes")
+    assert _hourly(user) == _price(cloud, BIG, BIG)
+    assert "still" not in user.run("status", "lab").text
+
+
+async def test_a_failed_move_to_a_cheaper_machine_lowers_no_price_and_frees_no_cap(user):
+    user.up("lab", "gcp", node=BIG)
+    user.save("lab", "gcp", node=SMALL)
+    fails(user, "auth", "up", "lab")
+    assert _hourly(user) == _price("gcp", BIG, BIG)
+    assert "4×L4→1×L4" in user.run("list").stdout
+    async with opened(user.home, read_only=True) as screen:
+        await screen.step("enter", "2 nodes are still g2-standard-48 (4×L4) in us-central1-a.")
+    user.home.config_file.write_text("max_hourly = 5\n")
+    user.save("other", "gcp", scale={"count": 1})
+    assert "over the cap" in user.run("up", "other", "--yes", status=1).stderr
+    user.home.config_file.unlink()
+
+    user.run("stop", "lab", "--yes")
+    assert "2 nodes are still g2-standard-48" in user.run("status", "lab").stdout
+    user.up("lab", "gcp", node=BIG)
+    assert _hourly(user) == _price("gcp", BIG, BIG)
+    assert "still" not in user.run("status", "lab").text
+
+
+def test_nodes_that_were_replaced_before_a_crash_have_the_new_price(user):
+    spot = {"spot": True}
+    user.up("lab", "gcp", node=spot)
+    user.save("lab", "gcp")
+    Gate(user).reach("up", "lab")
+    crash(user)
+    user.run("recover", "lab", "--yes")
+    assert _hourly(user) == _price("gcp", {}, {})
+
+
+def test_a_failed_replacement_leaves_spot_nodes_at_their_price(user):
+    spot = {"spot": True}
+    user.up("lab", "gcp", node=spot)
+    user.save("lab", "gcp")
+    fails(user, "auth", "up", "lab")
+    assert (user.record("lab").state, _hourly(user)) == ("failed", _price("gcp", spot, spot))
+
+
+def test_a_managed_groups_nodes_keep_their_price_until_it_removes_them(user):
+    user.up("lab", "gcp", "group", node=BIG, scale={"min": 1, "max": 2})
+    user.run("sandbox", "load", "lab", 90)  # it grows, and nobody looks
+    assert len(user.record("lab").nodes) == 1
+    said = user.up("lab", "gcp", "group", node=SMALL, scale={"min": 1, "max": 3}).text
+    assert "The price shown is that of new nodes" in said
+    assert _hourly(user) == _price("gcp", BIG, BIG, SMALL)
+    user.up("lab", "gcp", "group", node=SMALL, scale={"min": 1, "max": 3}, labels={"team": "a"})
+    assert _hourly(user) == _price("gcp", BIG, BIG, SMALL)
+    for name in list(user.record("lab").holdovers):
+        console.remove(user.home.sandbox_cloud, name)
+    assert _hourly(user) == _price("gcp", SMALL, SMALL, SMALL)
+
+
+def test_a_pool_has_its_new_price_only_once_the_change_has_worked(user):
+    def fees_and(node):
+        spec = spec_of("gcp", "kubernetes", node=node)
+        return pytest.approx(cloud_of(spec).cost(spec).hourly(1))
+
+    user.up("lab", "gcp", "kubernetes", node=BIG)
+    user.save("lab", "gcp", "kubernetes", node=SMALL)
+    fails(user, "auth", "up", "lab")
+    assert (user.record("lab").state, _hourly(user)) == ("failed", fees_and(BIG))
+    user.run("up", "lab", "--yes")
+    assert _hourly(user) == fees_and(SMALL)
