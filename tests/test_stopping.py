@@ -7,6 +7,7 @@ from gpu_tui.operations.environment import local_stacks
 from gpu_tui.sandbox import console
 from gpu_tui.sandbox.schema import take_inputs
 from gpu_tui.sandbox.store import transaction
+from tests.screen import opened
 from tests.trouble import fails, serials
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("engine")]
@@ -33,7 +34,7 @@ def test_a_vm_that_shut_itself_down_is_started_again(user):
     assert _power(user) == running
 
 
-def test_a_vm_started_in_the_console_is_reported_and_can_be_stopped_again(user):
+async def test_a_vm_started_in_the_console_is_reported_and_can_be_stopped_again(user):
     user.up("lab", "gcp", **EXPIRING)
     user.run("stop", "lab", "--yes")
     assert user.json("status", "lab")["problem"] is None
@@ -43,7 +44,12 @@ def test_a_vm_started_in_the_console_is_reported_and_can_be_stopped_again(user):
     assert _power(user) == stopped
     _switch_in_the_console(user, "RUNNING")
     assert "1 node running and billing" in user.json("status", "lab")["problem"]
+    for words, code in (("list", 0), ("status lab", 0), ("watch --once", 1)):
+        assert user.run(*words.split(), status=code).stderr.count("1 node running and billing") == 1
+    async with opened(user.home, read_only=True) as screen:
+        await screen.step("j", "lab is stopped, but was last seen with 1 node running")
     user.run("stop", "lab", "--yes")
+    assert user.run("watch", "--once").stderr == ""
     status = user.json("status", "lab")
     assert (status["problem"], status["nodes"][0]["state"]) == (None, "stopped")
 

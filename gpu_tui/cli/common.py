@@ -55,14 +55,14 @@ def refuse_if_read_only() -> None:
 
 def keep_watch(home: Home, command: str) -> None:
     """Every command restarts a dead watcher, and repeats what is wrong."""
-    records, damaged = read_records(home)
+    records, unguarded = read_records(home)
     context = click.get_current_context()
     if command != "watch" and not context.params["read_only"]:
         if command == "extend":  # afterwards, lest an overdue fleet end under the user's hands
             context.call_on_close(lambda: ensure_watcher(home, watched_records(home)))
         else:
             ensure_watcher(home, records)
-    for alarm in (*damaged, *alarms(home, records, time.time())):
+    for alarm in (*unguarded, *alarms(home, records, time.time())):
         say(alarm.text, "red" if alarm.urgent else "yellow")
 
 

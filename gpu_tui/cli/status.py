@@ -10,7 +10,7 @@ from gpu_tui.base.text import money, span
 from gpu_tui.cli.common import find_fleet, fleet_argument, json_option, wait_for
 from gpu_tui.cli.output import say, show, show_json, show_table
 from gpu_tui.fleets.holdovers import describe
-from gpu_tui.fleets.overview import Fleets
+from gpu_tui.fleets.overview import Fleets, running_though_stopped
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.fleets.spend import burn
 
@@ -89,7 +89,7 @@ def status(home: Home, fleet: str, as_json: bool) -> None:
                 show(f"{reading.node.name}: {reading.detail}")
     if trouble:
         say(f"{trouble.message} {trouble.hint}".strip(), "red")
-    if roll.problem:
+    if roll.problem not in ("", running_though_stopped(home, found.record)):  # said as an alarm
         say(roll.problem, "yellow")
 
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from gpu_tui.base.errors import Failure, GpuTuiError, InvalidFile, Mistake, UsageError, nearest
 from gpu_tui.base.paths import Home
+from gpu_tui.base.text import counted
 from gpu_tui.catalog.offers import Catalog
 from gpu_tui.clouds.checking import Context, declared_name, profile_from_table
 from gpu_tui.clouds.cost import Cost
@@ -56,6 +57,19 @@ class Fleet(Struct, frozen=True):
     def has_unapplied_edits(self) -> bool:
         live = self.record.live_spec
         return bool(live and self.profile and self.profile != live.profile)
+
+
+def running_though_stopped(home: Home, record: Record) -> str:
+    """Empty unless a machine of a stopped fleet was last seen running."""
+    is_paused = record.state == "stopped" or (
+        record.state == "failed" and record.clock and record.clock.paused
+    )
+    if not (is_paused and (awake := sum(node.state != "stopped" for node in record.nodes))):
+        return ""
+    return (
+        f"{record.name} is stopped, but was last seen with {counted(awake, 'node')} running and "
+        f"billing, and no limit holds. Run `{home.command(f'stop {record.name}')}`, or `start`."
+    )
 
 
 class _File(Struct, frozen=True):

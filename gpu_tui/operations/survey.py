@@ -10,11 +10,12 @@ from msgspec.structs import replace
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.paths import Home
-from gpu_tui.base.text import counted, moment, span
+from gpu_tui.base.text import moment, span
 from gpu_tui.base.threads import in_background
 from gpu_tui.clouds.api import Members, Node
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.spec import Spec
+from gpu_tui.fleets.overview import running_though_stopped
 from gpu_tui.fleets.record import Busy, FleetFolder, Record
 from gpu_tui.fleets.spend import account
 from gpu_tui.nodes.cluster import probe_cluster
@@ -64,15 +65,9 @@ async def call_roll(home: Home, record: Record) -> Roll:
     return Roll(nodes, members.wanted, reason or _drift(home, record, spec, nodes))
 
 
-def _drift(home: Home, record: Record, spec: Spec, nodes: Sequence[Node]) -> str:
-    is_paused = record.state == "stopped" or (
-        record.state == "failed" and record.clock and record.clock.paused
-    )
-    if is_paused and (awake := [node for node in nodes if node.state != "stopped"]):
-        return (
-            f"{record.name} has {counted(len(awake), 'node')} running and billing, and no limit "
-            f"holds since it was stopped. Run `{home.command(f'stop {record.name}')}`, or `start`."
-        )
+def _drift(home: Home, record: Record, spec: Spec, nodes: tuple[Node, ...]) -> str:
+    if awake := running_though_stopped(home, replace(record, nodes=nodes)):
+        return awake
     made = sum(cloud_of(spec).resource_type(each.type).role == "node" for each in record.resources)
     expected = made if record.state == "stopped" else len(spec.slots)
     if record.state in ("deployed", "stopped") and len(nodes) < expected:

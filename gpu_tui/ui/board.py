@@ -9,7 +9,7 @@ from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.fleets.overview import Fleet, Fleets
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.fleets.spend import total_burn
-from gpu_tui.watch.alarms import Alarm, alarms, damage_alarm, needs_watching
+from gpu_tui.watch.alarms import Alarm, alarms, awake_alarms, damage_alarm, needs_watching
 from gpu_tui.watch.presence import is_alive
 
 
@@ -32,7 +32,8 @@ def read_board(fleets: Fleets, last: Board) -> Board:
         burn = total_burn(fleet.record for fleet in current.values())
     watched = [fleet.record for fleet in current.values() if needs_watching(fleet.record)]
     damaged = (damage_alarm(home, name) for name, fleet in current.items() if fleet.record_problem)
-    sounding = (*damaged, *alarms(home, watched, time.time()))
+    awake = awake_alarms(home, (fleet.record for fleet in current.values()))
+    sounding = (*damaged, *awake, *alarms(home, watched, time.time()))
     return Board(current, burn, sounding, is_alive(home) if watched else None, stamps)
 
 

@@ -1,11 +1,12 @@
 """What every command and screen must say until it is dealt with."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
 from gpu_tui.base.paths import Home
 from gpu_tui.base.text import span
+from gpu_tui.fleets.overview import running_though_stopped
 from gpu_tui.fleets.record import FleetFolder, Record
 from gpu_tui.watch.memory import Memory, recall
 
@@ -33,6 +34,12 @@ def extension(record: Record, seconds: int, now: float) -> int:
 def damage_alarm(home: Home, name: str) -> Alarm:
     text = f"The record of {name} cannot be read, so no limit of it is enforced."
     return Alarm(name, "blind", f"{text} See `{home.command(f'status {name}')}`.")
+
+
+def awake_alarms(home: Home, records: Iterable[Record]) -> Iterator[Alarm]:
+    for record in records:
+        if text := running_though_stopped(home, record):
+            yield Alarm(record.name, "awake", text)
 
 
 def alarms_of(home: Home, record: Record, memory: Memory, now: float) -> Iterator[Alarm]:

@@ -58,9 +58,9 @@ async def _catch_up(home: Home, name: str | None, report: Report) -> None:
 async def watch_once(home: Home, report: Report) -> bool:
     """Returns whether all is well."""
     await _catch_up(home, None, report)
-    records, damaged = read_records(home)
+    records, unguarded = read_records(home)
     looks = (_look(FleetFolder(home, record.name), report) for record in records)
-    return all(await asyncio.gather(*looks)) and not damaged
+    return all(await asyncio.gather(*looks)) and not unguarded
 
 
 async def watch_all(home: Home, report: Report) -> bool:

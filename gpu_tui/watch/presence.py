@@ -10,7 +10,7 @@ from gpu_tui.base.files import try_lock
 from gpu_tui.base.paths import Home
 from gpu_tui.clouds.registry import clouds
 from gpu_tui.fleets.record import Record, fleet_folders
-from gpu_tui.watch.alarms import Alarm, damage_alarm, needs_watching
+from gpu_tui.watch.alarms import Alarm, awake_alarms, damage_alarm, needs_watching
 
 
 def lock_file(home: Home) -> Path:
@@ -29,14 +29,14 @@ def is_alive(home: Home) -> bool:
 
 
 def read_records(home: Home) -> tuple[list[Record], list[Alarm]]:
-    """Those that need watching, and an alarm for each that cannot be read."""
+    """Those that need watching, and an alarm for each that no watcher can look after."""
     records, damaged = [], []
     for folder in fleet_folders(home):
         try:
             records.append(folder.load())
         except GpuTuiError:
             damaged.append(damage_alarm(home, folder.name))
-    return list(filter(needs_watching, records)), damaged
+    return list(filter(needs_watching, records)), [*damaged, *awake_alarms(home, records)]
 
 
 def watched_records(home: Home) -> list[Record]:

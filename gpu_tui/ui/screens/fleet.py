@@ -172,8 +172,9 @@ class FleetPage(FleetKeys):
             yield from paragraphs(f"! {unchanged}", "warning")
         if trouble := Failure.of(fleet.problem) if fleet.problem else fleet.trouble(self.app.home):
             yield from failure_lines(trouble)
-        elif self._machines.roll and self._machines.roll.problem:
-            yield from paragraphs(f"! {self._machines.roll.problem}", "warning")
+        elif (roll := self._machines.roll) and roll.problem:
+            if all(alarm.text != roll.problem for alarm in self.app.board.alarms):
+                yield from paragraphs(f"! {roll.problem}", "warning")
 
     def _spending(self, fleet: Fleet) -> Iterator[Line]:
         if not (cost := fleet.cost):
