@@ -81,6 +81,7 @@ def test_nodes_that_were_replaced_before_a_crash_have_the_new_price(user):
     user.save("lab", "gcp")
     Gate(user).reach("up", "lab")
     crash(user)
+    assert "2 nodes may still be Spot" in user.run("status", "lab").stdout
     user.run("recover", "lab", "--yes")
     assert _hourly(user) == _price("gcp", {}, {})
 
@@ -98,13 +99,48 @@ def test_a_managed_groups_nodes_keep_their_price_until_it_removes_them(user):
     user.run("sandbox", "load", "lab", 90)  # it grows, and nobody looks
     assert len(user.record("lab").nodes) == 1
     said = user.up("lab", "gcp", "group", node=SMALL, scale={"min": 1, "max": 3}).text
-    assert "The price shown is that of new nodes" in said
+    assert "keep their machine and its price" in said
     assert _hourly(user) == _price("gcp", BIG, BIG, SMALL)
     user.up("lab", "gcp", "group", node=SMALL, scale={"min": 1, "max": 3}, labels={"team": "a"})
     assert _hourly(user) == _price("gcp", BIG, BIG, SMALL)
-    for name in list(user.record("lab").holdovers):
+    for name in list(user.record("lab").builds):
         console.remove(user.home.sandbox_cloud, name)
     assert _hourly(user) == _price("gcp", SMALL, SMALL, SMALL)
+
+
+def test_a_group_makes_its_former_nodes_until_the_change_has_worked(user):
+    for node in (BIG, SMALL):
+        user.up("lab", "gcp", "group", node=BIG)
+        user.save("lab", "gcp", "group", node=SMALL)
+        fails(user, "auth", "up", "lab")
+        user.run("sandbox", "load", "lab", 90)
+        if node == BIG:  # else the next `up` is the first to see that it has grown
+            assert _hourly(user) == _price("gcp", BIG, BIG, BIG)
+        user.up("lab", "gcp", "group", node=node, scale={"min": 1, "max": 4})
+        assert _hourly(user) == _price("gcp", BIG, BIG, BIG, node)
+        user.run("sandbox", "load", "lab", 0)
+        user.run("destroy", "lab", "--yes")
+
+
+def test_a_groups_former_nodes_count_in_the_review_and_under_the_caps(user):
+    user.up("lab", "gcp", "group", node=BIG, scale={"count": 2})
+    user.home.config_file.write_text("max_hourly = 9\n")
+    user.save("lab", "gcp", "group", node=SMALL, scale={"count": 2}, limits={"max_hourly": 3})
+    assert "its cost at its maximum is $8.04" in user.run("up", "lab", "--yes", status=1).stderr
+    user.up("lab", "gcp", "group", node=SMALL, scale={"count": 2})
+    said = user.run("scale", "lab", "--count", 10, "--yes", status=1).text
+    assert "$8.04 → $13.84" in said
+    assert "over the cap of $9.00/h" in said
+    user.run("scale", "lab", "--count", 1, "--yes")
+
+
+def test_a_former_node_is_held_to_its_own_gpus(user):
+    user.up("lab", "gcp", "group", node=SMALL, scale={"count": 1})
+    user.up("lab", "gcp", "group", node=BIG, scale={"count": 2})
+    nodes = user.json("status", "lab")["nodes"]
+    assert [(node["state"], len(node["gpus"])) for node in nodes] == [("ready", 1), ("ready", 4)]
+    hostfile = user.run("export", "lab", "--as", "hostfile").stdout
+    assert hostfile.split()[1::2] == ["slots=1", "slots=4"]
 
 
 def test_a_pool_has_its_new_price_only_once_the_change_has_worked(user):

@@ -54,6 +54,16 @@ async def test_a_vm_started_in_the_console_is_reported_and_can_be_stopped_again(
     assert (status["problem"], status["nodes"][0]["state"]) == (None, "stopped")
 
 
+@pytest.mark.parametrize("action", ["up", "destroy"])
+def test_a_failure_does_not_forget_a_vm_started_in_the_console(user, action):
+    user.up("lab", "gcp")
+    user.run("stop", "lab", "--yes")
+    _switch_in_the_console(user, "RUNNING")
+    hourly = user.json("status", "lab")["hourly"]
+    assert f"at {money(hourly, 'USD')} per hour" in fails(user, "auth", action, "lab")
+    assert "1 node running and billing" in user.run("list").stderr
+
+
 def _stop_changes_nothing_else(user):
     everything, machines = serials(user, ""), [serial for serial, _ in _power(user)]
     said = user.run("stop", "lab", "--yes").stdout

@@ -37,7 +37,7 @@ class ResourceType(Struct, frozen=True):
     name_input: str = "name"
     updates: Mapping[str, Rule] = {}
     removal: Effect | None = None
-    priced_by: tuple[str, ...] = ()  # properties that change a node's price in place
+    priced_by: tuple[str, ...] = ()  # paths at which a node's price changes in place
 
     def on_update(self, path: str, old: Any, new: Any) -> Effect:
         rule = next((r for start, r in self.updates.items() if path.startswith(start)), IN_PLACE)

@@ -1,13 +1,18 @@
 """Nodes that a change of machine, place or Spot has not reached, and that bill as before."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
 from gpu_tui.base.text import counted
+from gpu_tui.clouds.api import Node
+from gpu_tui.clouds.cost import Charge, Cost
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.spec import Build, Spec
 from gpu_tui.fleets.record import Record
+
+MAKER = ""  # in place of a node's name: the group or pool that makes the nodes
 
 
 def outlast_a_change(spec: Spec) -> bool:
@@ -15,36 +20,73 @@ def outlast_a_change(spec: Spec) -> bool:
     return spec.kind == "group" and cloud_of(spec).scales_groups
 
 
+def build_of(record: Record, name: str) -> Build:
+    """A node that has not been seen before is what its group or pool makes."""
+    assert record.spec
+    if record.state == "deployed" and not outlast_a_change(record.spec):
+        return record.spec.build
+    return record.builds.get(name) or record.builds.get(MAKER) or record.spec.build
+
+
 def holdovers(record: Record) -> dict[str, Build]:
     """By name, those of the record's nodes that are not what its spec says."""
-    spec = record.live_spec
-    if not (spec and record.holdovers):
+    if not (record.builds and (spec := record.live_spec)):
         return {}
-    if record.state == "deployed" and not outlast_a_change(spec):
-        return {}
-    names = (node.name for node in record.nodes)
-    return {name: record.holdovers[name] for name in names if name in record.holdovers}
+    builds = {node.name: build_of(record, node.name) for node in record.nodes}
+    return {name: build for name, build in builds.items() if not build.is_like(spec.build)}
+
+
+def by_build(record: Record, nodes: Iterable[Node]) -> list[tuple[Spec, list[Node]]]:
+    """The nodes, each with a spec that describes it."""
+    assert record.spec
+    groups = defaultdict(list)
+    for node in nodes:
+        groups[build_of(record, node.name)].append(node)
+    return [(record.spec.built_as(build), group) for build, group in groups.items()]
 
 
 def under(record: Record, spec: Spec | None, marks: dict[str, str] | None = None) -> Record:
-    """The record with another spec. A node stays what it was until its mark changes."""
-    was, earlier = record.live_spec, holdovers(record)
-    marks = record.marks if marks is None else marks
-    kept = {}
-    if was and spec and was.id == spec.id and spec.kind != "servers":
-        for node in record.nodes:
-            build = earlier.get(node.name, was.build)
-            if not build.is_like(spec.build) and marks.get(node.name) == record.marks.get(
-                node.name
-            ):
-                kept[node.name] = build
-    return replace(record, spec=spec, holdovers=kept, marks=marks)
+    """The record with another spec. A node, or its maker, is what it was until its mark changes."""
+    was, marks = record.live_spec, record.marks if marks is None else marks
+    if not (was and spec and was.id == spec.id and spec.kind != "servers"):
+        return replace(record, spec=spec, builds={}, marks=marks)
+    names = [node.name for node in record.nodes]
+    if record.operation and marks.get(MAKER) != record.marks.get(MAKER):
+        names = [name for name in names if name in record.builds]  # the others came of this change
+    if MAKER in marks:
+        names.append(MAKER)
+    builds = {n: build_of(record, n) for n in names if marks.get(n) == record.marks.get(n)}
+    if builds.get(MAKER, spec.build).is_like(spec.build):
+        builds = {name: build for name, build in builds.items() if not build.is_like(spec.build)}
+    return replace(record, spec=spec, builds=builds, marks=marks)
+
+
+def cost_with_holdovers(record: Record, spec: Spec) -> Cost:
+    """Once `spec` is applied, with the dearer nodes that would outlast it."""
+    cloud, was = cloud_of(spec), record.live_spec
+    cost = cloud.cost(spec)
+    if not (was and outlast_a_change(spec)):
+        return cost
+    staying = [
+        cloud.cost(spec.built_as(build)).hourly(1)
+        for build in holdovers(under(record, spec)).values()
+        if build.offer.location == spec.location
+    ]
+    if not staying:
+        return cost
+    new, extra = cost.hourly(1), None
+    if new is not None and None not in staying:
+        extra = sum(sorted(max(0, (old or 0) - new) for old in staying)[-cost.most :])
+    return replace(cost, charges=(*cost.charges, Charge("nodes of a former build", extra, "fleet")))
 
 
 def describe(record: Record) -> str:
     """Empty if all nodes are as the spec says."""
+
+    def verb(count: int) -> str:
+        if record.state in ("busy", "interrupted"):
+            return "may still be"
+        return "is still" if count == 1 else "are still"
+
     counts = Counter(map(str, holdovers(record).values()))
-    return " ".join(
-        f"{counted(count, 'node')} {'is' if count == 1 else 'are'} still {build}."
-        for build, count in counts.items()
-    )
+    return " ".join(f"{counted(n, 'node')} {verb(n)} {build}." for build, n in counts.items())

@@ -66,9 +66,11 @@ def running_though_stopped(home: Home, record: Record) -> str:
     )
     if not (is_paused and (awake := sum(node.state != "stopped" for node in record.nodes))):
         return ""
+    unless = ", unless a teammate has just started it" if record.backend else ""
+    stop = home.command(f"stop {record.name}")
     return (
         f"{record.name} is stopped, but was last seen with {counted(awake, 'node')} running and "
-        f"billing, and no limit holds. Run `{home.command(f'stop {record.name}')}`, or `start`."
+        f"billing, and no limit holds{unless}. Run `{stop}`, or `start`."
     )
 
 

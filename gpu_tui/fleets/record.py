@@ -51,8 +51,8 @@ class Record(Struct, frozen=True, kw_only=True):
     resources: tuple[Found, ...] = ()
     outputs: dict[str, Any] = {}
     nodes: tuple[Node, ...] = ()
-    holdovers: dict[str, Build] = {}  # read them with `holdovers.holdovers`
-    marks: dict[str, str] = {}  # by node; each changes when Pulumi replaces or resizes its node
+    builds: dict[str, Build] = {}  # by node, where the spec does not tell; see `holdovers`
+    marks: dict[str, str] = {}  # by node; each changes when Pulumi replaces or resizes it
     wanted: int | None = None  # None until the cloud has said
     seen: float = 0  # when `nodes` was last known to be true
     has_run: bool = False

@@ -2,11 +2,11 @@
 
 import re
 import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.clouds.api import Node
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.clouds.spec import Build, Spec
 from gpu_tui.nodes.names import checked_address, in_rank_order
 from gpu_tui.nodes.probe import probe_all
 from gpu_tui.nodes.ssh import Ssh
@@ -23,10 +23,15 @@ def ssh_config(ssh: Ssh, nodes: Iterable[Node]) -> str:
     return _entries(nodes, entry)
 
 
-async def hostfile(transport: Transport, spec: Spec, nodes: Iterable[Node]) -> str:
+async def hostfile(
+    transport: Transport,
+    spec: Spec,
+    nodes: Iterable[Node],
+    builds: Mapping[str, Build] | None = None,
+) -> str:
     """For MPI and DeepSpeed. Servers whose profile states no GPU count are asked for it."""
     nodes = list(nodes)
-    slots = dict.fromkeys(nodes, spec.offer.gpus)
+    slots = {node: (builds or {}).get(node.name, spec.build).offer.gpus for node in nodes}
     if not spec.offer.gpus:
         for reading in [reading async for reading in probe_all(transport, spec, nodes)]:
             if not reading.gpus:

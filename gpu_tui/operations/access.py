@@ -4,7 +4,9 @@ from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.paths import Home
 from gpu_tui.clouds.api import Node
 from gpu_tui.clouds.spec import Spec
+from gpu_tui.fleets.holdovers import holdovers
 from gpu_tui.fleets.overview import Fleet
+from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.nodes import export
 from gpu_tui.nodes.ssh import Ssh
 from gpu_tui.operations.far_end import transport
@@ -39,7 +41,8 @@ async def exported(home: Home, spec: Spec, nodes: tuple[Node, ...], form: str) -
         return await fetch_kubeconfig(home, spec)
     _require_logins(spec)
     if form == "hostfile":
-        return await export.hostfile(transport(home, spec), spec, nodes)
+        builds = holdovers(FleetFolder(home, spec.name).load())
+        return await export.hostfile(transport(home, spec), spec, nodes, builds)
     ssh = Ssh.of(home, spec)
     if form == "ansible":
         return export.ansible_inventory(ssh, spec, nodes)

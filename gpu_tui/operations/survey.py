@@ -15,6 +15,7 @@ from gpu_tui.base.threads import in_background
 from gpu_tui.clouds.api import Members, Node
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.spec import Spec
+from gpu_tui.fleets.holdovers import by_build
 from gpu_tui.fleets.overview import running_though_stopped
 from gpu_tui.fleets.record import Busy, FleetFolder, Record
 from gpu_tui.fleets.spend import account
@@ -100,14 +101,23 @@ def _members(home: Home, record: Record, spec: Spec) -> Members:
 
 
 async def read_nodes(
+    home: Home, record: Record, nodes: Sequence[Node]
+) -> AsyncGenerator[Reading, None]:
+    """Readings as they arrive. Each node is held to the GPUs that it was made with."""
+    for spec, alike in by_build(record, nodes):
+        async with aclosing(_read_alike(home, spec, alike)) as arriving:
+            async for reading in arriving:
+                yield reading
+
+
+async def _read_alike(
     home: Home, spec: Spec, nodes: Sequence[Node]
 ) -> AsyncGenerator[Reading, None]:
-    """Readings as they arrive."""
     if spec.kind != "kubernetes":
         async with aclosing(probe_all(transport(home, spec), spec, nodes)) as arriving:
             async for reading in arriving:
                 yield reading
-    elif nodes:
+    else:
         try:
             kubeconfig = await fetch_kubeconfig(home, spec)
             readings = await probe_cluster(transport(home, spec), spec, nodes, kubeconfig)
@@ -123,9 +133,9 @@ async def fetch_kubeconfig(home: Home, spec: Spec) -> str:
 
 async def survey(home: Home, record: Record) -> tuple[Roll, list[Reading]]:
     roll = await call_roll(home, record)
-    if not (spec := record.live_spec):
+    if not record.live_spec:
         return roll, []
-    by_node = {reading.node: reading async for reading in read_nodes(home, spec, roll.nodes)}
+    by_node = {reading.node: reading async for reading in read_nodes(home, record, roll.nodes)}
     return roll, [by_node[node] for node in roll.nodes]
 
 

@@ -69,7 +69,10 @@ TYPES = {
     FIREWALL: ResourceType("firewall rule"),
     TEMPLATE: ResourceType("template", name_input="namePrefix"),
     GROUP: ResourceType(
-        "managed group", "pool", updates={"targetSize": _group_size, "versions": _NEW_NODES_ONLY}
+        "managed group",
+        "pool",
+        updates={"targetSize": _group_size, "versions": _NEW_NODES_ONLY},
+        priced_by=("versions[0].instanceTemplate",),
     ),
     AUTOSCALER: ResourceType(
         "autoscaler",
@@ -88,6 +91,7 @@ TYPES = {
             "nodeConfig": _ROLLS,
             "version": _ROLLS,
         },
+        priced_by=("nodeConfig.machineType",),
     ),
     ACCOUNT: ResourceType("service account", name_input="accountId"),
     GRANT: ResourceType("role grant", name_input="role"),

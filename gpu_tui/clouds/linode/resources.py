@@ -44,6 +44,7 @@ TYPES = {
             "pools[0].count": shrinks,
             "pools[0].autoscaler.max": shrinks,
         },
+        priced_by=("pools[0].type",),
     ),
 }
 

@@ -11,7 +11,7 @@ from gpu_tui.clouds.failures import STOCKOUT
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.history import finishing_action, ways_on
-from gpu_tui.fleets.holdovers import under
+from gpu_tui.fleets.holdovers import MAKER, build_of, under
 from gpu_tui.fleets.journal import Entry, JournalWriter, Planned
 from gpu_tui.fleets.record import Clock, Operation, Record
 from gpu_tui.operations.far_end import cloud_api
@@ -120,9 +120,11 @@ class Job:
     def _note_holdovers(self, spec: Spec) -> None:
         """A group or pool may have grown since it was last seen."""
         was = self.seen.spec
-        if was and not was.build.is_like(spec.build) and (members := self._see_members(was)):
+        if not was or build_of(self.record, MAKER).is_like(spec.build):
+            return
+        if members := self._see_members(was):
             before = replace(self.seen.recorded(), nodes=members.nodes)
-            self.save(holdovers=under(before, spec).holdovers)
+            self.save(builds=under(before, spec).builds)
 
     def _up_somewhere(self, spec: Spec) -> Spec:
         """Returns the spec as it landed."""

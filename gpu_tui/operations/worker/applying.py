@@ -27,6 +27,7 @@ from gpu_tui.nodes.names import in_rank_order
 from gpu_tui.nodes.ssh import Ssh
 from gpu_tui.operations.caps import over_cap
 from gpu_tui.operations.messages import Apply
+from gpu_tui.operations.worker import power
 from gpu_tui.operations.worker.actions import Job
 from gpu_tui.operations.worker.reviewing import Proposal
 from gpu_tui.operations.worker.runner import EngineKilled
@@ -126,6 +127,8 @@ def _finish(job: Job, failure: Failure | None, killed: bool) -> None:
         record = replace(now.recorded(), state=state, failure=failure or job.standing_failure)
         if job.nodes_seen is not None:
             record = replace(record, nodes=tuple(in_rank_order(job.nodes_seen)))
+        elif failure and job.seen.spec:
+            record = replace(record, nodes=power.with_known_starts(job.seen, record.nodes))
         if state == "failed" and failure and record.resources:
             job.remarks.append(_what_is_left(stack.folder, record))
         if job.review.action == "extend":  # it asked the cloud nothing

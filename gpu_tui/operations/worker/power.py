@@ -5,6 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import Failure
+from gpu_tui.clouds.api import Node
 from gpu_tui.clouds.cost import Cost
 from gpu_tui.clouds.program import Stop
 from gpu_tui.clouds.registry import cloud_of
@@ -32,6 +33,14 @@ def must_ask_the_cloud(action: Action, seen: Situation, spec: Spec) -> bool:
 
 def looks_done(seen: Situation, spec: Spec) -> bool:
     return all((node.state == "stopped") == spec.stopped for node in seen.record.nodes)
+
+
+def with_known_starts(before: Situation, nodes: tuple[Node, ...]) -> tuple[Node, ...]:
+    """A VM that was seen running outweighs a `stopped` that the state has held since before."""
+    assert before.spec
+    stale = {node for node in before.snapshot.nodes(before.spec) if node.state == "stopped"}
+    last_seen = {(node.name, node.id): node for node in before.recorded().nodes}
+    return tuple(last_seen.get((n.name, n.id), n) if n in stale else n for n in nodes)
 
 
 def preview_stop(seen: Situation, spec: Spec) -> list[dict[str, Any]]:

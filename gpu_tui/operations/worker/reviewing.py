@@ -60,7 +60,7 @@ def propose(
         before = cloud.cost(seen.spec) if seen.spec else None
         if seen.is_remembered and seen.record.live_spec:
             before = cost_now(seen.record)
-        after: Cost | None = cloud.cost(spec)
+        after: Cost | None = holdovers.cost_with_holdovers(seen.recorded(), spec)
         if request.action == "destroy" and spec.kind != "servers":  # which go on billing
             after = None
         elif request.action == "stop":
@@ -181,8 +181,8 @@ def _staying_as_they_are(seen: Situation, spec: Spec) -> list[str]:
     if seen.spec.build.is_like(spec.build) and not holdovers.holdovers(after):
         return []
     return [
-        "The price shown is that of new nodes. Those that exist keep their machine and its price "
-        f"until the group removes them. {holdovers.describe(after)}".strip()
+        "Nodes that exist keep their machine and its price until the group removes them. "
+        f"{holdovers.describe(after)}".strip()
     ]
 
 

@@ -9,10 +9,11 @@ import msgspec
 from msgspec import Struct
 
 from gpu_tui.base.files import decode_versioned
-from gpu_tui.base.properties import UNKNOWN
+from gpu_tui.base.properties import UNKNOWN, differences
 from gpu_tui.clouds.api import Found, Node
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.spec import FLEET_COMPONENT, SPEC_VERSION, Spec
+from gpu_tui.fleets.holdovers import MAKER
 from gpu_tui.fleets.progress import is_cloud_resource, urn_name
 
 Resource = dict[str, Any]
@@ -108,19 +109,30 @@ class Snapshot(Struct, frozen=True):
         return tuple(Found(r["type"], cloud_name(spec, r), r.get("id", "")) for r in self.resources)
 
     def nodes(self, spec: Spec) -> tuple[Node, ...]:
-        nodes = (node for node, _ in self._marked_nodes(spec))
+        nodes = (cloud_of(spec).node(spec, known) for known, _ in self._in_role(spec, "node"))
         return tuple(sorted(nodes, key=lambda node: (len(node.name), node.name)))
 
     def marks(self, spec: Spec) -> dict[str, str]:
-        return {node.name: mark for node, mark in self._marked_nodes(spec)}
+        """What the state says of each node's identity and price, or of their pool's."""
+        marks = {}
+        for known, prices in self._in_role(spec, "node"):
+            node = cloud_of(spec).node(spec, known)
+            marks[node.name] = _mark(node.id, known, prices)
+        pools = [_mark(known["id"], known, prices) for known, prices in self._in_role(spec, "pool")]
+        return marks | ({MAKER: " ".join(sorted(pools))} if pools else {})
 
-    def _marked_nodes(self, spec: Spec) -> Iterator[tuple[Node, str]]:
-        cloud = cloud_of(spec)
+    def _in_role(self, spec: Spec, role: str) -> Iterator[tuple[Resource, tuple[str, ...]]]:
+        """Each one's properties, and the paths of those that decide its price."""
         for resource in self.resources:
-            if (kind := cloud.resource_type(resource["type"])).role == "node":
+            if (kind := cloud_of(spec).resource_type(resource["type"])).role == role:
                 known = {**resource["inputs"], **resource.get("outputs", {}), "id": resource["id"]}
-                node = cloud.node(spec, known)
-                yield node, " ".join([node.id, *(str(known.get(key)) for key in kind.priced_by)])
+                yield known, kind.priced_by
+
+
+def _mark(identity: str, known: Resource, paths: tuple[str, ...]) -> str:
+    relevant = {k: value for k, value in known.items() if any(p.startswith(k) for p in paths)}
+    leaves = {path: value for path, _, value in differences(None, relevant)}
+    return " ".join([identity, *(str(leaves.get(path)) for path in paths)])
 
 
 def cloud_name(spec: Spec, resource: Resource) -> str:

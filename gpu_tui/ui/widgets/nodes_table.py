@@ -7,7 +7,6 @@ from contextlib import aclosing
 
 from gpu_tui.base.paths import Home
 from gpu_tui.clouds.api import Node
-from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.record import Record
 from gpu_tui.nodes.nvidia import Gpu
 from gpu_tui.nodes.reading import Reading
@@ -81,10 +80,10 @@ class NodesTable(Table):
         self._record = record
         if self._take_turn(None):
             self.run_worker(self._ask_cloud(record))
-        if spec := record.live_spec:
+        if record.live_spec:
             in_view = dict.fromkeys(row.value for row in self.in_view)
             if due := [node for node in in_view if self._take_turn(node)]:
-                self.run_worker(self._ask_nodes(spec, due))
+                self.run_worker(self._ask_nodes(record, due))
 
     def _take_turn(self, who: Node | None) -> bool:
         if is_due := time.monotonic() >= self._due.get(who, 0):
@@ -97,9 +96,10 @@ class NodesTable(Table):
         self._show()
         self.call_after_refresh(self.poll, self._record)
 
-    async def _ask_nodes(self, spec: Spec, nodes: list[Node]) -> None:
-        pause = _ASK_CLOUD_EVERY_S if spec.kind == "kubernetes" else _ASK_NODES_EVERY_S
-        async with aclosing(read_nodes(self._home, spec, nodes)) as arriving:
+    async def _ask_nodes(self, record: Record, nodes: list[Node]) -> None:
+        assert record.spec
+        pause = _ASK_CLOUD_EVERY_S if record.spec.kind == "kubernetes" else _ASK_NODES_EVERY_S
+        async with aclosing(read_nodes(self._home, record, nodes)) as arriving:
             async for reading in arriving:
                 node = reading.node
                 self.readings[node] = reading
