@@ -152,5 +152,6 @@ def test_a_pool_has_its_new_price_only_once_the_change_has_worked(user):
     user.save("lab", "gcp", "kubernetes", node=SMALL)
     fails(user, "auth", "up", "lab")
     assert (user.record("lab").state, _hourly(user)) == ("failed", fees_and(BIG))
+    assert [len(node["gpus"]) for node in user.json("status", "lab")["nodes"]] == [4]
     user.run("up", "lab", "--yes")
     assert _hourly(user) == fees_and(SMALL)

@@ -1,12 +1,10 @@
 """Nodes that a change of machine, place or Spot has not reached, and that bill as before."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import Counter
 
 from msgspec.structs import replace
 
 from gpu_tui.base.text import counted
-from gpu_tui.clouds.api import Node
 from gpu_tui.clouds.cost import Charge, Cost
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.spec import Build, Spec
@@ -34,15 +32,6 @@ def holdovers(record: Record) -> dict[str, Build]:
         return {}
     builds = {node.name: build_of(record, node.name) for node in record.nodes}
     return {name: build for name, build in builds.items() if not build.is_like(spec.build)}
-
-
-def by_build(record: Record, nodes: Iterable[Node]) -> list[tuple[Spec, list[Node]]]:
-    """The nodes, each with a spec that describes it."""
-    assert record.spec
-    groups = defaultdict(list)
-    for node in nodes:
-        groups[build_of(record, node.name)].append(node)
-    return [(record.spec.built_as(build), group) for build, group in groups.items()]
 
 
 def under(record: Record, spec: Spec | None, marks: dict[str, str] | None = None) -> Record:

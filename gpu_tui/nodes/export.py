@@ -24,14 +24,11 @@ def ssh_config(ssh: Ssh, nodes: Iterable[Node]) -> str:
 
 
 async def hostfile(
-    transport: Transport,
-    spec: Spec,
-    nodes: Iterable[Node],
-    builds: Mapping[str, Build] | None = None,
+    transport: Transport, spec: Spec, nodes: Iterable[Node], builds: Mapping[str, Build] = {}
 ) -> str:
     """For MPI and DeepSpeed. Servers whose profile states no GPU count are asked for it."""
     nodes = list(nodes)
-    slots = {node: (builds or {}).get(node.name, spec.build).offer.gpus for node in nodes}
+    slots = {node: builds.get(node.name, spec.build).offer.gpus for node in nodes}
     if not spec.offer.gpus:
         for reading in [reading async for reading in probe_all(transport, spec, nodes)]:
             if not reading.gpus:

@@ -3,14 +3,14 @@
 import asyncio
 import re
 from collections import Counter
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Iterable, Mapping
 
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.text import counted, printable
 from gpu_tui.clouds.api import Node
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.clouds.spec import Build, Spec
 from gpu_tui.nodes.nvidia import QUERY, TIMED_OUT, number, parse_gpus
 from gpu_tui.nodes.reading import Reading
 from gpu_tui.nodes.transport import (
@@ -152,14 +152,15 @@ async def examine(
 
 
 async def probe_all(
-    transport: Transport, spec: Spec, nodes: Iterable[Node]
+    transport: Transport, spec: Spec, nodes: Iterable[Node], builds: Mapping[str, Build] = {}
 ) -> AsyncGenerator[Reading, None]:
     """Readings as they arrive. A slow probe gives up its turn and goes on waiting aside."""
     turns, open_probes = asyncio.Semaphore(AT_ONCE), asyncio.Semaphore(MOST_OPEN)
 
     async def in_turn(node: Node) -> Reading:
+        its_spec = spec.built_as(builds.get(node.name, spec.build))
         async with open_probes, asyncio.TaskGroup() as group, turns:
-            asking = group.create_task(probe(transport, spec, node))
+            asking = group.create_task(probe(transport, its_spec, node))
             await asyncio.wait([asking], timeout=PATIENCE_S)
         return asking.result()
 

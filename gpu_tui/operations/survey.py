@@ -15,7 +15,7 @@ from gpu_tui.base.threads import in_background
 from gpu_tui.clouds.api import Members, Node
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.spec import Spec
-from gpu_tui.fleets.holdovers import by_build
+from gpu_tui.fleets.holdovers import holdovers
 from gpu_tui.fleets.overview import running_though_stopped
 from gpu_tui.fleets.record import Busy, FleetFolder, Record
 from gpu_tui.fleets.spend import account
@@ -104,23 +104,17 @@ async def read_nodes(
     home: Home, record: Record, nodes: Sequence[Node]
 ) -> AsyncGenerator[Reading, None]:
     """Readings as they arrive. Each node is held to the GPUs that it was made with."""
-    for spec, alike in by_build(record, nodes):
-        async with aclosing(_read_alike(home, spec, alike)) as arriving:
-            async for reading in arriving:
-                yield reading
-
-
-async def _read_alike(
-    home: Home, spec: Spec, nodes: Sequence[Node]
-) -> AsyncGenerator[Reading, None]:
+    assert record.spec
+    spec, builds = record.spec, holdovers(replace(record, nodes=tuple(nodes)))
+    link = transport(home, spec, builds)
     if spec.kind != "kubernetes":
-        async with aclosing(probe_all(transport(home, spec), spec, nodes)) as arriving:
+        async with aclosing(probe_all(link, spec, nodes, builds)) as arriving:
             async for reading in arriving:
                 yield reading
     else:
         try:
             kubeconfig = await fetch_kubeconfig(home, spec)
-            readings = await probe_cluster(transport(home, spec), spec, nodes, kubeconfig)
+            readings = await probe_cluster(link, spec, nodes, kubeconfig, builds)
         except GpuTuiError as error:
             readings = [Reading(node, "unknown", sentence(error)) for node in nodes]
         for reading in readings:

@@ -2,10 +2,11 @@
 
 import json
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
 from gpu_tui.clouds.api import Node
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.clouds.spec import Build, Spec
 from gpu_tui.nodes.probe import BOOT_LOG_COMMAND, PROBE_COMMAND
 from gpu_tui.nodes.transport import NO_CONNECTION, Reply
 from gpu_tui.sandbox.cloud import delay
@@ -16,11 +17,12 @@ _BOOT_DELAYS = 4  # a boot takes this many times as long as a create
 
 
 class SandboxNodes:
-    """`spec` is None while a server is being adopted."""
+    """`spec` is None while a server is being adopted. `builds` are of nodes that differ."""
 
-    def __init__(self, folder: Path, spec: Spec | None) -> None:
+    def __init__(self, folder: Path, spec: Spec | None, builds: Mapping[str, Build] = {}) -> None:
         self._folder = folder
         self._spec = spec
+        self._builds = builds
 
     async def run(self, node: Node, command: str, *, timeout: float, stdin: bytes = b"") -> Reply:
         with transaction(self._folder) as store:
@@ -42,11 +44,11 @@ class SandboxNodes:
                 0, f"gpu-tui stage=driver cpu=90 logins=0\n{missing}\ngpu-tui status=127\n"
             )
         return Reply(
-            0, f"gpu-tui stage=done cpu={load} logins=0\n{self._gpus(load)}gpu-tui status=0\n"
+            0, f"gpu-tui stage=done cpu={load} logins=0\n{self._gpus(node, load)}gpu-tui status=0\n"
         )
 
-    def _gpus(self, load: float) -> str:
-        offer = self._spec.offer if self._spec else None
+    def _gpus(self, node: Node, load: float) -> str:
+        offer = self._builds.get(node.name, self._spec.build).offer if self._spec else None
         name, count = (offer and offer.gpu) or "sandbox GPU", (offer and offer.gpus) or 1
         memory = ((offer and offer.gpu_memory_gb) or 24) * 1024
         return "".join(
@@ -60,13 +62,14 @@ class SandboxNodes:
         assert self._spec
         with transaction(self._folder) as store:
             members = filter(is_member, store.select("instr(name, ?)", self._spec.prefix))
-        status = {
-            "conditions": [{"type": "Ready", "status": "True"}],
-            "allocatable": {"nvidia.com/gpu": str(self._spec.offer.gpus)},
-        }
-        joined = [
-            {"metadata": {"name": t.name}, "status": status} for t in members if _has_booted(t)
-        ]
+        joined = []
+        for member in filter(_has_booted, members):
+            gpus = self._builds.get(member.name, self._spec.build).offer.gpus
+            status = {
+                "conditions": [{"type": "Ready", "status": "True"}],
+                "allocatable": {"nvidia.com/gpu": str(gpus)},
+            }
+            joined.append({"metadata": {"name": member.name}, "status": status})
         return json.dumps({"items": joined})
 
 
