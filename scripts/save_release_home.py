@@ -21,6 +21,8 @@ def fill(user: User) -> None:
     user.run("stop", "gcp-workbench", "--yes")
     for cloud in ("linode", "ovh"):
         user.up(f"{cloud}-data", cloud, scale={"count": 1}, node={"data_disk_gb": 20})
+    for gpus in (4, 1):  # its node outlasts the change
+        user.up("resized", "gcp", "group", node={"gpus": gpus}, scale={"count": 1})
     user.up("watched", "linode", "group", limits={"expires_after": "3650d"})
     user.run("extend", "watched", "3650d")
     wait_until((user.home.fleets / "watched" / "watch.json").exists)

@@ -33,6 +33,7 @@ async def test_it_opens_and_shows(upgraded):
     assert [node["state"] for node in upgraded.json("status", "ovh-fleet")["nodes"]] == [
         "ready"
     ] * 2
+    assert "1 node is still g2-standard-48" in upgraded.run("status", "resized").stdout
     async with opened(upgraded.home, read_only=True) as screen:
         await screen.step("l", "succeeded", "7 of 7", "autoscaler")
 

@@ -1,1 +1,1 @@
-encryptionsalt: v1:9Gf0I8XoOLI=:v1:kj+SdC53pPiGhMvn:ZuS3Xy5q4NOPkAN1DYtV59ce1N9n/w==
+encryptionsalt: v1:xE+cXYyb2o4=:v1:GcM7RpHKriuWYSlY:yyhQ6vtRao29tUHkdmB/yvO3J8YVlg==

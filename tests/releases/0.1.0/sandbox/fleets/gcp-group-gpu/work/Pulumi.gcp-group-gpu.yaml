@@ -1,1 +1,1 @@
-encryptionsalt: v1:Hkd903iikWE=:v1:JWDIV1VBOsemb9CP:t840feBcoeI76nAe0BS4JBuL12CaLg==
+encryptionsalt: v1:lSK9g7B5OyY=:v1:KPJbx11Wyhmo7/SC:My3kv8W/SYZpTUIr7EC2fGsdkqZt2Q==

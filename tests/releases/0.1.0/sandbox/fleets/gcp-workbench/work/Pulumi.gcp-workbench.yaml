@@ -1,1 +1,1 @@
-encryptionsalt: v1:HXwAbGe+hjA=:v1:GhsXw+NNEfWiFvwp:38aNA9Xt6QcNfjXW1SXzHtkiEwDHiQ==
+encryptionsalt: v1:oRtqWLO76II=:v1:LwKjZbiX//ReSaB/:GaV1x4EE+D5wy88iJ7jmt3wowxnxtw==

@@ -1,1 +1,1 @@
-encryptionsalt: v1:yKGkjL84LQg=:v1:vp3TDtkOKJHgsmh9:e3f3jG7F54dODCvGmEQkhH5X0Oit2Q==
+encryptionsalt: v1:1NLMAN8qKvg=:v1:DIbNnYo9h33jGhrF:6est1TDcrKbV+B9dz/k7oSRkHUTxkA==

@@ -1,1 +1,1 @@
-encryptionsalt: v1:NNgW63ThPoE=:v1:kq3gkA1g5V4cPQCR:+PssJBvbPClgT2TNMoQOoEAVMmXNcQ==
+encryptionsalt: v1:aMIBp8PNemI=:v1:wzch1pSJ1Uk8gXde:QBNE1swI9ZNOqkyW5fhCBPv5UDIAmQ==

@@ -1,1 +1,1 @@
-encryptionsalt: v1:N4SfrjkOywU=:v1:VdG2w5V8Agr2qMcB:wq7Xh2IFj8JQMjzrKsbvynWQi0YQiA==
+encryptionsalt: v1:cuG60JbnsyQ=:v1:2GKc4Mpap1w92BS+:61CVnaF9LrL1SPUBqE9okQh8ilZUdg==

@@ -1,1 +1,1 @@
-encryptionsalt: v1:NF0vfrM8YSg=:v1:3q3r1GZ1AJqC4/yg:zBBSlpXiUOPYqr46xbe6MVBx4mEIpg==
+encryptionsalt: v1:re33gzVmWhg=:v1:CWrPbKL7exSKuEpE:zvXWB4UR3YbY+1NJOmwxRBs+wM5LUg==

@@ -1,1 +1,1 @@
-encryptionsalt: v1:9RpwOicq94E=:v1:rBt11LLQ2zH75qm3:O0Ts14JZlN58Z6Oo8Ocfrdp9Sc/Oow==
+encryptionsalt: v1:gdLUwuQ3JhA=:v1:VCEV+7x8z7u3bYrg:vMVpH6DmO6FQAV6zTsnLK2iMhvCQ7g==

@@ -1,1 +1,1 @@
-encryptionsalt: v1:lS2oDDtaLac=:v1:qhb+3LQsp4CXnsgn:ICtoAhsC2uklZ/uIMaYxJeQh2AKRJQ==
+encryptionsalt: v1:dXaKOiNLV44=:v1:Q6Lk+4sKnINOs7PL:0i36nMVxi7by/GnM1G3W7D9i5pN9Rg==

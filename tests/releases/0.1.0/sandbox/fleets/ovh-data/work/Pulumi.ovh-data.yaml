@@ -1,1 +1,1 @@
-encryptionsalt: v1:gRPG20CWTqg=:v1:tHVz6xTSY7f57MMr:WTytQN3f9Rj4K+7sytb+PegM+rDBRw==
+encryptionsalt: v1:vEREcIqxSqk=:v1:8smVHtYuL6jytzoQ:bdPbKNGwiuDj7EPLIZ2uupXNh9yJHw==

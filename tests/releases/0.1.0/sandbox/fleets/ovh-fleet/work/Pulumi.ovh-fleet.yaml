@@ -1,1 +1,1 @@
-encryptionsalt: v1:3pj+a374NZk=:v1:TjobWhLRiInMNQR9:0iGk2rmvvZFIlsHwWTey+LXMJCNrxA==
+encryptionsalt: v1:MuPb2ztTaTM=:v1:7xOb1NQK8xL3wQpu:Vt8vo2C9ZIMw4zIYbFTC5fhfiOkwlA==

@@ -1,1 +1,1 @@
-encryptionsalt: v1:YlroBPWCPTU=:v1:5OrdUuJSDyfKY7Or:LN/MPRwZXJQ/Oijl9qT9P5qxmXLI5Q==
+encryptionsalt: v1:plN2jO6buTo=:v1:2zojl+rr/6CF9x5m:BmAJm6k7S55BQu4qyAX7bx5+FjIOTw==

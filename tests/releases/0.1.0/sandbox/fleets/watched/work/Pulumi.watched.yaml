@@ -1,1 +1,1 @@
-encryptionsalt: v1:5PAgFOLygwU=:v1:UW8uQj0Xe/G8AhkR:eus8/b4qYOWAN7dsVbEQwsLEuDEMQQ==
+encryptionsalt: v1:og9LQnqhSL8=:v1:AZJp6ymUAtofY9Rw:0GMKtqvGLg0RjbXM9wBxlAQS+1zW/w==
