@@ -53,5 +53,11 @@ class Screen:
 async def opened(home, size=(80, 24), read_only=False):
     async with GpuTui(home, read_only).run_test(size=size, notifications=True) as pilot:
         screen = Screen(pilot)
-        await screen.sees("gpu-tui")
-        yield screen
+        try:
+            await screen.sees("gpu-tui")
+            yield screen
+        finally:
+            # As a user's quit does. `run_test` would remove the screens from under running work.
+            pilot.app.exit()
+            await pilot.app._task
+        assert not pilot.app.crash, pilot.app.crash

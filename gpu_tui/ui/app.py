@@ -201,7 +201,10 @@ class GpuTui(KeysInOrder, SendsOnlyChanges):
                 known = from_os_error(error) if isinstance(error, OSError) else error
                 self.push_screen(Reader.of(Failure.of(known)))
 
-        self.run_worker(guarded(), description="attempt")
+        if self.is_running:
+            self.run_worker(guarded(), description="attempt")
+        else:  # a screen's timer can fire after a quit has cancelled all work
+            work.close()
 
     def tell(self, text: str, severity: Any = "information") -> None:
         seconds = 4 if severity == "information" else 12

@@ -47,4 +47,5 @@ async def _drained(node: MessagePump) -> None:
     reached = asyncio.Event()
     if node.call_later(reached.set):
         with suppress(TimeoutError):
-            await asyncio.wait_for(reached.wait(), _LONGEST_WAIT_S)
+            async with asyncio.timeout(_LONGEST_WAIT_S):  # 3.11's wait_for can lose a cancellation
+                await reached.wait()
