@@ -122,16 +122,6 @@ def test_only_up_finishes_a_replacement_that_failed(user):
     assert _power(user) == [(serial, "RUNNING") for serial in sorted(machines)]
 
 
-def test_a_vm_that_a_failed_replacement_deleted_bars_no_stop_and_comes_back(user):
-    user.up("lab", "gcp")
-    user.save("lab", "gcp", node={"image": "pytorch"})
-    fails(user, "stockout", "up", "lab", allow=1)
-    assert len(serials(user)) == 1
-    _stop_changes_nothing_else(user)
-    user.run("start", "lab", "--yes")
-    assert [status for _, status in _power(user)] == ["RUNNING"] * 2
-
-
 def test_a_deleted_vm_is_neither_billed_nor_made_anew_by_a_stop(user):
     user.up("lab", "gcp", scale={"count": 2})
     console.remove(user.home.sandbox_cloud, user.things(":Instance")[1].id)

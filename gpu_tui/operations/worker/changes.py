@@ -1,7 +1,7 @@
 """From a preview's events to what changes, and what each change does to data."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
 from gpu_tui.base.properties import UNKNOWN, differences, is_secret
@@ -21,6 +21,7 @@ _OPS: dict[str, Op] = {
     "delete-replaced": "delete",
 }
 _GONE = Effect(Harm.WIPE, "is gone from the cloud; the next `up` makes it anew")
+_ALREADY_DELETED = Effect(Harm.NONE, "the old one is already deleted")
 _DRIFTED = Effect(Harm.NONE, "was changed outside gpu-tui; the next `up` changes it back")
 
 
@@ -29,11 +30,13 @@ def _steps(events: Iterable[dict[str, Any]], kind: str) -> list[Metadata]:
     return [step for step in steps if is_cloud_resource(step["urn"])]
 
 
-def planned_changes(events: list[dict[str, Any]], cloud: Cloud) -> tuple[Change, ...]:
+def planned_changes(
+    events: list[dict[str, Any]], cloud: Cloud, deleted: Container[str] = ()
+) -> tuple[Change, ...]:
     steps = _steps(events, "resourcePreEvent")
     replaced = {step["urn"] for step in steps if step["op"] == "replace"}
     changes = [
-        _change(step, cloud.resource_type(step["type"]))
+        _change(step, cloud.resource_type(step["type"]), step["urn"] in deleted)
         for step in steps
         if step["op"] in _OPS and (step["op"] == "replace" or step["urn"] not in replaced)
     ]
@@ -66,12 +69,12 @@ def _ordered(changes: list[Change]) -> tuple[Change, ...]:
     )
 
 
-def _change(step: Metadata, kind: ResourceType) -> Change:
+def _change(step: Metadata, kind: ResourceType, is_deleted: bool) -> Change:
     op = _OPS[step["op"]]
     found = [] if op == "delete" else list(_differences(step))
     effect = None
     if op in ("delete", "replace"):
-        effect = kind.on_removal()
+        effect = _ALREADY_DELETED if is_deleted else kind.on_removal()
     elif op == "update":
         effects = [kind.on_update(*difference) for difference in found]
         effect = max(effects, key=lambda e: (e.harm, e != IN_PLACE), default=IN_PLACE)

@@ -108,7 +108,7 @@ def _deployment(
                 raise
             seen.stack.recreate()  # it holds nothing but a passphrase that was once mistyped
             events = _preview(request.action, seen, spec)
-    planned = changes.planned_changes(events, cloud_of(spec))
+    planned = changes.planned_changes(events, cloud_of(spec), seen.snapshot.deleted)
     beside_the_point = warnings(replace(spec, stopped=False)) if request.action == "stop" else []
     cautions = [warning for warning in warnings(spec) if warning not in beside_the_point]
     overrides = _overrides(request, seen, spec, planned)

@@ -42,7 +42,7 @@ class Snapshot(Struct, frozen=True):
 
     @property
     def types(self) -> dict[str, str]:
-        """By URN, with those that a failed replacement deleted and did not make again."""
+        """By URN, with the `deleted` ones."""
         return {r["urn"]: r["type"] for r in self._all if is_cloud_resource(r["urn"])}
 
     @property
@@ -51,6 +51,11 @@ class Snapshot(Struct, frozen=True):
         return [
             r for r in self._all if is_cloud_resource(r["urn"]) and not r.get("pendingReplacement")
         ]
+
+    @property
+    def deleted(self) -> set[str]:
+        """The URNs that a failed replacement deleted and did not make again."""
+        return self.types.keys() - {resource["urn"] for resource in self.resources}
 
     @property
     def pending_creates(self) -> list[Resource]:
