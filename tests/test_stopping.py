@@ -1,10 +1,17 @@
 """`stop` and `start` on fleets that are not as their spec says."""
 
-import pytest
+from contextlib import ExitStack
 
+import pytest
+from msgspec.structs import replace
+
+from gpu_tui.base import files
 from gpu_tui.base.text import money
+from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.operations.environment import local_stacks
+from gpu_tui.operations.survey import call_roll
 from gpu_tui.sandbox import console
+from gpu_tui.sandbox.api import SandboxApi
 from gpu_tui.sandbox.schema import take_inputs
 from gpu_tui.sandbox.store import transaction
 from tests.screen import opened
@@ -52,6 +59,51 @@ async def test_a_vm_started_in_the_console_is_reported_and_can_be_stopped_again(
     assert user.run("watch", "--once").stderr == ""
     status = user.json("status", "lab")
     assert (status["problem"], status["nodes"][0]["state"]) == (None, "stopped")
+
+
+def _stopped_and_started_in_the_console(user):
+    user.up("lab", "gcp", scale={"count": 1})
+    user.run("stop", "lab", "--yes")
+    _switch_in_the_console(user, "RUNNING")
+    return FleetFolder(user.home, "lab")
+
+
+async def test_a_running_vm_is_noted_though_the_last_worker_is_still_leaving(user, monkeypatch):
+    folder, flock = _stopped_and_started_in_the_console(user), files._flock
+    with ExitStack() as worker:
+        worker.enter_context(folder.held())
+
+        def leave_once_in_the_way(*arguments):
+            if not (taken := flock(*arguments)):
+                worker.close()
+            return taken
+
+        monkeypatch.setattr(files, "_flock", leave_once_in_the_way)
+        await call_roll(user.home, folder.load())
+    assert "1 node running and billing" in user.run("list").stderr
+
+
+async def test_a_slow_answer_from_the_cloud_does_not_undo_a_later_stop(user, monkeypatch):
+    folder, members = _stopped_and_started_in_the_console(user), SandboxApi.members
+
+    def overtaken(*arguments):
+        answer = members(*arguments)
+        user.run("stop", "lab", "--yes")
+        return answer
+
+    monkeypatch.setattr(SandboxApi, "members", overtaken)
+    roll = await call_roll(user.home, folder.load())
+    assert [node.state for node in roll.nodes] == ["running"]
+    assert [node.state for node in folder.load().nodes] == ["stopped"]
+
+
+def test_a_running_vm_is_noted_after_the_clock_was_set_back(user):
+    folder = _stopped_and_started_in_the_console(user)
+    with folder.held():
+        record = folder.stored()
+        folder.save(replace(record, seen=record.seen + 3600))
+    user.run("status", "lab")
+    assert "1 node running and billing" in user.run("list").stderr
 
 
 @pytest.mark.parametrize("action", ["up", "destroy"])
@@ -148,8 +200,8 @@ def test_a_refresh_that_has_gone_stale_misleads_neither_stop_nor_start(user):
 def test_a_second_stop_fails_while_a_machine_unknown_to_pulumi_runs(user):
     user.up("lab", "gcp", scale={"count": 1})
     user.run("stop", "lab", "--yes")
-    files = (local_stacks(user.home) / "lab.json", user.home.fleets / "lab" / "record.json")
-    backups = {path: path.read_bytes() for path in files}
+    paths = (local_stacks(user.home) / "lab.json", user.home.fleets / "lab" / "record.json")
+    backups = {path: path.read_bytes() for path in paths}
     user.run("scale", "lab", "--count", 2, "--yes")
     for path, content in backups.items():
         path.write_bytes(content)

@@ -78,18 +78,20 @@ def _drift(home: Home, record: Record, spec: Spec, nodes: tuple[Node, ...]) -> s
 
 
 def _members(home: Home, record: Record, spec: Spec) -> Members:
+    asked = time.time()
     members = cloud_api(home, cloud_of(spec)).members(spec)
     nodes, now = tuple(in_rank_order(members.nodes)), time.time()
     if record.operation or (nodes == record.nodes and now - record.seen < _NOTE_EVERY_S):
         return members
     folder = FleetFolder(home, record.name)
     try:
-        with folder.held(patience=0):
+        with folder.held():  # a worker holds it for a moment after its last save
             before = folder.stored()
-            if before.spec == spec and not before.operation and before.live_spec:
+            is_overtaken = asked < before.seen <= time.time()  # any later, the clock was set back
+            if before.spec == spec and before.live_spec and not (before.operation or is_overtaken):
                 has_run = before.has_run or any(node.state == "running" for node in nodes)
                 after = replace(
-                    before, nodes=nodes, wanted=members.wanted, seen=now, has_run=has_run
+                    before, nodes=nodes, wanted=members.wanted, seen=asked, has_run=has_run
                 )
                 folder.save(after)
                 with suppress(GpuTuiError):  # a damaged ledger is for `cost` to report
