@@ -27,18 +27,26 @@ def _hourly(user):
     return hourly
 
 
-def _failing_on(user, node_ending):
-    return user.with_worker_running(f"""
-        from gpu_tui.base.errors import GpuTuiError
-        from gpu_tui.sandbox.cloud import SimulatedCloud
+# The refusal waits for the first node, since Pulumi begins no step after a failure.
+UPDATES_ONE_NODE = """
+import threading
+from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.sandbox.cloud import SimulatedCloud
 
-        def update(self, token, resource_id, old, new, real=SimulatedCloud.update):
-            if new.get("label", new.get("name", "")).endswith({node_ending!r}):
-                raise GpuTuiError("The host is busy")
-            return real(self, token, resource_id, old, new)
+first_is_done = threading.Event()
 
-        SimulatedCloud.update = update
-    """)
+def update(self, token, resource_id, old, new, real=SimulatedCloud.update):
+    name = new.get("label", new.get("name", ""))
+    if name.endswith("-1"):
+        first_is_done.wait(90)
+        raise GpuTuiError("The host is busy")
+    answer = real(self, token, resource_id, old, new)
+    if name.endswith("-0"):
+        first_is_done.set()
+    return answer
+
+SimulatedCloud.update = update
+"""
 
 
 @pytest.mark.parametrize("cloud", ["gcp", "linode", "ovh"])
@@ -46,7 +54,8 @@ def test_a_resize_that_reached_one_of_two_nodes(user, cloud):
     user.up("lab", cloud, node=SMALL)
     machines = serials(user)
     user.save("lab", cloud, node=BIG)
-    said = user.run("up", "lab", "--yes", status=1, **_failing_on(user, "-1")).text
+    halfway = user.with_worker_running(UPDATES_ONE_NODE)
+    said = user.run("up", "lab", "--yes", status=1, **halfway).text
     assert serials(user) == machines
     assert f"1 node is still {spec_of(cloud, node=SMALL).build}." in " ".join(said.split())
     assert _hourly(user) == _price(cloud, BIG, SMALL)
