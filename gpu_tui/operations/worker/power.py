@@ -65,8 +65,8 @@ def cost_once_stopped(seen: Situation, spec: Spec) -> Cost:
 
 
 def refusal(action: Action, seen: Situation, planned: tuple[Change, ...]) -> Failure | None:
-    existing = {resource["urn"] for resource in seen.snapshot.resources}
-    lost = [c.name for c in planned if c.op in ("replace", "delete") and c.urn in existing]
+    deleted = seen.snapshot.deleted
+    lost = [c.name for c in planned if c.op in ("replace", "delete") and c.urn not in deleted]
     if action not in ACTIONS or not lost:
         return None
     return Failure(
