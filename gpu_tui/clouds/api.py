@@ -17,6 +17,7 @@ class Node(Struct, frozen=True):
     state: Literal["running", "starting", "stopped", "failed"] = "running"
     user: str = "root"
     port: int = 22
+    template: str = ""  # the name of the one that a managed group made it from
 
 
 class Members(Struct, frozen=True):

@@ -151,18 +151,23 @@ def test_declared_nodes_are_those_that_pulumi_reports(google):
     )
 
 
-def put_group(google, name, wanted, running, error_age=None):
-    path = f"{ZONE}/instanceGroupManagers/{name}"
-    google.routes[path] = {"baseInstanceName": name, "targetSize": wanted}
+def put_group(google, name, wanted, running, error_age=None, zone="us-central1-a"):
+    path = f"{COMPUTE}/zones/{zone}/instanceGroupManagers/{name}"
+    group = resource("instanceGroupManagers", name, f"zones/{zone}")
+    google.routes[path] = group = group | {"baseInstanceName": name, "targetSize": wanted}
+    put_everywhere(google, "instanceGroupManagers", group)
     listed = [{"instance": f"{LINK}/instances/{name}-{n}"} for n in range(wanted)]
     google.routes[f"{path}/listManagedInstances"] = {"managedInstances": listed}
-    machines = [vm(f"{name}-{n}") for n in (*range(running), "abandoned")]
-    google.routes[f"{ZONE}/instances"] = {"items": machines}
+    origin = {"key": "instance-template", "value": "projects/7/global/instanceTemplates/lab-2026"}
+    metadata = {"items": [{"key": "enable-oslogin"}, origin]}
+    machines = [vm(f"{name}-{n}", metadata=metadata) for n in (*range(running), "abandoned")]
+    google.routes[f"{COMPUTE}/zones/{zone}/instances"] = {"items": machines}
     google.routes[f"{path}/listErrors"] = {}
     if error_age is not None:
         error = {"code": "ZONE_RESOURCE_POOL_EXHAUSTED", "message": "Try another zone."}
         moment = (datetime.now(UTC) - timedelta(minutes=error_age)).isoformat()
         google.routes[f"{path}/listErrors"] = {"items": [{"timestamp": moment, "error": error}]}
+    return group
 
 
 @pytest.mark.parametrize(
@@ -176,6 +181,24 @@ def test_a_group_gives_only_a_recent_reason_and_only_when_short(
     members = CLOUD.connect().members(fleet("group", scale={"count": 2}))
     assert [node.name for node in members.nodes] == [f"lab-abc234-{n}" for n in range(running)]
     assert (members.wanted, members.problem) == (2, problem)
+
+
+def test_a_group_that_a_failed_move_left_in_another_zone_is_counted(google):
+    api, spec = CLOUD.connect(), fleet("group", scale={"count": 2})
+    old = put_group(google, "lab-abc234", 2, 2, zone="europe-west4-a")
+    assert [node.template for node in api.members(spec).nodes] == ["lab-2026"] * 2
+    new = put_group(google, "lab-abc234", 2, 1)
+    put_everywhere(google, "instanceGroupManagers", old, new)
+    members = api.members(spec)
+    assert (len(members.nodes), members.wanted) == (3, 4)
+
+
+def test_a_cluster_that_a_failed_move_left_in_another_zone_is_counted(google):
+    url = put_group(google, "gke-gpu", 2, 2, zone="us-east1-c")["selfLink"]
+    pool = {"name": "lab-abc234-gpu", "instanceGroupUrls": [url]}
+    cluster = {"name": "lab-abc234", "location": "us-east1-c", "nodePools": [pool]}
+    google.routes[CLUSTERS.format("-")] = {"clusters": [{"name": "a", "location": "b"}, cluster]}
+    assert len(CLOUD.connect().members(fleet("kubernetes")).nodes) == 2
 
 
 def test_an_autoscaler_that_cannot_start_says_why(google):

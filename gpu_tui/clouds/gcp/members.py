@@ -45,30 +45,42 @@ def members(client: Client, spec: Spec) -> Members:
 
 
 def find_cluster(client: Client, spec: Spec) -> Cluster | None:
-    path = f"{CONTAINER}/projects/{client.project}/locations/{spec.location}/clusters/{spec.prefix}"
-    return unless_missing(lambda: client.call(path, Cluster))
+    """After a failed move it is not where the spec says."""
+    locations = f"{CONTAINER}/projects/{client.project}/locations"
+    path = f"{locations}/{spec.location}/clusters/{spec.prefix}"
+    if cluster := unless_missing(lambda: client.call(path, Cluster)):
+        return cluster
+    every = client.listed(f"{locations}/-/clusters", "clusters", Cluster)
+    return next((cluster for cluster in every if cluster.name == spec.prefix), None)
 
 
 def _node(vm: Instance) -> Node:
     interface = next(iter(vm.network_interfaces), Interface())
     address = next((config.nat_ip for config in interface.access_configs), None)
     state = _STATES.get(vm.status, "stopped")
-    return Node(vm.name, vm.id, address, interface.network_ip, state, LOGIN)
+    origin = next((item.value for item in vm.metadata.items if item.key == "instance-template"), "")
+    template = origin.rpartition("/")[2]
+    return Node(vm.name, vm.id, address, interface.network_ip, state, LOGIN, template=template)
 
 
 def _of_group(client: Client, spec: Spec) -> Members:
-    zone = f"{client.compute}/zones/{spec.location}"
-    path, fewest = f"{zone}/instanceGroupManagers/{spec.prefix}", spec.profile.scale.fewest
-    group = unless_missing(lambda: client.call(path, Group))
-    if group is None:
+    """A failed move leaves a group in the former zone, or one in each."""
+    found = client.everywhere("instanceGroupManagers", Group, filter=f"name eq {spec.prefix}")
+    groups = {f"{COMPUTE}/{relative(group.self_link)}": group for group in found}
+    fewest = spec.profile.scale.fewest
+    if not groups:
         return Members((), fewest, f"Google has no managed group {spec.prefix} in {spec.location}.")
 
     def reason() -> str:
-        return _latest_error(client, path) or _obstacles(client, spec, zone)
+        return _joined(
+            _latest_error(client, path) or _obstacles(client, spec, _zone_of(path))
+            for path in groups
+        )
 
+    nodes = [node for path, group in groups.items() for node in _managed(client, path, group)]
+    target = sum(group.target_size for group in found)
     # A new group is empty until its autoscaler first acts.
-    wanted = max(group.target_size, fewest) if spec.ever_autoscaled else group.target_size
-    return members_of(_managed(client, path, group), wanted, reason)
+    return members_of(nodes, max(target, fewest) if spec.ever_autoscaled else target, reason)
 
 
 def _of_pool(client: Client, spec: Spec) -> Members:
@@ -94,11 +106,15 @@ def _managed(client: Client, path: str, group: Group) -> list[Node]:
     """The group's own list has no addresses, and also names VMs that it has yet to make."""
     listed = client.listed(f"{path}/listManagedInstances", "managedInstances", Managed, "POST")
     names = {entry.instance.rpartition("/")[2] for entry in listed}
-    instances = path.rpartition("/instanceGroupManagers/")[0] + "/instances"
+    instances = f"{_zone_of(path)}/instances"
     vms = client.listed(
         instances, "items", Instance, filter=f"name eq {group.base_instance_name}-.*"
     )
     return [_node(vm) for vm in vms if vm.name in names]
+
+
+def _zone_of(group_path: str) -> str:
+    return group_path.rpartition("/instanceGroupManagers/")[0]
 
 
 def _latest_error(client: Client, path: str) -> str:

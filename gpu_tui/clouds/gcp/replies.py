@@ -63,6 +63,15 @@ class Scheduling(Reply):
     provisioning_model: str = ""
 
 
+class MetadataItem(Reply):
+    key: str
+    value: str = ""
+
+
+class Metadata(Reply):
+    items: list[MetadataItem] = []
+
+
 class Instance(Resource):
     id: str = ""
     status: str = ""
@@ -72,9 +81,11 @@ class Instance(Resource):
     guest_accelerators: list[Accelerator] = []
     disks: list[AttachedDisk] = []
     scheduling: Scheduling = field(default_factory=Scheduling)
+    metadata: Metadata = field(default_factory=Metadata)
 
 
 class Group(Reply):
+    self_link: str
     base_instance_name: str
     target_size: int = 0
 
