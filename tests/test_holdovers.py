@@ -164,3 +164,80 @@ def test_a_pool_has_its_new_price_only_once_the_change_has_worked(user):
     assert [len(node["gpus"]) for node in user.json("status", "lab")["nodes"]] == [4]
     user.run("up", "lab", "--yes")
     assert _hourly(user) == fees_and(SMALL)
+
+
+def test_former_nodes_that_nobody_has_seen_count_in_the_review_and_under_the_cap(user):
+    bounds = {"min": 1, "max": 3}
+    user.up("lab", "gcp", "group", node=BIG, scale=bounds)
+    user.run("sandbox", "load", "lab", 90)
+    user.save("lab", "gcp", "group", node=SMALL, scale=bounds, limits={"max_hourly": 6})
+    said = " ".join(user.run("up", "lab", "--yes", status=1).text.split())
+    assert "3 nodes are still g2-standard-48" in said
+    assert "its cost at its maximum is $12.06" in said
+
+
+async def test_a_group_that_grows_during_the_review_gets_past_no_cap(user):
+    bounds = {"min": 1, "max": 3}
+    user.up("lab", "gcp", "group", node=BIG, scale=bounds)
+    user.save("lab", "gcp", "group", node=SMALL, scale=bounds, limits={"max_hourly": 6})
+    async with opened(user.home) as screen:
+        await screen.step("u", "1 node is still")
+        user.run("sandbox", "load", "lab", 90)
+        await screen.step("y", "over its cap")
+    assert user.record("lab").spec.offer.gpus == 4
+
+
+def test_a_groups_price_range_holds_its_former_nodes(user):
+    bounds = {"min": 1, "max": 10}
+    user.up("lab", "gcp", "group", node=BIG, scale=bounds)
+    user.up("lab", "gcp", "group", node=SMALL, scale=bounds)
+    assert "$4.02–$10.55" in user.run("list").stdout
+    said = user.up("lab", "gcp", "group", node=SMALL, scale=bounds, labels={"team": "a"}).text
+    assert "$4.02–$10.55" in said
+    assert "$7.25" not in said
+
+
+MAKES_NO_POOL = """
+from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.sandbox.cloud import SimulatedCloud
+
+def create(self, token, *rest, real=SimulatedCloud.create):
+    if token.endswith("NodePool"):
+        raise GpuTuiError("The host is busy")
+    return real(self, token, *rest)
+
+SimulatedCloud.create = create
+"""
+
+
+def test_a_pool_that_a_failed_replacement_deleted_has_no_nodes(user):
+    user.up("lab", "gcp", "kubernetes", node={"spot": True})
+    assert len(user.record("lab").nodes) == 1
+    user.save("lab", "gcp", "kubernetes")
+    said = user.run("up", "lab", "--yes", status=1, **user.with_worker_running(MAKES_NO_POOL)).text
+    assert "now has 0 nodes" in said
+    assert "still Spot" not in said
+
+
+def test_a_move_that_left_both_groups_prices_each_ones_nodes(user):
+    user.up("lab", "gcp", "group", node=BIG, scale={"count": 1})
+    user.save("lab", "gcp", "group", node=SMALL, scale={"count": 1}, location="us-central1-b")
+    deletes_nothing = user.with_worker_running("""
+        from gpu_tui.base.errors import GpuTuiError
+        from gpu_tui.sandbox.cloud import SimulatedCloud
+
+        def delete(*arguments):
+            raise GpuTuiError("The host is busy")
+
+        SimulatedCloud.delete = delete
+    """)
+    assert "now has 2 nodes" in user.run("up", "lab", "--yes", status=1, **deletes_nothing).text
+    assert _hourly(user) == _price("gcp", BIG, SMALL)
+
+
+def test_a_review_says_when_it_could_not_count_the_former_nodes(user):
+    user.up("lab", "gcp", "group", node=BIG)
+    user.save("lab", "gcp", "group", node=SMALL)
+    assert "counted as last seen" not in user.run("preview", "lab").text
+    console.set_fault(user.home.sandbox_cloud, "auth")
+    assert "counted as last seen" in user.run("preview", "lab").text

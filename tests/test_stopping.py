@@ -97,6 +97,19 @@ async def test_a_slow_answer_from_the_cloud_does_not_undo_a_later_stop(user, mon
     assert [node.state for node in folder.load().nodes] == ["stopped"]
 
 
+async def test_an_operation_that_never_reached_the_cloud_outdates_no_answer(user, monkeypatch):
+    folder, members = _stopped_and_started_in_the_console(user), SandboxApi.members
+
+    def overtaken(*arguments):
+        answer = members(*arguments)
+        fails(user, "auth", "destroy", "lab")
+        return answer
+
+    monkeypatch.setattr(SandboxApi, "members", overtaken)
+    await call_roll(user.home, folder.load())
+    assert "1 node running and billing" in user.run("list").stderr
+
+
 def test_a_running_vm_is_noted_after_the_clock_was_set_back(user):
     folder = _stopped_and_started_in_the_console(user)
     with folder.held():

@@ -1,11 +1,13 @@
 """Two homes and one simulated cloud, with Pulumi's state on a real S3-compatible server."""
 
+import asyncio
 import re
 import shutil
 import subprocess
 
 import pytest
 
+from gpu_tui.operations.survey import call_roll
 from tests.trouble import Gate, crash, serials, settled
 from tests.user import User, wait_until
 
@@ -161,3 +163,26 @@ def test_the_shared_cap_counts_a_teammates_fleets(team):
     bob.home.config_file.write_text("max_hourly = 1.5\n" + bob.home.config_file.read_text())
     bob.save("other")
     assert "would be $2.08" in bob.run("up", "other", "--yes", status=1).stderr
+
+
+def test_nodes_seen_before_a_teammates_change_is_known_get_their_own_price(team, monkeypatch):
+    ann, bob = team
+    monkeypatch.setenv("GPU_TUI_SANDBOX_CLOUD", bob.variables["GPU_TUI_SANDBOX_CLOUD"])
+    ann.up("lab", "gcp", "group", node={"gpus": 1}, scale={"count": 1})
+    bob.run("status", "lab")
+    ann.up("lab", "gcp", "group", node={"gpus": 4}, scale={"count": 3})
+    asyncio.run(call_roll(bob.home, bob.record("lab")))  # as a watcher does between two syncs
+    assert (len(bob.record("lab").nodes), bob.record("lab").spec.offer.gpus) == (3, 1)
+    assert bob.json("status", "lab")["hourly"] == ann.json("status", "lab")["hourly"]
+    assert "1 node is still" in bob.run("status", "lab").stdout
+
+
+def test_a_fleet_that_a_teammate_started_is_not_called_stopped_after_a_failure(team):
+    ann, bob = team
+    ann.up("lab", "gcp")
+    ann.run("stop", "lab", "--yes")
+    bob.run("start", "lab", "--yes")
+    bob.run("sandbox", "fault", "stockout")
+    bob.run("scale", "lab", "--count", 3, "--yes", status=1)
+    assert _states(ann) == [("lab", "failed")]
+    assert "is stopped" not in ann.run("list").stderr

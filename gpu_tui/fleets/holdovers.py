@@ -5,6 +5,7 @@ from collections import Counter
 from msgspec.structs import replace
 
 from gpu_tui.base.text import counted
+from gpu_tui.clouds.api import Node
 from gpu_tui.clouds.cost import Charge, Cost
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.spec import Build, Spec
@@ -40,14 +41,22 @@ def under(record: Record, spec: Spec | None, marks: dict[str, str] | None = None
     if not (was and spec and was.id == spec.id and spec.kind != "servers"):
         return replace(record, spec=spec, builds={}, marks=marks)
     names = [node.name for node in record.nodes]
-    if record.operation and marks.get(MAKER) != record.marks.get(MAKER):
-        names = [name for name in names if name in record.builds]  # the others came of this change
+    if marks.get(MAKER) != record.marks.get(MAKER):
+        names = [node.name for node in record.nodes if not _came_of_the_change(record, node, marks)]
     if MAKER in marks:
         names.append(MAKER)
     builds = {n: build_of(record, n) for n in names if marks.get(n) == record.marks.get(n)}
     if builds.get(MAKER, spec.build).is_like(spec.build):
         builds = {name: build for name, build in builds.items() if not build.is_like(spec.build)}
     return replace(record, spec=spec, builds=builds, marks=marks)
+
+
+def _came_of_the_change(record: Record, node: Node, marks: dict[str, str]) -> bool:
+    """A node can be seen before a teammate's change is known, and then only its template tells."""
+    added = set(marks.get(MAKER, "").split()) - set(record.marks.get(MAKER, "").split())
+    if node.template and any(link.endswith(f"/{node.template}") for link in added):
+        return True
+    return bool(record.operation) and node.name not in record.builds
 
 
 def cost_with_holdovers(record: Record, spec: Spec) -> Cost:

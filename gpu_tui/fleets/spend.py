@@ -16,7 +16,7 @@ from gpu_tui.base.text import moment, money
 from gpu_tui.clouds.api import Node
 from gpu_tui.clouds.cost import Charge, Cost, Per
 from gpu_tui.clouds.registry import cloud_of
-from gpu_tui.fleets.holdovers import holdovers
+from gpu_tui.fleets.holdovers import cost_with_holdovers, holdovers
 from gpu_tui.fleets.record import FleetFolder, Record, fleet_folders
 
 LEDGER_VERSION = 1
@@ -94,7 +94,7 @@ def burn(record: Record) -> float | None:
     """Per hour, for what was last seen to exist. Unknown while that is not known."""
     if record.state == "busy" and record.spec and record.operation:
         if record.operation.action in ("up", "start", "scale"):  # its nodes are on their way
-            cost = cloud_of(record.spec).cost(record.spec)
+            cost = cost_with_holdovers(record, record.spec)
             size = len(record.spec.slots) or min(max(len(record.nodes), cost.fewest), cost.most)
             return cost.hourly(0, size) if cost.stopped else cost.hourly(size)
     return None if record.state == "interrupted" else last_seen_burn(record)
@@ -107,7 +107,7 @@ def last_seen_burn(record: Record) -> float | None:
 def cost_now(record: Record) -> Cost:
     """That of its spec, unless what exists is not what was wanted."""
     assert record.spec
-    cost, hourly = cloud_of(record.spec).cost(record.spec), burn(record)
+    cost, hourly = cost_with_holdovers(record, record.spec), burn(record)
     low, high = cost.min_hourly, cost.max_hourly
     fits = hourly is None or low is None or high is None or low - 1e-4 <= hourly <= high + 1e-4
     if fits and record.state not in ("failed", "interrupted"):

@@ -21,10 +21,12 @@ def _worst_case(spec: Spec, record: Record) -> float | None:
     return None if None in costs else max(cost or 0 for cost in costs)
 
 
-def over_cap(home: Home, spec: Spec, deployed: Spec | None) -> Failure | None:
+def over_cap(
+    home: Home, spec: Spec, deployed: Spec | None, record: Record | None = None
+) -> Failure | None:
     if deployed and spec.stopped and not deployed.stopped:
         return None
-    record = FleetFolder(home, spec.name).stored()
+    record = record or FleetFolder(home, spec.name).stored()
     currency, cost = spec.offer.currency, _worst_case(spec, record)
     own_cap = spec.profile.limits.max_hourly
     if own_cap is not None and (cost is None or cost > own_cap):

@@ -113,7 +113,7 @@ async def read_nodes(
         async with aclosing(probe_all(link, spec, nodes, builds)) as arriving:
             async for reading in arriving:
                 yield reading
-    else:
+    elif nodes:
         try:
             kubeconfig = await fetch_kubeconfig(home, spec)
             readings = await probe_cluster(link, spec, nodes, kubeconfig, builds)

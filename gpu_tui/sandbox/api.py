@@ -50,10 +50,9 @@ class SandboxApi:
     def _node(self, spec: Spec, thing: Thing) -> Node:
         if not is_member(thing):
             return self._cloud.node(spec, thing.outputs | {"id": thing.id})
-        serial = thing.serial
-        return Node(
-            thing.name, str(serial), address(serial), private_address(serial), user="ubuntu"
-        )
+        serial, template = thing.serial, thing.outputs.get("template", "")
+        addresses = address(serial), private_address(serial)
+        return Node(thing.name, str(serial), *addresses, user="ubuntu", template=template)
 
     def kubeconfig(self, spec: Spec) -> str:
         name = spec.prefix

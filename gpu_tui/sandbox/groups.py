@@ -32,6 +32,8 @@ def reconcile(store: Store, thing: Thing) -> None:
     for member in members[thing.wanted :]:
         store.remove(member.id)
     member_type = schema.simulation(thing.type).member_type
+    versions = thing.inputs.get("versions")
+    origin = {"template": versions[0]["instanceTemplate"].rpartition("/")[2]} if versions else {}
     for _ in range(thing.wanted - len(members)):
         thing.problem = fault_text(store, thing.type, thing.place, needs_machine=True)
         if thing.problem:
@@ -47,6 +49,7 @@ def reconcile(store: Store, thing: Thing) -> None:
                 thing.fleet,
                 serial,
                 time.time(),
+                outputs=origin,
                 owner=thing.id,
             )
         )

@@ -11,7 +11,6 @@ from gpu_tui.clouds.failures import STOCKOUT
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.history import finishing_action, ways_on
-from gpu_tui.fleets.holdovers import MAKER, build_of, under
 from gpu_tui.fleets.journal import Entry, JournalWriter, Planned
 from gpu_tui.fleets.record import Clock, Operation, Record
 from gpu_tui.operations.far_end import cloud_api
@@ -100,10 +99,11 @@ class Job:
             self._set_clock(spec, Clock(int(time.time())), share=self.seen.spec is not None)
         elif clock and spec.profile.limits.expires_after:
             self._set_clock(spec, clock, share=self._gains_expiry())
-        self._note_holdovers(spec)
         try:
             spec = self._up_somewhere(spec)
         except GpuTuiError:
+            if self.seen.spec:  # its group or pool may have been deleted, or replaced
+                self._see_members(self.record.spec or spec)
             if spec.stopped or (restarts_clock and clock and clock.paused):
                 self._pause_clock_if_nothing_runs(spec)
             raise
@@ -116,15 +116,6 @@ class Job:
                 f"Run `{self._home.command(f'recover {spec.name}')}`, then stop it again.",
             )
         self.remarks += cloud_of(spec).last_steps(spec)
-
-    def _note_holdovers(self, spec: Spec) -> None:
-        """A group or pool may have grown since it was last seen."""
-        was = self.seen.spec
-        if not was or build_of(self.record, MAKER).is_like(spec.build):
-            return
-        if members := self._see_members(was):
-            before = replace(self.seen.recorded(), nodes=members.nodes)
-            self.save(builds=under(before, spec).builds)
 
     def _up_somewhere(self, spec: Spec) -> Spec:
         """Returns the spec as it landed."""
@@ -165,9 +156,10 @@ class Job:
         return bool(self.seen.spec and not self.seen.spec.profile.limits.expires_after)
 
     def _set_clock(self, spec: Spec, clock: Clock, *, share: bool) -> None:
-        """A restart is always shared, or a clock stored earlier would win later."""
+        """A restart is always shared, or a clock stored earlier would win later. Teammates need
+        each change, even with no expiry, to tell a failed start from a fleet that is running."""
         was_stopped = self.seen.spec and self.seen.spec.stopped
-        if share and (spec.profile.limits.expires_after or was_stopped):
+        if share and (spec.profile.limits.expires_after or was_stopped or self._stack.backend):
             self._stack.store_clock(spec, clock)
         self.save(clock=clock)
 
@@ -211,7 +203,7 @@ class Job:
             self._remark(f"Which machines are running is unknown. {error}")
             return None
         has_run = self.record.has_run or any(node.state == "running" for node in members.nodes)
-        self.save(nodes=members.nodes, wanted=members.wanted, has_run=has_run)
+        self.save(nodes=members.nodes, wanted=members.wanted, seen=time.time(), has_run=has_run)
         return members
 
     def _ask_for_nodes(self, spec: Spec) -> tuple[Node, ...] | None:

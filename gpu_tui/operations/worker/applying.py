@@ -41,13 +41,17 @@ def apply(proposal: Proposal, consent: Apply, on_begun: Callable[[str], None]) -
     review.check_consent(consent)
     with stack.folder.held():
         seen = _still_as_reviewed(proposal)
+        capped = review.spec if review.action in ("up", "scale", "start") else None
+        seen, unseen = seen.with_former_nodes(capped) if capped else (seen, [])
         stack.runner.listen_for_cancel()
         with locked(stack.runner.home.state / "caps.lock"):  # or two fleets could both slip under
-            if review.spec and review.action in ("up", "scale", "start"):
-                if refusal := over_cap(stack.runner.home, review.spec, seen.spec):
+            if capped:
+                if refusal := over_cap(stack.runner.home, capped, seen.spec, seen.recorded()):
                     raise Failed(refusal)
             job = _begin(proposal, seen)
         on_begun(job.operation.id)
+        for warning in unseen:
+            job.journal.note(warning, "warning")
         failure, killed = None, False
         try:
             job.run(consent)
@@ -134,7 +138,8 @@ def _finish(job: Job, failure: Failure | None, killed: bool) -> None:
         if job.review.action == "extend":  # it asked the cloud nothing
             record = replace(record, operation=None, nodes=job.record.nodes)
         elif state != "interrupted":
-            record = replace(record, operation=None, seen=time.time())
+            has_news = not failure or job.nodes_seen is not None or record.nodes != before.nodes
+            record = replace(record, operation=None, seen=time.time() if has_news else record.seen)
         if record.spec and (state == "destroyed" or record.spec.slots) and state != "interrupted":
             Ssh.of(stack.runner.home, record.spec).forget_others(record.nodes)
         prune_backups(stack.folder)

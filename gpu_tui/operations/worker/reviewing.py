@@ -50,6 +50,9 @@ def propose(
         raise Failed(in_use(seen.stack) or interruption(runner.home, request.name))
     deploys = request.action in ("up", "scale", "stop", "start")
     spec = wanted_spec(runner.home, request, seen.spec_at_real_size) if deploys else seen.spec
+    unseen: list[str] = []
+    if spec and deploys:
+        seen, unseen = seen.with_former_nodes(spec)
     review = Review(action=request.action, name=request.name, spec=spec, deployed=seen.spec)
     if spec:
         cloud = seen.stack.cloud = cloud_of(spec)
@@ -80,6 +83,7 @@ def propose(
         report("Asking Pulumi what would change")
         if deploys:
             review = _deployment(request, seen, spec, review, wait_for_sdk)
+            review = replace(review, warnings=(*review.warnings, *unseen))
         else:
             review = _without_program(seen, spec, review)
     return Proposal(request, seen, review)
@@ -171,7 +175,7 @@ def _over_cap(request: Request, seen: Situation, spec: Spec, warn: Report) -> Fa
     if seen.stack.backend and not request.reason and load_config(runner.home).max_hourly:
         for problem in sync(runner, None, lambda _: None):  # the cap counts teammates' fleets
             warn(problem)
-    return over_cap(runner.home, spec, seen.spec)
+    return over_cap(runner.home, spec, seen.spec, seen.recorded())
 
 
 def _staying_as_they_are(seen: Situation, spec: Spec) -> list[str]:

@@ -3,11 +3,12 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gpu_tui.base.errors import Damaged
+from gpu_tui.base.errors import Damaged, GpuTuiError
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.spec import Spec, slot_of
-from gpu_tui.fleets.holdovers import under
+from gpu_tui.fleets.holdovers import MAKER, build_of, holdovers, under
 from gpu_tui.fleets.record import Clock, FleetFolder, Record
+from gpu_tui.operations.far_end import cloud_api
 from gpu_tui.operations.reaper import reap
 from gpu_tui.operations.worker.runner import Runner
 from gpu_tui.operations.worker.snapshot import Snapshot
@@ -64,11 +65,26 @@ class Situation(Struct, frozen=True):
         if not self.spec:
             return None
         stored = None
-        if self.snapshot.exists and wanted.profile.limits.expires_after:
+        may_have_restarted = self.stack.backend and not self.is_as_recorded
+        if self.snapshot.exists and (wanted.profile.limits.expires_after or may_have_restarted):
             stored = self.stack.stored_clock(self.spec)
         created = self.snapshot.created
         remembered = self.record.clock if self.is_remembered else None
         return stored or remembered or (Clock(created) if created else None)
+
+    def with_former_nodes(self, wanted: Spec) -> "tuple[Situation, list[str]]":
+        """A group or pool may have grown unseen, with nodes that cost other than `wanted` says.
+        If the cloud cannot be asked, a warning comes with it."""
+        was, record = self.spec, self.recorded()
+        if not was or cloud_of(was).declares_nodes(was.kind):
+            return self, []
+        if build_of(record, MAKER).is_like(wanted.build) and not holdovers(record):
+            return self, []
+        try:
+            nodes = cloud_api(self.stack.runner.home, cloud_of(was)).members(was).nodes
+        except GpuTuiError as error:
+            return self, [f"Its nodes are counted as last seen. {error.message}"]
+        return replace(self, record=replace(self.record, nodes=nodes)), []
 
     def recorded(self) -> Record:
         """The record, with all that Pulumi's state says. Its `state` is left to the caller."""
