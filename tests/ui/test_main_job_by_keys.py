@@ -3,6 +3,7 @@
 import pytest
 
 from gpu_tui.sandbox import console
+from gpu_tui.ui.widgets.text_pane import TextPane
 from tests.screen import opened
 
 pytestmark = pytest.mark.usefixtures("engine")
@@ -45,6 +46,25 @@ async def test_new_review_deploy_edit_destroy(user):
         await screen.step("enter", "succeeded", "deleted")
         await screen.step("escape", "destroyed", "nothing billing")
     assert user.cloud() == {}
+
+
+async def test_no_frame_of_a_review_cuts_a_cost_off(user, monkeypatch):
+    painted, paint = set(), TextPane.render_line
+
+    def paint_and_note(pane, y):
+        strip = paint(pane, y)
+        if pane.id == "cost":
+            painted.add(strip.text.strip())
+        return strip
+
+    monkeypatch.setattr(TextPane, "render_line", paint_and_note)
+    user.save("lab", "gcp")
+    async with opened(user.home) as screen:
+        await screen.step("u", "y apply", "a month")
+        await screen.pilot.pause()
+        (pane,) = screen.app.screen.query("#cost")
+        assert max(map(len, pane.text.splitlines())) > pane.width
+        assert {word for line in painted for word in line.split()} <= set(pane.text.split())
 
 
 async def test_an_empty_home_is_twelve_keys_from_a_deploy(user):

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from rich._wrap import divide_line
 from rich.cells import cell_len
+from textual.geometry import Region
+from textual.strip import Strip
 
 from gpu_tui.base.errors import Failure
 from gpu_tui.base.text import printable
@@ -43,6 +45,7 @@ def wrapped(line: Line, width: int) -> Iterator[Line]:
 class TextPane(Lines):
     _source: tuple[Line, ...] = ()
     _lines: tuple[Line, ...] = ()
+    _wrapped_at = 0
 
     @property
     def text(self) -> str:
@@ -61,9 +64,17 @@ class TextPane(Lines):
         return self.can_focus and (not self.has_class("fitted") or self.max_scroll_y > 0)
 
     def lay_out(self) -> None:
-        width = self.width if self.size.width else 76
-        self._lines = tuple(part for line in self._source for part in wrapped(line, width))
+        self._wrap()
         self.redraw(len(self._lines))
+
+    def _wrap(self) -> None:
+        width = self._wrapped_at = self.width if self.size.width else 76
+        self._lines = tuple(part for line in self._source for part in wrapped(line, width))
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        if self._wrapped_at != self.width:  # Textual paints at a new size before it tells of it
+            self._wrap()
+        return super().render_lines(crop)
 
     def line_at(self, y: int) -> Line:
         index = y + round(self.scroll_y)
