@@ -17,6 +17,7 @@ NEW_NODES_ONLY = "update: in place; only nodes made from now on get the change"
 LOST = "the data disk and all its data are lost"
 POOL_GOES = "its nodes go, with all that is on their disks"
 MAY_SHRINK = "update: nodes above the new size go, with their disks"
+MAY_LEAVE_NONE = "a stock-out or quota can leave none"
 OFFICE = {"allow_from": ["203.0.113.0/24"]}
 
 
@@ -59,6 +60,7 @@ def test_a_data_disk_outlives_its_node_and_goes_only_when_asked(user):
 
     review = lab.edit(node={"image": "linode/ubuntu22.04", "data_disk_gb": 30})
     assert review == {"node-0": WIPES, "data-0": IN_PLACE}
+    assert MAY_LEAVE_NONE in lab.said
     successor, kept = lab.one(":Instance"), lab.one(":Volume")
     assert successor.id != node.id
     assert (kept.id, kept.inputs["size"]) == (disk.id, 30)
@@ -84,6 +86,7 @@ def test_linode_instances(user):
     review = lab.edit("--delete-data", location="us-sea")
     assert review["node-0"].startswith("update: migrates the node")
     assert review["data-0"] == f"replace: {LOST}"
+    assert MAY_LEAVE_NONE not in lab.said
     assert (lab.one(":Instance").id, lab.one(":Volume").place) == (node.id, "us-sea")
 
     assert lab.edit(access={"ssh_keys": public_key(1)})["node-0"] == WIPES
@@ -194,8 +197,10 @@ def test_a_cluster(user, provider, pool, member, elsewhere):
     assert lab.edit(scale={"min": 2, "max": 3}) == {pool: IN_PLACE}
     assert {node.id for node in lab.things(member)} == members
     assert lab.edit(scale={"count": 1}) == {pool: MAY_SHRINK}
+    assert MAY_LEAVE_NONE not in lab.said
     assert lab.edit(node={"gpus": 2})[pool].endswith(POOL_GOES)
     assert lab.edit(**elsewhere)["cluster"] == f"replace: {POOL_GOES}"
+    assert MAY_LEAVE_NONE in lab.said
     assert lab.one(member).place == elsewhere["location"]
     lab.settles_and_ends()
 

@@ -12,6 +12,7 @@ from gpu_tui.clouds.api import Found
 from gpu_tui.clouds.cost import Cost
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.resolving import warnings
+from gpu_tui.clouds.resources import Harm
 from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets import holdovers
 from gpu_tui.fleets.record import FleetFolder, interruption
@@ -115,6 +116,8 @@ def _deployment(
     planned = changes.planned_changes(events, cloud_of(spec), seen.snapshot.deleted)
     beside_the_point = warnings(replace(spec, stopped=False)) if request.action == "stop" else []
     cautions = [warning for warning in warnings(spec) if warning not in beside_the_point]
+    if any(change.op == "replace" and change.harm == Harm.WIPE for change in planned):
+        cautions.insert(0, "Replaced nodes are deleted first: a stock-out or quota can leave none.")
     overrides = _overrides(request, seen, spec, planned)
     cautions[:0] = [overrides] if overrides else _whose(seen)
     if request.action == "stop" and seen.record.state == "failed":
