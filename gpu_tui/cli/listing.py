@@ -12,7 +12,7 @@ from gpu_tui.cli.common import catch_up, fleet_argument, json_option
 from gpu_tui.cli.output import say, show, show_json, show_table
 from gpu_tui.fleets.overview import Fleets
 from gpu_tui.fleets.record import FleetFolder
-from gpu_tui.fleets.rows import HEADINGS, row
+from gpu_tui.fleets.rows import HEADINGS, listed_cost, row
 
 
 @click.command("list")
@@ -43,7 +43,8 @@ def list_fleets(home: Home, as_json: bool) -> None:
             ]
         )
     elif fleets:
-        show_table([heading.upper() for heading in HEADINGS], (row(f, time.time()) for f in fleets))
+        rows = (row(fleet, listed_cost(fleet), time.time()) for fleet in fleets)
+        show_table([heading.upper() for heading in HEADINGS], rows)
     else:
         say("No fleets yet. Run gpu-tui with no command and press n, or `up` a profile.")
     for fleet in fleets:

@@ -29,8 +29,8 @@ def _gpus(record: Record, spec: Spec) -> str:
     return f"{', '.join(former)}→{spec.gpus}" if former else spec.gpus
 
 
-def row(fleet: Fleet, now: float) -> tuple[str, ...]:
-    spec, cost, record = fleet.spec, listed_cost(fleet), fleet.record
+def row(fleet: Fleet, cost: Cost | None, now: float) -> tuple[str, ...]:
+    spec, record = fleet.spec, fleet.record
     state = "invalid" if fleet.profile_problem and fleet.state == "saved" else fleet.state
     if not spec or not cost:
         return fleet.name, "?", "?", "?", state, "unknown", ""

@@ -7,7 +7,7 @@ from gpu_tui.base.paths import Home
 from gpu_tui.base.text import money
 from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.holdovers import cost_with_holdovers
-from gpu_tui.fleets.record import FleetFolder, Record, fleet_folders
+from gpu_tui.fleets.record import Record, fleet_folders
 from gpu_tui.fleets.spend import last_seen_burn
 from gpu_tui.profiles.config import load_config
 
@@ -21,12 +21,9 @@ def _worst_case(spec: Spec, record: Record) -> float | None:
     return None if None in costs else max(cost or 0 for cost in costs)
 
 
-def over_cap(
-    home: Home, spec: Spec, deployed: Spec | None, record: Record | None = None
-) -> Failure | None:
+def over_cap(home: Home, spec: Spec, deployed: Spec | None, record: Record) -> Failure | None:
     if deployed and spec.stopped and not deployed.stopped:
         return None
-    record = record or FleetFolder(home, spec.name).stored()
     currency, cost = spec.offer.currency, _worst_case(spec, record)
     own_cap = spec.profile.limits.max_hourly
     if own_cap is not None and (cost is None or cost > own_cap):

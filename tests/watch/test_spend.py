@@ -151,14 +151,18 @@ def test_cost_leaves_out_only_the_fleet_whose_ledger_is_damaged(user, ovh, linod
     assert "other is left out" in done.stderr
 
 
+def refusal(user, spec, deployed):
+    return over_cap(user.home, spec, deployed, FleetFolder(user.home, spec.name).stored())
+
+
 def test_a_profiles_cap_is_held_against_its_maximum_even_on_the_way_down(user):
     cap = {"max_hourly": price(spec_of(), 3)}
     fits, over = (
         spec_of("linode", "group", limits=cap, scale={"min": 1, "max": n}) for n in (3, 4)
     )
-    assert over_cap(user.home, fits, None) is None
-    assert over_cap(user.home, over, spec_of(scale={"count": 9})).kind == "cap"
-    assert "unknown" in over_cap(user.home, unpriced(fits), None).message
+    assert refusal(user, fits, None) is None
+    assert refusal(user, over, spec_of(scale={"count": 9})).kind == "cap"
+    assert "unknown" in refusal(user, unpriced(fits), None).message
 
 
 def test_the_shared_cap_adds_up_one_currency_and_never_bars_the_way_down(user, ovh, linode):
@@ -166,12 +170,12 @@ def test_the_shared_cap_adds_up_one_currency_and_never_bars_the_way_down(user, o
     linode.becomes("a:1 b:2", 0)
     one, two, three = (spec_of(name="new", scale={"count": n}) for n in (1, 2, 3))
     user.home.config_file.write_text(f"max_hourly = {price(one, 3)}")
-    assert over_cap(user.home, one, None) is None
-    assert "All fleets together" in over_cap(user.home, two, one).message
-    assert "the price of new is unknown" in over_cap(user.home, unpriced(one), None).message
-    assert over_cap(user.home, two, three) is None
-    assert over_cap(user.home, unpriced(two), unpriced(three)) is None
-    assert over_cap(user.home, unpriced(three), unpriced(two)).kind == "cap"
+    assert refusal(user, one, None) is None
+    assert "All fleets together" in refusal(user, two, one).message
+    assert "the price of new is unknown" in refusal(user, unpriced(one), None).message
+    assert refusal(user, two, three) is None
+    assert refusal(user, unpriced(two), unpriced(three)) is None
+    assert refusal(user, unpriced(three), unpriced(two)).kind == "cap"
     google = unpriced(spec_of("gcp"))
-    assert over_cap(user.home, replace(google, stopped=True), google) is None
-    assert over_cap(user.home, google, replace(google, stopped=True)).kind == "cap"
+    assert refusal(user, replace(google, stopped=True), google) is None
+    assert refusal(user, google, replace(google, stopped=True)).kind == "cap"

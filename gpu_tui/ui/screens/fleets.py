@@ -74,7 +74,8 @@ class FleetsPage(FleetKeys):
         self._shown = (fleets, self.search)
         rows = []
         for fleet in fleets.values():
-            cells, spec, cost = row(fleet, now), fleet.spec, listed_cost(fleet)
+            spec, cost = fleet.spec, listed_cost(fleet)
+            cells = row(fleet, cost, now)
             more = (spec.kind, spec.location, spec.offer.machine) if spec else ("", "", "")
             cells += (*more, cost.per_month() if cost else "")
             if matches(self.search, " ".join(cells)):
