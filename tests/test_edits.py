@@ -173,7 +173,9 @@ def test_a_google_group(user):
     assert len(lab.things(":Instance")) == 2, "the edit fought the autoscaler"
 
     assert lab.edit(scale={"count": 1})[scaler] == MAY_SHRINK
+    assert MAY_LEAVE_NONE not in lab.said
     assert lab.edit(location="europe-west4-a")[group] == f"delete: {POOL_GOES}"
+    assert MAY_LEAVE_NONE in lab.said
     assert lab.one(":Instance").place == "europe-west4-a"
     lab.settles_and_ends()
 
@@ -199,6 +201,8 @@ def test_a_cluster(user, provider, pool, member, elsewhere):
     assert lab.edit(scale={"count": 1}) == {pool: MAY_SHRINK}
     assert MAY_LEAVE_NONE not in lab.said
     assert lab.edit(node={"gpus": 2})[pool].endswith(POOL_GOES)
+    assert MAY_LEAVE_NONE in lab.said
+    assert lab.one(member).id not in members
     assert lab.edit(**elsewhere)["cluster"] == f"replace: {POOL_GOES}"
     assert MAY_LEAVE_NONE in lab.said
     assert lab.one(member).place == elsewhere["location"]

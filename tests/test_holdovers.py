@@ -8,7 +8,7 @@ from gpu_tui.fleets.spend import load_ledger
 from gpu_tui.sandbox import console
 from tests.screen import opened
 from tests.specs import spec_of
-from tests.trouble import Gate, crash, fails, serials
+from tests.trouble import Gate, crash, fails, serials, settled
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("engine")]
 BIG, SMALL = {"gpus": 4}, {"gpus": 1}
@@ -185,6 +185,26 @@ async def test_a_group_that_grows_during_the_review_gets_past_no_cap(user):
         user.run("sandbox", "load", "lab", 90)
         await screen.step("y", "over its cap")
     assert user.record("lab").spec.offer.gpus == 4
+
+
+def test_nodes_that_a_group_adds_just_before_a_change_reaches_it_are_former_ones(user):
+    bounds = {"min": 1, "max": 3}
+    user.up("lab", "gcp", "group", node=BIG, scale=bounds)
+    user.save("lab", "gcp", "group", node=SMALL, scale=bounds)
+    gate = Gate(user, "InstanceTemplate").reach("up", "lab", held=1)
+    user.run("sandbox", "load", "lab", 90)
+    gate.open()
+    assert settled(user) == "deployed"
+    assert _hourly(user) == _price("gcp", BIG, BIG, BIG)
+
+
+def test_after_a_failed_move_nodes_are_said_to_stay_only_where_they_do(user):
+    user.up("lab", "gcp", "group", node=BIG)
+    user.save("lab", "gcp", "group", node=SMALL, location="us-central1-b")
+    fails(user, "auth", "up", "lab")
+    assert "keep their machine" not in user.run("preview", "lab").text
+    user.save("lab", "gcp", "group", node=SMALL)
+    assert "1 node is still g2-standard-48" in " ".join(user.run("preview", "lab").text.split())
 
 
 def test_a_groups_price_range_holds_its_former_nodes(user):

@@ -186,3 +186,14 @@ def test_a_fleet_that_a_teammate_started_is_not_called_stopped_after_a_failure(t
     bob.run("scale", "lab", "--count", 3, "--yes", status=1)
     assert _states(ann) == [("lab", "failed")]
     assert "is stopped" not in ann.run("list").stderr
+
+
+def test_a_failed_start_is_not_laid_to_whoever_deployed_the_fleet(team):
+    ann, bob = team
+    ann.up("lab", "gcp")
+    ann.run("stop", "lab", "--yes")
+    bob.run("sandbox", "fault", "stockout")
+    assert "last deployed or scaled by ann@" in bob.run("start", "lab", "--yes", status=1).text
+    said = ann.run("status", "lab").text
+    assert "did not finish" in said
+    assert "ann@" not in said

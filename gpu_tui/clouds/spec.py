@@ -60,7 +60,7 @@ class Spec(Struct, frozen=True, kw_only=True):
     slots: tuple[int, ...] = ()  # the numbers of the nodes that the program itself declares
     stopped: bool = False
     ever_autoscaled: bool = False
-    author: str = ""
+    author: str = ""  # who last deployed or scaled it; a stop, start or watcher leaves this
 
     @property
     def name(self) -> str:

@@ -52,10 +52,14 @@ def under(record: Record, spec: Spec | None, marks: dict[str, str] | None = None
 
 
 def _came_of_the_change(record: Record, node: Node, marks: dict[str, str]) -> bool:
-    """A node can be seen before a teammate's change is known, and then only its template tells."""
-    added = set(marks.get(MAKER, "").split()) - set(record.marks.get(MAKER, "").split())
-    if node.template and any(link.endswith(f"/{node.template}") for link in added):
-        return True
+    """Its template tells best: a new node can be seen before a teammate's change is known, and
+    an old one be made during ours."""
+    was_used, is_used = (
+        any(link.endswith(f"/{node.template}") for link in each.get(MAKER, "").split())
+        for each in (record.marks, marks)
+    )
+    if node.template and was_used != is_used:
+        return is_used
     return bool(record.operation) and node.name not in record.builds
 
 

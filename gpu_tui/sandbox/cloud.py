@@ -76,6 +76,10 @@ class SimulatedCloud(Resources):
             thing = _existing(store, token, resource_id)
             starts = thing.inputs.get("desiredStatus") != new.get("desiredStatus") == "RUNNING"
             raise_fault(store, token, thing.place, needs_machine=starts)
+            made_of = schema.kind_of(token).made_of
+            if made_of(thing.inputs) != made_of(new):
+                for member in store.select("owner = ?", thing.id):
+                    store.remove(member.id)
             schema.take_inputs(thing, new)
             store.put(thing)
             reconcile(store, thing)

@@ -27,6 +27,7 @@ class Kind(Struct, frozen=True):
     drifts: tuple[str, ...] = ()  # inputs that the cloud itself can change
     write_only: tuple[str, ...] = ()  # inputs that the cloud never stores or tells
     bounds: Callable[[Inputs], tuple[int, int] | None] | None = None  # for what holds nodes
+    made_of: Callable[[Inputs], object] = lambda inputs: None  # a change renews all its nodes
     parent: str = ""  # the input that names what it is deleted with
 
 

@@ -94,6 +94,7 @@ SIMULATION = Simulation(
         "linode:index/lkeCluster:LkeCluster": Kind(
             "{serial}", ("region", "tier"), name="label", place="region", rules=_cluster,
             outputs=_cluster_outputs, bounds=_bounds,
+            made_of=lambda inputs: inputs["pools"][0]["type"],
         ),
     },
     faults={

@@ -12,7 +12,7 @@ from gpu_tui.clouds.api import Found
 from gpu_tui.clouds.cost import Cost
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.resolving import warnings
-from gpu_tui.clouds.resources import Harm
+from gpu_tui.clouds.resources import WIPES, WIPES_POOL
 from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets import holdovers
 from gpu_tui.fleets.record import FleetFolder, interruption
@@ -116,8 +116,8 @@ def _deployment(
     planned = changes.planned_changes(events, cloud_of(spec), seen.snapshot.deleted)
     beside_the_point = warnings(replace(spec, stopped=False)) if request.action == "stop" else []
     cautions = [warning for warning in warnings(spec) if warning not in beside_the_point]
-    if any(change.op == "replace" and change.harm == Harm.WIPE for change in planned):
-        cautions.insert(0, "Replaced nodes are deleted first: a stock-out or quota can leave none.")
+    if any(c.effect == WIPES_POOL or (c.effect, c.op) == (WIPES, "replace") for c in planned):
+        cautions.insert(0, "Old nodes go before new ones run: a stock-out or quota can leave none.")
     overrides = _overrides(request, seen, spec, planned)
     cautions[:0] = [overrides] if overrides else _whose(seen)
     if request.action == "stop" and seen.record.state == "failed":
@@ -182,10 +182,11 @@ def _over_cap(request: Request, seen: Situation, spec: Spec, warn: Report) -> Fa
 
 
 def _staying_as_they_are(seen: Situation, spec: Spec) -> list[str]:
-    if not (seen.spec and holdovers.outlast_a_change(spec) and seen.spec.location == spec.location):
+    if not (seen.spec and holdovers.outlast_a_change(spec)):
         return []
     after = holdovers.under(seen.recorded(), spec)
-    if seen.spec.build.is_like(spec.build) and not holdovers.holdovers(after):
+    builds = [holdovers.build_of(after, holdovers.MAKER), *holdovers.holdovers(after).values()]
+    if not any(b.offer.location == spec.location and not b.is_like(spec.build) for b in builds):
         return []
     return [
         "Nodes that exist keep their machine and its price until the group removes them. "
@@ -196,7 +197,7 @@ def _staying_as_they_are(seen: Situation, spec: Spec) -> list[str]:
 def _whose(seen: Situation) -> list[str]:
     if not seen.spec or seen.spec.author in ("", author()):
         return []
-    return [f"This fleet was last changed by {seen.spec.author}."]
+    return [f"This fleet was last deployed or scaled by {seen.spec.author}."]
 
 
 def _overrides(request: Request, seen: Situation, spec: Spec, planned: tuple[Change, ...]) -> str:

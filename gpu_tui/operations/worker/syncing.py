@@ -68,7 +68,7 @@ def _state(seen: Situation) -> tuple[State, Failure | None]:
     if seen.is_as_recorded and record.state != "interrupted":
         return record.state, record.failure
     if not seen.stack.last_update_succeeded():
-        return "failed", Failure(f"The last change, by {seen.spec.author}, did not finish.")
+        return "failed", Failure("The last change did not finish.")
     if seen.snapshot.is_empty:
         return "destroyed", None
     return "stopped" if seen.spec.stopped else "deployed", None
