@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test test-all check bench pictures docs lock engine
+.PHONY: demo test test-all test-rig rig-tools check bench pictures docs lock engine
 
 demo: $(INSTALLED)
 	@$(BIN)/gpu-tui setup
@@ -13,6 +13,14 @@ test: engine
 
 test-all: engine
 	$(BIN)/pytest -n 2
+
+# Most of a case is the provider's own waiting, so many run side by side.
+test-rig:
+	scripts/rig pytest -n 6 --dist worksteal tests/rig
+
+rig-tools: $(INSTALLED)
+	$(BIN)/gpu-tui setup >/dev/null
+	$(BIN)/python -m tests.rig.tools
 
 check: $(INSTALLED)
 	$(BIN)/ruff check

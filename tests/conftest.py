@@ -1,5 +1,6 @@
 """Every test gets an empty home, no credentials, and no network beyond loopback."""
 
+import gc
 import ipaddress
 import os
 import signal
@@ -10,7 +11,10 @@ from hypothesis import settings
 
 from gpu_tui.clouds.registry import clouds
 from gpu_tui.operations.engine import find_engine
-from tests.user import User
+
+pytest.register_assert_rewrite("tests.every_key", "tests.lab")
+
+from tests.user import User  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -65,6 +69,17 @@ def user(isolated, tmp_path):
     person = User(tmp_path / "home")
     yield person
     person.end_background_processes()
+
+
+@pytest.fixture
+def in_process(engine):
+    """For a test that runs Pulumi programs in this process, as `tests.lab` does.
+
+    The SDK leaves a failed program's coroutine unfinished. Collected later, in the middle of an
+    `ast.parse`, its complaint can break that call on Python 3.11.
+    """
+    yield
+    gc.collect()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -83,11 +83,10 @@ def test_linode_instances(user):
     assert lab.one(":Firewall").inputs["inbounds"][0]["ipv4s"] == OFFICE["allow_from"]
     assert lab.edit(node={"gpus": 2})["node-0"].startswith(RESTARTS)
 
-    review = lab.edit("--delete-data", location="us-sea")
-    assert review["node-0"].startswith("update: migrates the node")
-    assert review["data-0"] == f"replace: {LOST}"
-    assert MAY_LEAVE_NONE not in lab.said
-    assert (lab.one(":Instance").id, lab.one(":Volume").place) == (node.id, "us-sea")
+    lab.edit("--delete-data", location="us-sea", status=2)
+    assert "takes about a day" in lab.said
+    assert (lab.one(":Instance").id, lab.one(":Volume").place) == (node.id, "us-ord")
+    lab.tables["location"] = "us-ord"
 
     assert lab.edit(access={"ssh_keys": public_key(1)})["node-0"] == WIPES
     assert lab.one(":Instance").inputs["authorizedKeys"] == [public_key(1)]
@@ -103,7 +102,8 @@ def test_google_instances(user):
         access={**OFFICE, "ssh_keys": public_key(1)},
         node={"disk_gb": 200, "data_disk_gb": 20},
     )
-    assert review == {"node-0": IN_PLACE, "allow-ssh": IN_PLACE, "data-0": "create"}
+    closes = "replace: the port takes no new connections for a few seconds"
+    assert review == {"node-0": IN_PLACE, "allow-ssh": closes, "data-0": "create"}
     review = lab.edit(node={"startup_script": "true"})
     assert review == {"node-0": f"{IN_PLACE}; only nodes made from now on run the new script"}
     review = lab.edit(node={"machine": "g2-standard-8", "data_disk_gb": 30})
@@ -164,12 +164,12 @@ def test_a_google_group(user):
     assert {node.id for node in lab.things(":Instance")} == members
 
     review = lab.edit(scale={"min": 1, "max": 2})
-    assert review[scaler] == "create"
-    assert "may remove nodes" in review[group]
+    assert "may remove nodes" in review[scaler]
     assert "in the middle of a job" in lab.said
     user.run("sandbox", "load", "lab", 90)
     review = lab.edit(scale={"min": 1, "max": 2, "metric": "gpu"})
-    assert "no agent" in review[scaler]
+    assert review[scaler].startswith("replace")
+    assert "have the agent" in lab.said
     assert len(lab.things(":Instance")) == 2, "the edit fought the autoscaler"
 
     assert lab.edit(scale={"count": 1})[scaler] == MAY_SHRINK

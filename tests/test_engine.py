@@ -6,15 +6,17 @@ import platform
 import subprocess
 import tarfile
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from functools import partial
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.paths import Home, engine_folder
+from gpu_tui.clouds.cloud import Plugin
 from gpu_tui.clouds.registry import cloud_named
 from gpu_tui.operations.engine import PINNED, find_engine
-from gpu_tui.operations.preflight import plugin_version
+from gpu_tui.operations.preflight import has_plugin, plugin_version
 from gpu_tui.operations.worker.runner import Runner
 from tests.user import wait_until
 
@@ -152,5 +154,28 @@ def test_a_provider_plugin_is_installed_once_at_its_sdks_version(on_path, tmp_pa
         (tmp_path / "online").touch()
         for _ in range(2):
             runner.install_plugin(plugin, print)
-    command = f"plugin install resource ovh {plugin_version(plugin)} --server {plugin.server}"
+    command = (
+        f"plugin install resource ovh {plugin_version(plugin)} --exact --server {plugin.server}"
+    )
     assert asked.read_text() == f"--non-interactive {command}\n" * 2
+
+
+def test_the_engine_installs_an_earlier_plugin_beside_a_later_one(engine, tmp_path):
+    served, home = tmp_path / "served", Home.locate()
+    served.mkdir()
+    _program(tmp_path / "pulumi-resource-gcp", "true")
+    cpu = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
+    for version in ("10.2.0", "10.1.0"):
+        with tarfile.open(
+            served / f"pulumi-resource-gcp-v{version}-linux-{cpu}.tar.gz", "w:gz"
+        ) as tar:
+            tar.add(tmp_path / "pulumi-resource-gcp", "pulumi-resource-gcp")
+    files = partial(SimpleHTTPRequestHandler, directory=served)
+    with ThreadingHTTPServer(("127.0.0.1", 0), files) as server, Runner(home) as runner:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        plugin = Plugin("gcp", f"http://127.0.0.1:{server.server_port}")
+        runner.prepare(print)
+        for version in ("10.2.0", "10.1.0"):
+            runner.install_plugin(plugin, print, version)
+        server.shutdown()
+    assert has_plugin(home, plugin, "10.1.0")

@@ -15,6 +15,11 @@ KNOWN = [
     ("gcp", "googleapi: Error 403: GCE_QUOTA_EXCEEDED", "quota"),
     ("gcp", "The zone 'z' does not have enough resources available to fulfill", "stockout"),
     ("gcp", "A g2-standard-4 VM instance is currently unavailable in the z zone", "stockout"),
+    (
+        "gcp",
+        "A VM is currently unavailable in the z zone because of configuration_availability",
+        "not offered",
+    ),
     ("gcp", "Error waiting for creating GKE NodePool: GCE_STOCKOUT", "stockout"),
     ("gcp", "Error 403: Compute Engine API has not been used in project 404 before", "api"),
     ("gcp", "Error 400: Billing must be enabled for activation of service", "billing"),

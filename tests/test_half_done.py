@@ -92,12 +92,12 @@ def test_a_path_replaces_no_namesake_whose_profile_was_deleted(user, tmp_path):
     user.up("lab")
     machines, namesake = serials(user), tmp_path / "lab.toml"
     (user.home.profiles / "lab.toml").unlink()
-    for difference in ({"scale": {"count": 1}}, {"location": "us-sea"}):
+    for difference in ({"scale": {"count": 1}}, {"node": {"gpus": 2}}):
         namesake.write_text(profile_text(**difference))
         assert "--overwrite" in user.run("up", namesake, "--yes", status=1).stderr
     assert serials(user) == machines
     user.run("up", namesake, "--yes", "--overwrite")
-    assert {thing.place for thing in user.things("Instance")} == {"us-sea"}
+    assert {thing.inputs["type"] for thing in user.things("Instance")} == {"g2-gpu-rtx4000a2-s"}
 
 
 def test_a_damaged_record_raises_an_alarm_since_its_limits_lapse(user):

@@ -157,9 +157,14 @@ def test_a_pool_has_its_new_price_only_once_the_change_has_worked(user):
         spec = spec_of("gcp", "kubernetes", node=node)
         return pytest.approx(cloud_of(spec).cost(spec).hourly(1))
 
-    user.up("lab", "gcp", "kubernetes", node=BIG)
-    user.save("lab", "gcp", "kubernetes", node=SMALL)
-    fails(user, "auth", "up", "lab")
+    user.up("lab", "gcp", "kubernetes", node=BIG, scale={"count": 1})
+    user.save("lab", "gcp", "kubernetes", node=SMALL, scale={"count": 1})
+    terminal = user.terminal("up", "lab")
+    terminal.answer("Apply this?")
+    console.set_fault(user.home.sandbox_cloud, "auth")  # only now, since its review asks the cloud
+    terminal.answer("[y/N]", "y\n")
+    assert terminal.status() == 1
+    console.set_fault(user.home.sandbox_cloud, "none")
     assert (user.record("lab").state, _hourly(user)) == ("failed", fees_and(BIG))
     assert [len(node["gpus"]) for node in user.json("status", "lab")["nodes"]] == [4]
     user.run("up", "lab", "--yes")

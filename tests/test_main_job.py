@@ -73,10 +73,10 @@ if "gpu_tui.operations.worker" in sys.orig_argv:
         def code(self):
             return grpc.StatusCode.UNAVAILABLE
 
-    def node(fleet, firewall, slot, real=program._node):
+    def node(fleet, firewall, slot, *rest, real=program._node):
         if slot == 1 and not (ONLY_IN_UP and pulumi.runtime.is_dry_run()):
             raise Unavailable("half-way")
-        return real(fleet, firewall, slot)
+        return real(fleet, firewall, slot, *rest)
 
     program._node = node
 """

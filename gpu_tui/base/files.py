@@ -1,4 +1,4 @@
-"""Private folders, atomic writes, versioned JSON, and locks that die with their holder."""
+"""Private folders, atomic writes, and locks that die with their holder."""
 
 import fcntl
 import os
@@ -6,13 +6,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
-
-from gpu_tui.base.errors import Damaged, GpuTuiError
-
-Stored = TypeVar("Stored")
 
 
 def private_folder(path: Path) -> Path:
@@ -44,34 +39,6 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 
 def write_json(path: Path, value: object) -> None:
     write_atomically(path, msgspec.json.format(msgspec.json.encode(value), indent=1))
-
-
-class _Versioned(msgspec.Struct):
-    version: int
-
-
-def decode_versioned(
-    content: bytes | str, model: type[Stored], version: int, source: object, way_out: str
-) -> Stored:
-    """Decode JSON of our own, refusing a damaged one and one from a later release."""
-    try:
-        found = msgspec.json.decode(content, type=_Versioned).version
-        if found > version:
-            raise GpuTuiError(
-                f"{source} has format version {found}; this release reads up to {version}.",
-                "Upgrade gpu-tui.",
-            )
-        return msgspec.json.decode(content, type=model)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise Damaged(f"{source} is damaged ({error}).", way_out) from error
-
-
-def read_json(path: Path, model: type[Stored], version: int, way_out: str) -> Stored | None:
-    try:
-        content = path.read_bytes()
-    except FileNotFoundError:
-        return None
-    return decode_versioned(content, model, version, path, way_out)
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """Pulumi's property values as JSON holds them: secrets, unknowns, and paths into them."""
 
+import copy
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -48,3 +50,40 @@ def differences(old: Any, new: Any, path: str = "") -> Iterator[tuple[str, Any, 
             yield from differences(old.get(index), new.get(index), f"{path}[{index}]")
     else:
         yield path, old, new
+
+
+def _steps(path: str) -> list[str | int]:
+    """Return a path's keys and indexes: `a.b[0]` and `a["b"][0]` are the same."""
+    found = re.findall(r'\[(\d+)\]|\["([^"]*)"\]|([^.\[]+)', path)
+    return [int(index) if index else quoted or key for index, quoted, key in found]
+
+
+def plain_path(path: str) -> str:
+    """Return one of the engine's paths as `differences` spells it."""
+    return "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in _steps(path)).lstrip(".")
+
+
+def overlap(path: str, other: str) -> bool:
+    """Return whether two paths are the same, or one leads into the other."""
+    return all(ours == theirs for ours, theirs in zip(_steps(path), _steps(other), strict=False))
+
+
+def value_at(value: Any, path: str) -> Any:
+    """Return what is at a path, or None if any part of it is absent."""
+    for step in _steps(path):
+        if isinstance(value, list):
+            value = dict(enumerate(value))
+        value = value.get(step) if isinstance(value, dict) else None
+    return value
+
+
+def with_value(properties: dict[str, Any], path: str, new: Any) -> dict[str, Any]:
+    """Return a copy that has `new` at a path, or nothing if that is None. No parent is made."""
+    *parents, last = _steps(path)
+    changed = parent = copy.deepcopy(properties)
+    for step in parents:
+        parent = value_at(parent, f"[{step}]" if isinstance(step, int) else f'["{step}"]')
+    if isinstance(parent, dict):
+        parent.pop(str(last), None)
+        parent.update({} if new is None else {str(last): new})
+    return changed

@@ -9,12 +9,13 @@ from pathlib import Path
 from msgspec import Struct
 
 from gpu_tui.base.errors import GpuTuiError
-from gpu_tui.base.files import read_json, write_json
+from gpu_tui.base.files import write_json
+from gpu_tui.base.formats import Format
 from gpu_tui.base.text import money
 from gpu_tui.profiles.values import folded
 
 BUNDLED = Path(__file__).parent / "data"
-CACHE_VERSION = 1
+CACHE_FORMAT = Format()
 _COLUMNS = (
     "location", "machine", "gpu", "gpus", "gpu_memory_gb", "vcpus", "memory_gb",
     "hourly", "spot_hourly", "currency", "accelerator", "setup_fee",
@@ -54,7 +55,7 @@ class PriceList(Struct, frozen=True):
 
     date: str
     offers: tuple[Offer, ...]
-    version: int = CACHE_VERSION
+    version: int = CACHE_FORMAT.version
 
 
 class Catalog:
@@ -88,7 +89,7 @@ class Catalog:
         way_out = "The bundled prices are used; `gpu-tui offers --refresh` writes it anew."
         try:
             path = self._cache / "offers" / f"{provider}.json"
-            return read_json(path, PriceList, CACHE_VERSION, way_out)
+            return CACHE_FORMAT.read(path, PriceList, way_out)
         except GpuTuiError as problem:
             self.problems.append(problem)
             return None

@@ -78,7 +78,7 @@ def ssh(home: Home, fleet: str, node: str, forwards: tuple[str, ...]) -> None:
 def run_everywhere(home: Home, fleet: str, command: tuple[str, ...], detach: bool) -> int:
     """Run a command on all nodes at once.
 
-    It gets NODE_RANK, NNODES and MASTER_ADDR.
+    It gets NODE_RANK, NNODES, MASTER_ADDR, NCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME.
 
     \b
     Example:

@@ -25,6 +25,12 @@ from gpu_tui.operations.messages import Action
 from gpu_tui.operations.requests import request_for, scale_request
 from gpu_tui.profiles.model import MAX_NODES
 
+_allow_replace_option = click.option(
+    "--allow-replace",
+    is_flag=True,
+    help="With --yes, allow replacing or deleting machines for a reason that is not the profile's.",
+)
+
 
 def _changes_a_fleet(command: Callable[..., None]) -> click.Command:
     for decorate in (
@@ -88,6 +94,7 @@ def preview(home: Home, fleet: str, as_json: bool) -> None:
                 "op": c.op,
                 "harm": c.harm.name.lower(),
                 "effect": c.effect and c.effect.text,
+                "unexplained": c.unexplained,
             }
             for c in review.changes
         ]
@@ -111,6 +118,7 @@ def preview(home: Home, fleet: str, as_json: bool) -> None:
 @click.option("--wait", is_flag=True, help="Return only when the minimum of nodes is ready.")
 @click.option("--timeout", default="20m", show_default=True, help="How long --wait waits.")
 @click.option("--overwrite", is_flag=True, help="Replace a different profile, or a teammate's.")
+@_allow_replace_option
 def up(home: Home, fleet: str, wait: bool, timeout: str, **flags: Any) -> None:
     """Deploy a profile, or apply its changes.
 
@@ -137,6 +145,7 @@ def up(home: Home, fleet: str, wait: bool, timeout: str, **flags: Any) -> None:
 @click.option("--count", type=click.IntRange(1, MAX_NODES), help="A fixed size.")
 @click.option("--min", "fewest", type=click.IntRange(0, MAX_NODES), help="Fewest nodes.")
 @click.option("--max", "most", type=click.IntRange(1, MAX_NODES), help="Most nodes.")
+@_allow_replace_option
 def scale(
     home: Home, fleet: str, count: int | None, fewest: int | None, most: int | None, **flags: Any
 ) -> None:

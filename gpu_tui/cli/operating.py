@@ -29,6 +29,7 @@ class Answers(Struct, frozen=True):
     delete_data: bool = False
     break_lock: bool = False
     overwrite: bool = False
+    allow_replace: bool = False
 
 
 def show_checks(checks: tuple[Check, ...] | list[Check]) -> None:
@@ -96,7 +97,10 @@ def operate(fleets: Fleets, fleet: Fleet, request: Request, answers: Answers) ->
 def _consent(review: Review, answers: Answers) -> Apply:
     consent = Apply(answers.delete_data, answers.break_lock)
     if answers.yes:
-        return replace(consent, spare_teammates=not answers.overwrite)
+        return replace(
+            consent, spare_teammates=not answers.overwrite, allow_replace=answers.allow_replace
+        )
+    consent = replace(consent, allow_replace=True)  # they have read it, and must type the name
     review.check_consent(replace(consent, break_lock=True))
     if review.has_foreign_lock and not consent.break_lock:
         _require(agrees("Do you know that the lock's holder is dead?"))

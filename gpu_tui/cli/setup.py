@@ -9,10 +9,10 @@ from gpu_tui.cli.output import say, show, show_table
 from gpu_tui.clouds.api import Check
 from gpu_tui.clouds.registry import cloud_of, clouds
 from gpu_tui.clouds.resolving import STAND_IN_ID, missing_parts, resolve
+from gpu_tui.fleets.daemon import is_alive
 from gpu_tui.fleets.overview import Fleets
 from gpu_tui.fleets.saved import require_profile
 from gpu_tui.profiles.config import shared_backend
-from gpu_tui.watch.presence import is_alive
 
 
 @click.command()

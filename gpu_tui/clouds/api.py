@@ -1,6 +1,6 @@
 """What we ask a cloud directly, beside Pulumi. The sandbox answers the same questions."""
 
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 from msgspec import Struct
 
@@ -19,6 +19,11 @@ class Node(Struct, frozen=True):
     port: int = 22
     template: str = ""  # the name of the one that a managed group made it from
 
+    @property
+    def never_started(self) -> bool:
+        """Whether its create failed after the cloud had accepted it, so that it holds nothing."""
+        return self.state == "failed" and not self.address
+
 
 class Members(Struct, frozen=True):
     """A fleet's GPU nodes, how many the cloud is aiming for, and its reason for any shortfall."""
@@ -26,6 +31,13 @@ class Members(Struct, frozen=True):
     nodes: tuple[Node, ...]
     wanted: int
     problem: str = ""
+    problem_logged: float | None = None  # when, if it is from a log and may be over
+    failed_pool: str = ""  # the name of the GPU pool, if the cloud has given up on it
+    firewalled: tuple[str, ...] = ()  # the ids of nodes behind a firewall that is not the fleet's
+
+    @property
+    def has_failed_create(self) -> bool:
+        return bool(self.failed_pool) or any(node.never_started for node in self.nodes)
 
 
 class Found(Struct, frozen=True):
@@ -64,3 +76,10 @@ class CloudApi(Protocol):
 
     def preflight(self, spec: Spec | None) -> list[Check]:
         """Never raises: what cannot be checked is `unknown`. With no spec, credentials only."""
+
+
+@runtime_checkable
+class StopsLocalSsd(Protocol):
+    """The one change that we make beside Pulumi, on a cloud whose VMs can have local SSD."""
+
+    def stop_discarding_local_ssd(self, spec: Spec, resource_id: str) -> None: ...

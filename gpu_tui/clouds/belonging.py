@@ -22,8 +22,11 @@ def is_declared_node(spec: Spec, name: str) -> bool:
 def members_of(nodes: Iterable[Node], wanted: int, reason: Callable[[], str] = str) -> Members:
     """`reason` is asked only during a shortfall: clouds keep errors that no longer matter."""
     ordered = tuple(sorted(nodes, key=lambda node: (len(node.name), node.name)))
-    short = sum(node.state == "running" for node in ordered) < wanted
-    return Members(ordered, wanted, reason() if short else "")
+    return Members(ordered, wanted, reason() if is_short(ordered, wanted) else "")
+
+
+def is_short(nodes: Iterable[Node], wanted: int) -> bool:
+    return sum(node.state in ("running", "starting") for node in nodes) < wanted
 
 
 def require_kubernetes(spec: Spec) -> None:

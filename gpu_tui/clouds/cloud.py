@@ -11,7 +11,7 @@ from msgspec import Struct
 from gpu_tui.base.errors import Failure, Mistake
 from gpu_tui.base.text import money
 from gpu_tui.catalog.offers import Offer
-from gpu_tui.clouds.api import CloudApi, Node
+from gpu_tui.clouds.api import Check, CloudApi, Node
 from gpu_tui.clouds.cost import Cost
 from gpu_tui.clouds.failures import explain
 from gpu_tui.clouds.resources import ResourceType
@@ -73,9 +73,9 @@ class Cloud:
         """What is left for the user to do once the fleet is up."""
         return iter(())
 
-    def stop_doubt(self, offer: Offer) -> str:
-        """Why stopping this machine may fail, so that no limit can rely on it."""
-        return ""
+    def declares_members(self, kind: str) -> bool:
+        """Whether the program names nodes that the cloud makes, so runs again once they exist."""
+        return False
 
     def spot_only(self, offer: Offer) -> bool:
         return False
@@ -92,6 +92,14 @@ class Cloud:
     def secret_variables(self, profile: Profile) -> tuple[str, ...]:
         """Variables that the program reads and that must be set."""
         return ()
+
+    def credentials(self) -> dict[str, str]:
+        """Return the login that our own calls use, as the variables that the provider reads."""
+        return {}
+
+    def watcher_checks(self) -> Iterator[Check]:
+        """Yield reasons of this cloud's own why the watcher might lack that login."""
+        return iter(())
 
     def declares_nodes(self, kind: str) -> bool:
         """Whether each node is a resource in Pulumi's state."""

@@ -8,6 +8,7 @@ from msgspec import Struct
 from gpu_tui.base.errors import Failure
 
 STOCKOUT = "stockout"
+NOT_OFFERED = "not offered"  # unlike a stock-out, it will not pass
 TRY_ELSEWHERE = (
     "Try again later, or choose another location or GPU; `fallback_locations` can do so."
 )

@@ -89,7 +89,7 @@ class Http:
     def send(
         self, url: str, sign: Signer | None = None, method: str = "GET", **options: Any
     ) -> requests.Response:
-        """Every call that we make only reads, even a POST, so each may be repeated."""
+        """Every call that we make only reads, or stops a VM, so each may be repeated."""
 
         # As `auth`, this sees the final URL, and keeps ~/.netrc from replacing our credentials.
         def signed(request: requests.PreparedRequest) -> requests.PreparedRequest:

@@ -9,6 +9,7 @@ import pulumi
 from msgspec import Struct
 
 from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.clouds.existing import Existing
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.spec import FLEET_COMPONENT, Spec
 
@@ -23,14 +24,15 @@ class Stop(Struct, frozen=True):
 class Fleet(pulumi.ComponentResource):
     """The engine stores a parent's inputs before it creates any child: the spec is safe."""
 
-    def __init__(self, spec: Spec, deployed: Spec | None, stop: Stop | None = None) -> None:
+    def __init__(self, spec: Spec, existing: Existing, stop: Stop | None = None) -> None:
         self._declared: dict[str, pulumi.Resource] = {}
         noting = pulumi.ResourceOptions(
             transformations=[lambda new: self._declared.update({new.name: new.resource})]
         )
         inputs = {"spec": msgspec.json.encode(spec).decode()}
         super().__init__(FLEET_COMPONENT, "fleet", inputs, noting if stop else None)
-        self.spec, self.stop = spec, stop
+        self.spec, self.existing, self.stop = spec, existing, stop
+        deployed = existing.spec
         self.may_make_nodes = not (
             deployed
             and (deployed.user_data, deployed.location) == (spec.user_data, spec.location)
@@ -58,12 +60,10 @@ class Fleet(pulumi.ComponentResource):
         return pulumi.ResourceOptions(parent=self, **{"delete_before_replace": True, **options})
 
 
-def program_for(
-    spec: Spec, deployed: Spec | None = None, stop: Stop | None = None
-) -> Callable[[], None]:
+def program_for(spec: Spec, existing: Existing, stop: Stop | None = None) -> Callable[[], None]:
     def program() -> None:
         try:
-            fleet = Fleet(spec, deployed, stop)
+            fleet = Fleet(spec, existing, stop)
             outputs = cloud_of(spec).part("program").declare(fleet)
             for name, value in outputs.items():
                 pulumi.export(name, _unknown() if pulumi.runtime.is_dry_run() else value)

@@ -1,10 +1,14 @@
 """What a cloud's resource types mean to a user: which hold data, and what a change does to it."""
 
+import re
 from collections.abc import Callable, Mapping
 from enum import IntEnum
 from typing import Any, Literal
 
 from msgspec import Struct
+
+from gpu_tui.base.properties import value_at
+from gpu_tui.clouds.spec import Spec
 
 
 class Harm(IntEnum):
@@ -27,6 +31,7 @@ MAY_SHRINK = Effect(Harm.WIPE, "nodes above the new size go, with their disks")
 LOSES_DATA = Effect(Harm.DATA, "the data disk and all its data are lost")
 
 Rule = Effect | Callable[[Any, Any], Effect]
+Outputs = dict[str, Any]
 
 
 class ResourceType(Struct, frozen=True):
@@ -38,10 +43,21 @@ class ResourceType(Struct, frozen=True):
     updates: Mapping[str, Rule] = {}
     removal: Effect | None = None
     priced_by: tuple[str, ...] = ()  # paths at which a node's price changes in place
+    replacement: Effect | None = None  # if it is not that of a removal
+    addition: Effect | None = None  # of making one for a group or pool that already runs
+    # What its provider gets wrong. Each function is given the outputs that Pulumi's state holds.
+    refusal: Callable[[Outputs, Spec], str] = lambda outputs, spec: ""  # of an update, by the cloud
+    must_replace: Callable[[Outputs, Spec], bool] = lambda outputs, spec: False
+    correct: Callable[[Outputs], Outputs] = lambda outputs: outputs
+    has_local_ssd: Callable[[Outputs], bool] = lambda outputs: False  # so it cannot stop the VM
+    fails_if_gone: bool = False  # a refresh fails, where it should drop the resource
 
     def on_update(self, path: str, old: Any, new: Any) -> Effect:
         rule = next((r for start, r in self.updates.items() if path.startswith(start)), IN_PLACE)
         return rule if isinstance(rule, Effect) else rule(old, new)
+
+    def on_replacement(self) -> Effect:
+        return self.replacement or self.on_removal()
 
     def on_removal(self) -> Effect:
         by_role = {"node": WIPES, "pool": WIPES_POOL, "data": LOSES_DATA}
@@ -51,3 +67,26 @@ class ResourceType(Struct, frozen=True):
 def shrinks(old: Any, new: Any) -> Effect:
     """For a pool's size or maximum. With no earlier value, the pool may be of any size."""
     return MAY_SHRINK if new is not None and (old is None or new < old) else IN_PLACE
+
+
+def one_minor_at_a_time(path: str, *, is_a_minimum: bool = False) -> Callable[[Outputs, Spec], str]:
+    """Return the refusal for a cluster whose running Kubernetes version is at `path`."""
+
+    def refusal(outputs: Outputs, spec: Spec) -> str:
+        running = re.match(r"(\d+)\.(\d+)", value_at(outputs, path) or "")
+        wanted = spec.profile.node.kubernetes_release
+        if not (running and wanted):
+            return ""
+        major, minor = map(int, running.groups())
+        if wanted > (major, minor + 1):
+            return (
+                f"node.kubernetes_version: the cluster runs {running[0]}, and moves one minor "
+                f"version at a time. Nearest: {major}.{minor + 1}."
+            )
+        if wanted < (major, minor) and not is_a_minimum:
+            return (
+                f"node.kubernetes_version: a cluster cannot be downgraded. Nearest: {running[0]}."
+            )
+        return ""
+
+    return refusal

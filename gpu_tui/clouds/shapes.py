@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from gpu_tui.base.errors import Mistake
 from gpu_tui.clouds.cloud import Cloud
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.clouds.spec import Spec, by_ip_version
 from gpu_tui.profiles.model import Node, Profile
 from gpu_tui.profiles.schema import given
 
@@ -166,12 +166,25 @@ def _check_limits(cloud: Cloud, profile: Profile) -> Iterator[Mistake]:
         )
 
 
+def _lacks_ipv4(ranges: tuple[str, ...]) -> bool:
+    return bool(ranges) and not by_ip_version(ranges)[0]
+
+
 def shape_warnings(cloud: Cloud, spec: Spec) -> Iterator[str]:
     profile = spec.profile
     if spec.kind != "servers" and not profile.access.allow_from:
         door = "The cluster's API" if spec.kind == "kubernetes" else "SSH"
         yield f"{door} is open to the whole internet. Set access.allow_from to narrow it."
+    if _lacks_ipv4(profile.access.allow_from):
+        shut_out = (
+            "so the cluster's API is closed to every IPv4 client"
+            if spec.kind == "kubernetes"
+            else "and gpu-tui reaches the nodes over IPv4 only"
+        )
+        yield f"access.allow_from names no IPv4 address, {shut_out}. Add yours."
     for entry in profile.access.ports:
+        if _lacks_ipv4(entry.sources):
+            yield f"Port {entry.port} is open to no IPv4 address, and nodes are reached over IPv4."
         if {"0.0.0.0/0", "::/0"} & set(entry.sources):
             yield f"Port {entry.port} is open to the whole internet."
     if profile.node.image and "ubuntu" not in spec.image.lower():

@@ -6,11 +6,12 @@ import re
 from msgspec import Struct
 from msgspec.structs import replace
 
+from gpu_tui.base.formats import Format
 from gpu_tui.base.text import counted
 from gpu_tui.catalog.offers import Offer
 from gpu_tui.profiles.model import Profile
 
-SPEC_VERSION = 1
+SPEC_FORMAT = Format()
 ID_LABEL = "gpu-tui-id"
 FLEET_COMPONENT = "gpu-tui:index:Fleet"
 SERVER_TYPE = "gputui:index:Server"  # served by our own provider plugin
@@ -46,7 +47,7 @@ class Build(Struct, frozen=True):
 
 
 class Spec(Struct, frozen=True, kw_only=True):
-    version: int = SPEC_VERSION
+    version: int = SPEC_FORMAT.version
     id: str
     profile: Profile
     offer: Offer

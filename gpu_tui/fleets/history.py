@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from gpu_tui.base.text import moment, span
 from gpu_tui.clouds.spec import Spec
-from gpu_tui.fleets.journal import Entry, JournalReader, journals
+from gpu_tui.fleets.journal import JOURNAL_FORMAT, Entry, JournalReader, decode_entry, journals
 from gpu_tui.fleets.record import FleetFolder
 
 Finishing = Literal["up", "stop", "start", "destroy"]
@@ -59,9 +59,11 @@ def ways_on(folder: FleetFolder, spec: Spec) -> str:
 def _summarise(path: Path) -> Past:
     live = JournalReader(path).is_live()
     with path.open("rb") as file:
-        first = _entry(file.readline(_TAIL_BYTES))
+        heading = file.readline(_TAIL_BYTES)
+        version = _entry(heading, JOURNAL_FORMAT.version).version or 1
+        first = _entry(heading, version)
         file.seek(max(0, file.seek(0, 2) - _TAIL_BYTES))
-        endings = (_entry(line) for line in file.read().splitlines()[-3:])
+        endings = (_entry(line, version) for line in file.read().splitlines()[-3:])
         last = next((entry for entry in endings if entry.finished), Entry())
     action, reason = (first.started.action, first.started.reason) if first.started else ("?", "")
     began = first.at or path.stat().st_mtime
@@ -70,8 +72,8 @@ def _summarise(path: Path) -> Past:
     return Past(path, action, reason, "running" if live else "interrupted", began, None)
 
 
-def _entry(line: bytes) -> Entry:
+def _entry(line: bytes, version: int) -> Entry:
     try:
-        return msgspec.json.decode(line, type=Entry)
+        return decode_entry(line, version)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return Entry()  # torn by a crash, so the operation reads as interrupted

@@ -15,10 +15,11 @@ from msgspec import Struct
 
 from gpu_tui.base.errors import Failure, GpuTuiError
 from gpu_tui.base.files import open_private, try_lock
+from gpu_tui.base.formats import Document, Format
 from gpu_tui.clouds.api import Node
 from gpu_tui.fleets.record import FleetFolder
 
-JOURNAL_VERSION = 1
+JOURNAL_FORMAT = Format()  # a migration is given each line in turn
 MAX_LINE = 16 * 1024 * 1024
 KEPT_JOURNALS = 100
 
@@ -87,6 +88,13 @@ class Entry(Struct, frozen=True, rename="camel", omit_defaults=True):
     summary_event: Summary | None = None
 
 
+class _Header(Struct):
+    version: int | None = None
+
+
+_ENTRIES = msgspec.json.Decoder(Entry)
+
+
 class JournalWriter:
     def __init__(self, folder: FleetFolder, started: Started) -> None:
         now = time.time()
@@ -97,7 +105,7 @@ class JournalWriter:
         draft = path.with_suffix(".tmp")  # so that no reader finds it unlocked or empty
         self._descriptor = open_private(draft, os.O_WRONLY | os.O_APPEND | os.O_EXCL)
         fcntl.flock(self._descriptor, fcntl.LOCK_EX)
-        self.write(Entry(version=JOURNAL_VERSION, started=started))
+        self.write(Entry(version=JOURNAL_FORMAT.version, started=started))
         draft.replace(path)
         for old in journals(folder)[:-KEPT_JOURNALS]:
             old.unlink()
@@ -126,7 +134,7 @@ class JournalReader:
         self._offset = 0
         self._line_number = 0
         self._partial = b""
-        self._decoder = msgspec.json.Decoder(Entry)
+        self._version = JOURNAL_FORMAT.version
 
     def is_live(self) -> bool:
         if not self.path.exists():
@@ -157,14 +165,29 @@ class JournalReader:
     def _decode(self, line: bytes) -> Entry:
         self._line_number += 1
         try:
-            entry = self._decoder.decode(line.removeprefix(b"\xef\xbb\xbf"))
+            line = line.removeprefix(b"\xef\xbb\xbf")
+            if self._line_number == 1:
+                self._version = journal_version(line, self.path)
+            entry = decode_entry(line, self._version)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             skipped = f"Entry {self._line_number} cannot be read and was passed over: {error}"
             return Entry(note=Note(skipped, "warning"))
-        if (entry.version or 0) > JOURNAL_VERSION:
-            raise GpuTuiError(f"{self.path} is from a later release.", "Upgrade gpu-tui.")
         self.readable_lines += 1
         return entry
+
+
+def journal_version(first_line: bytes, path: Path) -> int:
+    """Return the version that a journal's first line states. Pulumi's own event logs state none."""
+    version = msgspec.json.decode(first_line, type=_Header).version or JOURNAL_FORMAT.version
+    JOURNAL_FORMAT.refuse_later(version, path)
+    return version
+
+
+def decode_entry(line: bytes, version: int) -> Entry:
+    if version == JOURNAL_FORMAT.version:
+        return _ENTRIES.decode(line)
+    document = JOURNAL_FORMAT.migrate(msgspec.json.decode(line, type=Document), version)
+    return msgspec.convert(document, Entry)
 
 
 def journal_path(folder: FleetFolder, operation_id: str) -> Path:

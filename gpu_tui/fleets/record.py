@@ -9,13 +9,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import Failed, Failure
-from gpu_tui.base.files import read_json, try_lock, write_json
+from gpu_tui.base.files import try_lock, write_json
+from gpu_tui.base.formats import Format
 from gpu_tui.base.paths import Home
 from gpu_tui.base.text import moment
 from gpu_tui.clouds.api import Found, Node
-from gpu_tui.clouds.spec import Build, Spec
+from gpu_tui.clouds.spec import SPEC_FORMAT, Build, Spec
+from gpu_tui.fleets import daemon
 
-RECORD_VERSION = 1
+RECORD_FORMAT = Format(parts={"spec": SPEC_FORMAT})
 LOCKED = "locked"  # the kind of failure when somebody else holds Pulumi's lock
 State = Literal["saved", "busy", "deployed", "stopped", "failed", "interrupted", "destroyed"]
 
@@ -40,7 +42,7 @@ class Clock(Struct, frozen=True):
 
 
 class Record(Struct, frozen=True, kw_only=True):
-    version: int = RECORD_VERSION
+    version: int = RECORD_FORMAT.version
     name: str
     backend: str | None = None  # None is this home's own files
     state: State = "saved"
@@ -58,6 +60,8 @@ class Record(Struct, frozen=True, kw_only=True):
     has_run: bool = False
     clock: Clock | None = None
     changed_elsewhere: bool = False  # by a teammate, since this home last applied its own profile
+    drifted: dict[str, tuple[str, ...]] = {}  # by URN, the paths that `refresh` found changed
+    tuned: tuple[str, ...] = ()  # the ids of nodes that were given host settings after their boot
 
     @property
     def live_spec(self) -> Spec | None:
@@ -104,7 +108,7 @@ class FleetFolder:
 
     def stored(self) -> Record:
         way_out = f"`{self.home.command(f'recover {self.name}')}` rebuilds it from Pulumi's state."
-        return read_json(self._record, Record, RECORD_VERSION, way_out) or Record(name=self.name)
+        return RECORD_FORMAT.read(self._record, Record, way_out) or Record(name=self.name)
 
     def save(self, record: Record) -> None:
         """Only while holding the fleet."""
@@ -116,6 +120,7 @@ class FleetFolder:
     @contextmanager
     def held(self, patience: float = 2) -> Iterator[None]:
         """One writer at a time. The patience outlasts readers, who hold the lock for an instant."""
+        daemon.replace_if_older(self.home)
         with try_lock(self._lock, patience=patience) as taken:
             if not taken:
                 raise Busy(self.home, self.stored())

@@ -10,7 +10,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import GpuTuiError
-from gpu_tui.base.files import read_json, write_json
+from gpu_tui.base.files import write_json
+from gpu_tui.base.formats import Format
 from gpu_tui.base.paths import Home
 from gpu_tui.base.text import moment, money
 from gpu_tui.clouds.api import Node
@@ -19,7 +20,7 @@ from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.fleets.holdovers import cost_with_holdovers, holdovers
 from gpu_tui.fleets.record import FleetFolder, Record, fleet_folders
 
-LEDGER_VERSION = 1
+LEDGER_FORMAT = Format()
 BLIND_AFTER_S = 15 * 60  # a cloud-sized fleet unseen for longer may have changed unnoticed
 
 
@@ -41,7 +42,7 @@ class Usage(Struct):
 
 
 class Ledger(Struct):
-    version: int = LEDGER_VERSION
+    version: int = LEDGER_FORMAT.version
     usage: list[Usage] = []
     blind: list[tuple[float, float]] = []
 
@@ -117,7 +118,7 @@ def cost_now(record: Record) -> Cost:
 
 def load_ledger(folder: FleetFolder) -> Ledger:
     way_out = "Move it away to start this fleet's cost history anew; no machine depends on it."
-    return read_json(folder.path / "spend.json", Ledger, LEDGER_VERSION, way_out) or Ledger()
+    return LEDGER_FORMAT.read(folder.path / "spend.json", Ledger, way_out) or Ledger()
 
 
 def _blind_spell(record: Record, now: float) -> list[tuple[float, float]]:

@@ -25,6 +25,19 @@ _KEPT_BYTES = 8192  # enough for ssh's longest complaint
 
 OnLine = Callable[[Node, str, bool], None]  # the node, the line, and whether it came on stderr
 
+# Left to choose, NCCL and Gloo may take the public interface, which is firewalled between nodes,
+# and hang. Takes the node's private address from the arguments.
+_CHOOSE_INTERFACE = """
+if [ -n "$1" ]; then
+  interface=$(PATH=$PATH:/usr/sbin:/sbin; ip -o addr show to "$1" 2>/dev/null |
+    awk '{ print $2; exit }')
+  if [ -n "$interface" ]; then
+    export NCCL_SOCKET_IFNAME="${NCCL_SOCKET_IFNAME-$interface}"
+    export GLOO_SOCKET_IFNAME="${GLOO_SOCKET_IFNAME-$interface}"
+  fi
+fi
+shift
+"""
 # Without a terminal, sshd lets a command run on after its connection has gone. Our stdin stays
 # open for as long as we are there, so its end is the sign to stop the command.
 _ATTACHED = """
@@ -73,15 +86,16 @@ async def execute(
             *argv,
         ]
         login = [*ssh.batch_command(node), checked_address(node)]
+        private = node.private_address or ""
         if detach:
-            command = [*login, sh(_DETACHED, log_name, *words)]
+            command = [*login, sh(_CHOOSE_INTERFACE + _DETACHED, private, log_name, *words)]
             reply = await run_process(command, timeout=_DETACH_TIMEOUT_S)
             if reply.status == 0:
                 return Outcome(node, 0, log=last_line(reply.stdout))
             return _failure(node, reply, f"The command did not start: {last_line(reply.stderr)}.")
         streams = {fd: _Lines(node, fd == STDERR, on_line) for fd in (STDOUT, STDERR)}
         reply = await run_process(
-            [*login, sh(_ATTACHED, *words)],
+            [*login, sh(_CHOOSE_INTERFACE + _ATTACHED, private, *words)],
             stdin=None,
             limit=_KEPT_BYTES,
             listener=lambda fd, data: streams[fd].feed(data),

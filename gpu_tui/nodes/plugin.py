@@ -10,12 +10,13 @@ from typing import Any
 
 import grpc
 from google.protobuf import empty_pb2, struct_pb2
+from google.rpc import status_pb2  # type: ignore[import-untyped]
 from pulumi.runtime.proto import plugin_pb2, provider_pb2_grpc
 from pulumi.runtime.proto import provider_pb2 as wire
 
 from gpu_tui.base.errors import GpuTuiError
-from gpu_tui.base.properties import differences, reveal, whole_numbers
-from gpu_tui.nodes.resources import Resources
+from gpu_tui.base.properties import differences, overlap, reveal, whole_numbers
+from gpu_tui.nodes.resources import PartlyCreated, Resources
 
 _Diff = wire.PropertyDiff
 _KINDS = {
@@ -53,11 +54,23 @@ def _type_and_stack(urn: str) -> tuple[str, str]:
     return types.rpartition("$")[2], stack.rpartition(":")[2]
 
 
+def _half_made(error: PartlyCreated) -> bytes:
+    status = status_pb2.Status(code=grpc.StatusCode.UNKNOWN.value[0], message=str(error))
+    status.details.add().Pack(
+        wire.ErrorResourceInitFailed(
+            id=error.resource_id, properties=_struct(error.outputs), reasons=[str(error)]
+        )
+    )
+    return bytes(status.SerializeToString())
+
+
 def _refusing(method: Callable[..., Any]) -> Callable[..., Any]:
     def call(self: Any, request: Any, context: grpc.ServicerContext) -> Any:
         try:
             return method(self, request)
         except GpuTuiError as error:
+            if isinstance(error, PartlyCreated):
+                context.set_trailing_metadata((("grpc-status-details-bin", _half_made(error)),))
             context.abort(grpc.StatusCode.UNKNOWN, str(error))
 
     return call
@@ -92,10 +105,13 @@ class _Provider(provider_pb2_grpc.ResourceProviderServicer):
 
     @_refusing
     def Diff(self, request: wire.DiffRequest) -> Any:
-        token, old_inputs = _type_and_stack(request.urn)[0], _plain(request.old_inputs)
-        old = self._resources.observed(token, old_inputs, _plain(request.olds))
+        token, outputs = _type_and_stack(request.urn)[0], _plain(request.olds)
+        old = self._resources.observed(token, _plain(request.old_inputs), outputs)
+        new = self._resources.planned(token, _plain(request.news), outputs)
         detail, replaces = {}, set()
-        for path, before, after in differences(old, _plain(request.news)):
+        for path, before, after in differences(old, new):
+            if any(overlap(path, ignored) for ignored in request.ignoreChanges):
+                continue
             replace = self._resources.forces_replacement(token, path, before, after)
             change = "add" if before is None else "delete" if after is None else "update"
             detail[path] = _Diff(kind=_KINDS[change, replace])
@@ -127,11 +143,8 @@ class _Provider(provider_pb2_grpc.ResourceProviderServicer):
 
     @_refusing
     def Update(self, request: wire.UpdateRequest) -> Any:
-        token, old, new = (
-            _type_and_stack(request.urn)[0],
-            _plain(request.olds),
-            _plain(request.news),
-        )
+        token, old = _type_and_stack(request.urn)[0], _plain(request.olds)
+        new = self._resources.planned(token, _plain(request.news), old)
         if request.preview:
             outputs = self._resources.foresee(token, old, new)
         else:
@@ -140,7 +153,9 @@ class _Provider(provider_pb2_grpc.ResourceProviderServicer):
 
     @_refusing
     def Delete(self, request: wire.DeleteRequest) -> Any:
-        self._resources.delete(_type_and_stack(request.urn)[0], request.id)
+        self._resources.delete(
+            _type_and_stack(request.urn)[0], request.id, _plain(request.properties)
+        )
         return empty_pb2.Empty()
 
 

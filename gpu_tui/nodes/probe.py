@@ -33,7 +33,8 @@ BOOT_STAGE_FILE = "/var/lib/gpu-tui/stage"
 SCRIPT_FOLDER = ".gpu-tui/setup"  # in the login's home: an adopted server's start-up script
 
 # Prints `gpu-tui stage=done cpu=12.5 logins=0`, where an empty value is unknown, then the output
-# of nvidia-smi, then `gpu-tui status=0` with its exit status.
+# of nvidia-smi, then `gpu-tui status=0` with its exit status. The first line ends in `fabric=down`
+# on an NVSwitch board whose fabric manager is not running.
 PROBE_COMMAND = sh(rf"""
 export LC_ALL=C
 stage=$(cat {BOOT_STAGE_FILE})
@@ -43,11 +44,16 @@ stage=$(cat {BOOT_STAGE_FILE})
 cpu=$( (head -n 1 /proc/stat; sleep 0.2; head -n 1 /proc/stat) | awk '{{
   all = $2 + $3 + $4 + $5 + $6 + $7 + $8 + $9 - all; idle = $5 + $6 - idle
 }} END {{ if (NR == 2 && all > 0) printf "%.1f", 100 * (all - idle) / all }}')
-logins=$(processes=$(ps -e -o args=) && {{
+processes=$(ps -e -o args=)
+logins=$([ -n "$processes" ] && {{
   printf '%s\n' "$processes" | grep '^sshd[^ ]*: .*[@,]pts/'
   who | grep -v -e '(tmux' -e ':S[.]'
 }} | grep -c .)
-echo "gpu-tui stage=$stage cpu=$cpu logins=$logins"
+fabric=
+if [ -n "$processes" ] && [ -n "$(ls /proc/driver/nvidia-nvswitch/devices 2>/dev/null)" ]; then
+  printf '%s\n' "$processes" | grep -Eq '^[^ ]*nv-fabricmanager( |$)' || fabric=' fabric=down'
+fi
+echo "gpu-tui stage=$stage cpu=$cpu logins=$logins$fabric"
 timeout -k 2 10 {QUERY} 2>&1
 printf '\ngpu-tui status=%s\n' $?
 """)
@@ -59,7 +65,8 @@ done
 true
 """)
 _ANSWER = re.compile(
-    r"gpu-tui stage=(?P<stage>\S*) cpu=(?P<cpu>\S*) logins=(?P<logins>\S*)\n"
+    r"gpu-tui stage=(?P<stage>\S*) cpu=(?P<cpu>\S*) logins=(?P<logins>\S*)"
+    r"(?P<fabric_down> fabric=down)?\n"
     r"(?P<smi>.*?)(?:gpu-tui status=(?P<status>[0-9]{1,3})|\Z)",
     re.DOTALL,
 )
@@ -146,6 +153,14 @@ async def examine(
         detail = (
             f"nvidia-smi sees {len(gpus)} of {counted(paid_for, 'GPU')}. "
             f"Reboot the node, and replace it if that does not help. {note}"
+        )
+        reading = replace(reading, state="GPU missing", detail=detail.strip())
+    elif answer["fabric_down"] and stage in ("driver", "rebooting"):
+        reading = replace(reading, state="driver installing")
+    elif answer["fabric_down"]:
+        detail = (
+            "CUDA cannot use the GPUs: this NVSwitch board's fabric manager is not running. "
+            f"See `systemctl status nvidia-fabricmanager` there. {note}"
         )
         reading = replace(reading, state="GPU missing", detail=detail.strip())
     return replace(reading, gpus=gpus)

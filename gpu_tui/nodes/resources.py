@@ -2,7 +2,17 @@
 
 from typing import Any
 
+from gpu_tui.base.errors import GpuTuiError
+
 Properties = dict[str, Any]
+
+
+class PartlyCreated(GpuTuiError):
+    """A create that failed after the resource had come to exist. Pulumi keeps it in the state."""
+
+    def __init__(self, message: str, resource_id: str, outputs: Properties) -> None:
+        super().__init__(message)
+        self.resource_id, self.outputs = resource_id, outputs
 
 
 class Resources:
@@ -19,7 +29,7 @@ class Resources:
     def update(self, token: str, resource_id: str, old: Properties, new: Properties) -> Properties:
         raise NotImplementedError
 
-    def delete(self, token: str, resource_id: str) -> None:
+    def delete(self, token: str, resource_id: str, known: Properties) -> None:
         raise NotImplementedError
 
     def invoke(self, token: str, arguments: Properties) -> Properties:
@@ -30,6 +40,10 @@ class Resources:
 
     def observed(self, token: str, inputs: Properties, outputs: Properties) -> Properties:
         """The last inputs, corrected by any drift that the outputs show."""
+        return inputs
+
+    def planned(self, token: str, inputs: Properties, outputs: Properties) -> Properties:
+        """What an update would make of a resource with these outputs, given new inputs."""
         return inputs
 
     def foresee(self, token: str, old: Properties, new: Properties) -> Properties:

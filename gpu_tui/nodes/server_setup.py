@@ -77,7 +77,7 @@ async def install_driver(transport: Transport, node: Node, boot: Boot, *, has_dr
     """The driver, Docker and the container toolkit, through systemd and at most one reboot."""
     if boot.open_module and not has_driver:  # open is also what a profile with no GPU gets
         boot = replace(boot, open_module=await _takes_open_module(transport, node))
-    files = "\n".join(map(_writing, boot_files(replace(boot, startup_script=""))))
+    files = "\n".join(map(write_command, boot_files(replace(boot, startup_script=""))))
     await _run(
         transport,
         node,
@@ -111,10 +111,14 @@ async def _takes_open_module(transport: Transport, node: Node) -> bool:
     return max(supported) >= _FIRST_TURING
 
 
-def _writing(file: BootFile) -> str:
+def write_command(file: BootFile) -> str:
+    """Return shell lines that write the file. It is renamed into place, as it may be running."""
     path, content = PurePosixPath(file.path), base64.b64encode(file.text.encode()).decode()
     target, folder = shlex.quote(str(path)), shlex.quote(str(path.parent))
-    return f"mkdir -p {folder}\necho {content} | base64 -d >{target}\nchmod {file.mode} {target}"
+    return (
+        f"mkdir -p {folder}\necho {content} | base64 -d >{target}.new\n"
+        f"chmod {file.mode} {target}.new\nmv {target}.new {target}"
+    )
 
 
 async def _run(transport: Transport, node: Node, command: str, stdin: str, hint: str) -> str:

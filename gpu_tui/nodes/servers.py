@@ -65,7 +65,7 @@ class Servers(Resources):
             return known
         return known | {"gpus": [gpu.name for gpu in reading.gpus]} if reading.gpus else known
 
-    def delete(self, token: str, resource_id: str) -> None:
+    def delete(self, token: str, resource_id: str, known: Properties) -> None:
         """Releasing leaves the server as it is."""
 
     def _transport(self, server: _Server) -> Transport:

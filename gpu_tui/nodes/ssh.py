@@ -103,11 +103,7 @@ class Ssh:
             "CheckHostIP": "no",
             "UpdateHostKeys": "no",
         }
-        # The path travels with the stack. A teammate who lacks the file uses their own keys.
-        key = os.path.expanduser(self._identity_file or "")  # noqa: PTH111 (Path's can raise)
-        if os.access(key, os.F_OK):
-            settings |= {"IdentityFile": _quoted(Path(key)), "IdentitiesOnly": "yes"}
-        return settings
+        return settings | identity_settings(self._identity_file)
 
     def forget_others(self, nodes: Iterable[Node]) -> None:
         """Drop the pins of this fleet's machines that are not among `nodes`."""
@@ -127,6 +123,15 @@ class Ssh:
                 "The sandbox's nodes are simulated: there is nothing to connect to.",
                 "Use this on a real fleet, without --sandbox.",
             )
+
+
+def identity_settings(identity_file: str | None) -> dict[str, str]:
+    """Return the ssh_config settings that pick the profile's key, if it is on this computer."""
+    # The path travels with the stack. A teammate who lacks the file uses their own keys.
+    key = os.path.expanduser(identity_file or "")  # noqa: PTH111 (Path's can raise)
+    if os.access(key, os.F_OK):
+        return {"IdentityFile": _quoted(Path(key)), "IdentitiesOnly": "yes"}
+    return {}
 
 
 def _alias(node: Node) -> str:

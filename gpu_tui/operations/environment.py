@@ -6,8 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import quote
 
+from gpu_tui.base.errors import Failed
 from gpu_tui.base.files import locked, write_atomically
 from gpu_tui.base.paths import Home
+from gpu_tui.clouds.cloud import Cloud
 from gpu_tui.clouds.registry import clouds
 from gpu_tui.clouds.spec import FLEET_COMPONENT
 from gpu_tui.profiles.config import shared_backend
@@ -17,6 +19,7 @@ _PASSPHRASE_VARIABLES = ("PULUMI_CONFIG_PASSPHRASE", "PULUMI_CONFIG_PASSPHRASE_F
 # The rest of the user's own Pulumi settings could skip checkpoints, or redirect a provider.
 _KEPT = (*_PASSPHRASE_VARIABLES, "PULUMI_ACCESS_TOKEN")
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSPHRASE$|PASS(WORD)?$|_KEY$|CREDENTIALS$|KEYFILE_JSON")
+_secrets_from_files: set[str] = set()  # given to an engine, so its output may hold them
 
 
 def local_state(home: Home) -> Path:
@@ -53,6 +56,9 @@ def engine_environment(home: Home, backend: str | None) -> dict[str, str]:
         for name, value in os.environ.items()
         if name in _KEPT or not name.startswith(tuple(hidden))
     }
+    if not home.sandbox:
+        for cloud in clouds().values():
+            environment |= _credentials(cloud)
     if not any(name in environment for name in _PASSPHRASE_VARIABLES):
         environment["PULUMI_CONFIG_PASSPHRASE_FILE"] = str(_own_passphrase(home))
     return environment | {
@@ -65,6 +71,22 @@ def engine_environment(home: Home, backend: str | None) -> dict[str, str]:
         # Otherwise a mistyped passphrase writes a new salt, and the right one is then refused.
         "PULUMI_FALLBACK_TO_STATE_SECRETS_MANAGER": "true",
     }
+
+
+def _credentials(cloud: Cloud) -> dict[str, str]:
+    """Return a cloud's login as variables, since its provider runs in a folder of its own.
+
+    An unusable login gives none. The engine may be running for another cloud, and this one's
+    preflight names the fault.
+    """
+    try:
+        variables = cloud.credentials()
+    except Failed:
+        return {}
+    if not all(value.isprintable() for value in variables.values()):
+        return {}
+    _secrets_from_files.update(value for name, value in variables.items() if is_secret_name(name))
+    return variables
 
 
 def _backend_url(home: Home, backend: str | None) -> str:
@@ -100,9 +122,10 @@ class Scrubber:
     def __init__(self, variables: Iterable[str] = ()) -> None:
         named = {*variables, *filter(is_secret_name, os.environ)}
         values = (os.environ.get(name, "") for name in named)
-        self._secrets = sorted({v for v in values if len(v) >= 8 and v[0] != "/"}, key=len)[::-1]
+        self._secrets = {value for value in values if not value.startswith("/")}
 
     def __call__(self, text: str) -> str:
-        for secret in self._secrets:
+        secrets = [secret for secret in self._secrets | _secrets_from_files if len(secret) >= 8]
+        for secret in sorted(secrets, key=len, reverse=True):
             text = text.replace(secret, "[secret]")
         return text

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from gpu_tui.base.errors import Failed, Failure, GpuTuiError, UsageError
 from gpu_tui.base.text import counted
-from gpu_tui.clouds.api import Check
+from gpu_tui.clouds.api import Check, Node
 from gpu_tui.clouds.cost import Cost
 from gpu_tui.clouds.resources import Effect, Harm
 from gpu_tui.clouds.spec import Spec
@@ -44,6 +44,7 @@ class Apply(Struct, frozen=True, tag=True):
     delete_data: bool = False
     break_lock: bool = False
     spare_teammates: bool = False  # nobody has read the review, so it may not override one
+    allow_replace: bool = False  # what nothing explains, too
 
 
 class Sync(Struct, frozen=True, tag=True):
@@ -70,6 +71,9 @@ class Change(Struct, frozen=True):
     op: Op
     effect: Effect | None
     properties: tuple[Property, ...]
+    harmful_paths: tuple[str, ...] = ()  # the properties for which it replaces or wipes something
+    unexplained: bool = False  # by the action, the profile or the cloud: see `worker/guard.py`
+    wipes_local_ssd: bool = False
 
     @property
     def verb(self) -> str:
@@ -120,6 +124,7 @@ class Review(Struct, frozen=True, tag=True, kw_only=True):
     checks: tuple[Check, ...] = ()
     holders: tuple[LockHolder, ...] = ()
     pending: tuple[Pending, ...] = ()
+    untuned: tuple[Node, ...] = ()  # nodes that will be given this release's host settings
     overrides: str = ""  # the warning, if this undoes what a teammate deployed
     refusal: Failure | None = None  # why it cannot be applied
     needless: bool = False  # applying it would change nothing at all
@@ -154,7 +159,28 @@ class Review(Struct, frozen=True, tag=True, kw_only=True):
 
     @property
     def asks_for_name(self) -> bool:
-        return self.action == "destroy" or bool(self.lost_disks or self.overrides)
+        return self.action == "destroy" or bool(
+            self.lost_disks or self.overrides or self.unexplained
+        )
+
+    @property
+    def unexplained(self) -> str:
+        """The warning, if the plan destroys something that nobody asked it to."""
+        steps: dict[tuple[str, tuple[str, ...]], list[str]] = {}
+        for change in self.changes:
+            if change.unexplained:
+                verb = "wipe nodes of" if change.op == "update" else change.op
+                steps.setdefault((verb, change.harmful_paths), []).append(change.name)
+        said = [
+            f"{verb} {', '.join(names)}" + (f" because of {', '.join(paths)}" if paths else "")
+            for (verb, paths), names in steps.items()
+        ]
+        if not said:
+            return ""
+        return (
+            f"Pulumi would {', and '.join(said)}. "
+            "No change to the profile or in the cloud explains that."
+        )
 
     def check_consent(self, consent: Apply) -> None:
         if self.refusal:
@@ -164,6 +190,12 @@ class Review(Struct, frozen=True, tag=True, kw_only=True):
                 f"Nothing was changed. {self.overrides}",
                 "If yours is another fleet, give it another name. To keep theirs, move your "
                 "profile away. To apply yours anyway, add --overwrite.",
+            )
+        if self.unexplained and not consent.allow_replace:
+            raise UsageError(
+                f"Nothing was changed. {self.unexplained}",
+                "If it was changed in the cloud, run `refresh` first. If not, please report this. "
+                f"To go ahead anyway, run `up {self.name}` with --allow-replace.",
             )
         if self.lost_disks and not consent.delete_data:
             raise UsageError(

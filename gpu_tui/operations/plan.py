@@ -9,6 +9,7 @@ from pulumi.runtime import MockCallArgs, MockResourceArgs, Mocks, settings, stac
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.properties import reveal, whole_numbers
+from gpu_tui.clouds.existing import Existing
 from gpu_tui.clouds.program import program_for
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.spec import Spec
@@ -39,7 +40,7 @@ class _Recorder(Mocks):
         return schema.invoke(args.token, {**args.args, "assumed": self._assumed}), []
 
 
-def planned_resources(spec: Spec) -> list[dict[str, Any]]:
+def planned_resources(spec: Spec, existing: Existing | None = None) -> list[dict[str, Any]]:
     recorder = _Recorder(spec)
 
     async def finish() -> None:
@@ -53,7 +54,7 @@ def planned_resources(spec: Spec) -> list[dict[str, Any]]:
         try:
             settings.reset_options()  # or one failed run breaks the next
             pulumi.runtime.set_mocks(recorder, project="gpu-tui", stack=spec.name, preview=False)
-            program_for(spec)()
+            program_for(spec, existing or Existing())()
             loop.run_until_complete(finish())
         except pulumi.RunError as error:
             raise GpuTuiError(str(error)) from error

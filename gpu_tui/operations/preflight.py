@@ -1,28 +1,29 @@
 """Checks made before anything is created: in a review, and by `doctor`."""
 
 import os
-import subprocess
 from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 
+from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.paths import Home
 from gpu_tui.clouds.api import Check
 from gpu_tui.clouds.cloud import Cloud, Plugin
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.spec import Spec
+from gpu_tui.nodes.identities import find_identities, public_half
 from gpu_tui.operations.engine import find_engine
 from gpu_tui.operations.environment import is_secret_name, pulumi_home
 from gpu_tui.operations.far_end import cloud_api
-from gpu_tui.profiles.ssh_keys import default_key_files
 
 
 def plugin_version(plugin: Plugin) -> str:
     return version(f"pulumi-{plugin.name}")
 
 
-def has_plugin(home: Home, plugin: Plugin) -> bool:
-    folder = pulumi_home(home) / "plugins" / f"resource-{plugin.name}-v{plugin_version(plugin)}"
+def has_plugin(home: Home, plugin: Plugin, wanted: str = "") -> bool:
+    wanted = wanted or plugin_version(plugin)
+    folder = pulumi_home(home) / "plugins" / f"resource-{plugin.name}-v{wanted}"
     return folder.is_dir() and not folder.with_name(f"{folder.name}.partial").exists()
 
 
@@ -45,7 +46,40 @@ def cloud_checks(home: Home, cloud: Cloud, spec: Spec | None) -> list[Check]:
 
 def preflight(home: Home, spec: Spec) -> list[Check]:
     watcher = watcher_checks(spec) if spec.is_watched and not home.sandbox else ()
-    return [*cloud_checks(home, cloud_of(spec), spec), *watcher]
+    login = [ssh_key_check(spec)] if spec.keys and not home.sandbox else []
+    return [*cloud_checks(home, cloud_of(spec), spec), *login, *watcher]
+
+
+def ssh_key_check(spec: Spec) -> Check:
+    """Check that ssh will offer a key that the nodes accept.
+
+    It never fails: the keys may be a teammate's, or set for the nodes' addresses alone.
+    """
+    title = "SSH key"
+    try:
+        identities = find_identities(spec.profile.access.identity_file)
+        if path := identities.unlocked_file(spec.keys):
+            return Check(title, "ok", str(path))
+        if identities.agent_offers(spec.keys):
+            return Check(title, "ok", "In the SSH agent.")
+        unusable = identities.matching_file(spec.keys)
+    except GpuTuiError as error:
+        return Check(title, "unknown", error.message, error.hint)
+    if unusable:
+        return Check(
+            title,
+            "unknown",
+            f"{unusable} is not in the SSH agent, and ssh cannot use it unattended: it has a "
+            "passphrase, is readable by others, or is only the public half.",
+            "Add the private key with `ssh-add`. Only `gpu-tui ssh` can ask for a passphrase.",
+        )
+    return Check(
+        title,
+        "unknown",
+        "ssh offers the private half of none of the nodes' keys, so they may refuse the login.",
+        "Set access.identity_file to one, add it with `ssh-add`, or add your own public key to "
+        "access.ssh_keys.",
+    )
 
 
 def watcher_checks(spec: Spec) -> Iterator[Check]:
@@ -61,32 +95,31 @@ def watcher_checks(spec: Spec) -> Iterator[Check]:
             f"It inherits {', '.join(variables)} from this shell, and loses them at a reboot.",
             "Under cron or systemd, set them there too: `gpu-tui watch --systemd` shows where.",
         )
+    yield from cloud_of(spec).watcher_checks()
     if spec.profile.limits.idle_after or spec.watcher_scales:
-        if key := next(
-            (path for path in _identities(spec) if _public_half(path) in spec.keys), None
-        ):
-            yield Check("Watcher's SSH key", "ok", str(key))
-        else:
-            yield Check(
-                "Watcher's SSH key",
-                "failed",
-                "No key file without a passphrase opens these nodes. An agent may die at logout, "
-                "and the watcher could then see neither use nor idleness.",
-                "Put such a key in access.identity_file, and its .pub in access.ssh_keys.",
-            )
+        yield _watcher_key_check(spec)
 
 
-def _identities(spec: Spec) -> list[Path]:
-    if chosen := spec.profile.access.identity_file:
-        return [Path(os.path.expanduser(chosen))]  # noqa: PTH111 - Path's own can raise
-    return [path.with_suffix("") for path in default_key_files()]
-
-
-def _public_half(private_key: Path) -> str:
-    """Empty if the key is missing or has a passphrase, or OpenSSH is not installed."""
-    command = ["ssh-keygen", "-y", "-P", "", "-f", str(private_key)]
+def _watcher_key_check(spec: Spec) -> Check:
+    title = "Watcher's SSH key"
     try:
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-    except FileNotFoundError:
-        return ""
-    return " ".join(done.stdout.split()[:2])
+        key = _unattended_key(spec)
+    except GpuTuiError as error:
+        return Check(title, "failed", error.message, error.hint)
+    if key:
+        return Check(title, "ok", str(key))
+    return Check(
+        title,
+        "failed",
+        "No key file without a passphrase opens these nodes. An agent may die at logout, "
+        "and the watcher could then see neither use nor idleness.",
+        "Put such a key in access.identity_file, and its .pub in access.ssh_keys.",
+    )
+
+
+def _unattended_key(spec: Spec) -> Path | None:
+    """Return a key file that opens the nodes with neither a passphrase nor an agent."""
+    chosen = os.path.expanduser(spec.profile.access.identity_file or "")  # noqa: PTH111 (Path's can raise)
+    if os.access(chosen, os.F_OK):
+        return Path(chosen) if public_half(Path(chosen)) in spec.keys else None
+    return find_identities(None).unlocked_file(spec.keys)

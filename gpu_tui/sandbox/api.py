@@ -12,6 +12,7 @@ from gpu_tui.clouds.spec import Spec
 from gpu_tui.sandbox.faults import fault_text
 from gpu_tui.sandbox.groups import is_member, reconcile
 from gpu_tui.sandbox.kinds import address, private_address
+from gpu_tui.sandbox.schema import take_inputs
 from gpu_tui.sandbox.store import Store, Thing, transaction
 
 
@@ -45,7 +46,15 @@ class SandboxApi:
             tuple(self._node(spec, thing) for thing in nodes),
             len(spec.slots) or sum(thing.wanted for thing in things),
             next((thing.problem for thing in things if thing.problem), ""),
+            failed_pool=next((t.name for t in things if t.failed and t not in nodes), ""),
         )
+
+    def stop_discarding_local_ssd(self, spec: Spec, resource_id: str) -> None:
+        with self._logged_in() as store:
+            if not (thing := store.get(resource_id)):
+                raise GpuTuiError(f"404: the resource '{resource_id}' was not found")
+            take_inputs(thing, thing.inputs | {"desiredStatus": "TERMINATED"})
+            store.put(thing)
 
     def _node(self, spec: Spec, thing: Thing) -> Node:
         if not is_member(thing):

@@ -6,13 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from gpu_tui.base.errors import GpuTuiError, UsageError
-from gpu_tui.nodes.resources import Properties, Resources
+from gpu_tui.base.properties import differences, value_at, with_value
+from gpu_tui.nodes.resources import PartlyCreated, Properties, Resources
 from gpu_tui.sandbox import schema
-from gpu_tui.sandbox.faults import raise_fault
-from gpu_tui.sandbox.groups import reconcile
+from gpu_tui.sandbox.faults import fault_text, is_stockout, raise_fault
+from gpu_tui.sandbox.groups import is_member, reconcile, resize_as_sent
+from gpu_tui.sandbox.kinds import Kind
 from gpu_tui.sandbox.store import Store, Thing, transaction
 
 DEFAULT_DELAY_S = 1.5
+_NO_ID = "missing ID"
 
 
 def delay() -> float:
@@ -37,16 +40,23 @@ class SimulatedCloud(Resources):
         return schema.invoke(token, arguments)
 
     def observed(self, token: str, inputs: Properties, outputs: Properties) -> Properties:
-        return inputs | {
-            key: outputs[key] for key in schema.kind_of(token).drifts if key in outputs
-        }
+        kind = schema.kind_of(token)
+        for path in (*kind.read_back, *kind.computed):
+            inputs = with_value(inputs, path, value_at(outputs, path))
+        return inputs
+
+    def planned(self, token: str, inputs: Properties, outputs: Properties) -> Properties:
+        kind = schema.kind_of(token)
+        for path in kind.computed:
+            if value_at(inputs, path) is None:
+                inputs = with_value(inputs, path, value_at(outputs, path))
+        return kind.plan(outputs, inputs)
 
     def foresee(self, token: str, old: Properties, new: Properties) -> Properties:
         return new | old  # like the real providers, expects computed outputs to stay
 
     def forces_replacement(self, token: str, path: str, old: Any, new: Any) -> bool:
-        shrinks = path.endswith("size") and isinstance(new, int) and new < (old or 0)
-        return shrinks or path.startswith(schema.kind_of(token).replaced_by)
+        return path.startswith(schema.kind_of(token).replaced_by)
 
     def create(self, token: str, inputs: Properties, fleet: str) -> tuple[str, Properties]:
         kind = schema.kind_of(token)
@@ -56,44 +66,91 @@ class SimulatedCloud(Resources):
                 thing.place = thing.place or parent.place
             elif thing.owner:
                 raise GpuTuiError(f"404: {thing.owner} was not found")
-            raise_fault(store, token, thing.place, needs_machine=kind.machine)
+            if refusals := list(kind.create_rules(inputs)):
+                raise GpuTuiError("; ".join(refusals))
+            fails_late = bool(kind.late_failure) and is_stockout(store, thing.place)
+            raise_fault(store, token, thing.place, needs_machine=kind.machine and not fails_late)
             if store.get(thing.id) or (kind.unique and _has_namesake(store, thing)):
                 raise GpuTuiError(schema.simulation(token).taken.format(name=thing.name))
+            if kind.machine and fails_late:
+                thing.problem = fault_text(store, token, thing.place, needs_machine=True)
             store.put(thing)
             reconcile(store, thing)
+            if kind.late_failure and thing.problem:
+                thing.failed = True
+                schema.take_inputs(thing, inputs)
+                store.put(thing)
         time.sleep(delay())  # it already exists, as in a real cloud
-        return thing.id, inputs | thing.outputs
+        outputs = _outputs(kind, thing, inputs)
+        if thing.failed:
+            said = kind.late_failure.format(name=thing.name, cause=thing.problem)
+            raise (
+                PartlyCreated(said, thing.id, outputs)
+                if kind.keeps_failed_id
+                else GpuTuiError(said)
+            )
+        return thing.id if kind.has_id else _NO_ID, outputs
 
     def read(self, token: str, resource_id: str, known: Properties) -> Properties | None:
+        kind = schema.kind_of(token)
         with transaction(self._folder) as store:
             raise_fault(store, token)
-            thing = store.get(resource_id)
-        kept = {key: known[key] for key in schema.kind_of(token).write_only if key in known}
-        return kept | thing.outputs if thing else None
+            thing = (
+                store.get(resource_id) if kind.has_id else _existing(store, token, known["name"])
+            )
+        return _outputs(kind, thing, known) if thing else None
 
     def update(self, token: str, resource_id: str, old: Properties, new: Properties) -> Properties:
+        kind = schema.kind_of(token)
         with transaction(self._folder) as store:
             thing = _existing(store, token, resource_id)
             starts = thing.inputs.get("desiredStatus") != new.get("desiredStatus") == "RUNNING"
             raise_fault(store, token, thing.place, needs_machine=starts)
-            made_of = schema.kind_of(token).made_of
-            if made_of(thing.inputs) != made_of(new):
-                for member in store.select("owner = ?", thing.id):
-                    store.remove(member.id)
+            if refusals := list(kind.update_rules(old, new)):
+                raise GpuTuiError("; ".join(refusals))
+            if kind.made_of(old) != kind.made_of(new):
+                _renew_nodes(store, thing)
+            before = thing.inputs | {key: old[key] for key in kind.write_only if key in old}
+            changed = (path for path, _, _ in differences(before, new))
+            thing.starts += starts or any(path.startswith(kind.restarted_by) for path in changed)
+            resize_as_sent(store, thing, old, new)
             schema.take_inputs(thing, new)
             store.put(thing)
             reconcile(store, thing)
         time.sleep(delay())
-        return new | thing.outputs
+        return _outputs(kind, thing, new)
 
-    def delete(self, token: str, resource_id: str) -> None:
+    def delete(self, token: str, resource_id: str, known: Properties) -> None:
+        kind = schema.kind_of(token)
         with transaction(self._folder) as store:
-            thing = _existing(store, token, resource_id)
-            if schema.kind_of(token).guarded:
+            raise_fault(store, token)
+            thing = (
+                _existing(store, token, resource_id) if kind.has_id else store.get(known["name"])
+            )
+            if thing and kind.guarded:
                 for user in store.select("instr(inputs, ?)", f'{thing.id}"'):
                     raise GpuTuiError(f"The resource '{thing.name}' is in use by '{user.name}'")
-            store.remove(resource_id)
+            if thing:
+                store.remove(thing.id)
         time.sleep(delay())
+
+
+def _outputs(kind: Kind, thing: Thing, known: Properties) -> Properties:
+    """Return what the provider stores: the cloud's answer, fitted to what it knew."""
+    outputs = {key: known[key] for key in kind.write_only if key in known} | thing.outputs
+    if kind.size and kind.bounds and kind.bounds(thing.inputs):
+        outputs = with_value(outputs, kind.size, thing.wanted)
+    return kind.stored(known, outputs)
+
+
+def _renew_nodes(store: Store, holder: Thing) -> None:
+    """Remove the nodes of a pool, or of a cluster's pools, which then make new ones."""
+    for owned in store.select("owner = ?", holder.id):
+        if is_member(owned):
+            store.remove(owned.id)
+        else:
+            _renew_nodes(store, owned)
+            reconcile(store, owned)
 
 
 def _existing(store: Store, token: str, resource_id: str) -> Thing:

@@ -1,5 +1,7 @@
 """Failures on request, in the real clouds' words."""
 
+from typing import Any
+
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.sandbox.schema import SIMULATIONS, simulation
 from gpu_tui.sandbox.store import Store
@@ -7,15 +9,24 @@ from gpu_tui.sandbox.store import Store
 _MACHINES = [cloud.member_type for cloud in SIMULATIONS.values()]
 
 
+def _fault_in(store: Store, place: str) -> dict[str, Any]:
+    faults = store.setting("faults", {})
+    return dict(faults.get(place.casefold()) or faults.get("") or {})
+
+
+def is_stockout(store: Store, place: str) -> bool:
+    return _fault_in(store, place).get("kind") == "stockout"
+
+
 def fault_text(store: Store, token: str, place: str = "", *, needs_machine: bool = False) -> str:
     """What the cloud would answer instead of doing it, if anything."""
-    faults = store.setting("faults", {})
-    fault = faults.get(place.casefold()) or faults.get("")
+    fault = _fault_in(store, place)
     if not fault or (fault["kind"] != "auth" and not needs_machine):
         return ""
     if fault["allow"]:
         marks = ", ".join("?" * len(_MACHINES))
-        if len(store.select(f"type IN ({marks})", *_MACHINES)) < fault["allow"]:
+        machines = store.select(f"type IN ({marks})", *_MACHINES)
+        if sum(not machine.failed for machine in machines) < fault["allow"]:
             return ""
     return simulation(token).faults[fault["kind"]].replace("{place}", place)
 

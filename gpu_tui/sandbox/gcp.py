@@ -3,7 +3,17 @@
 import re
 from collections.abc import Iterator
 
-from gpu_tui.sandbox.kinds import Inputs, Kind, Simulation, address, private_address, require, sold
+from gpu_tui.base.properties import value_at
+from gpu_tui.sandbox.kinds import (
+    Inputs,
+    Kind,
+    Simulation,
+    address,
+    minor_version,
+    private_address,
+    require,
+    sold,
+)
 from gpu_tui.sandbox.store import Thing
 
 _API = "https://www.googleapis.com/compute/v1/"
@@ -14,6 +24,9 @@ _N1_VCPUS = {
 }
 _HYPERDISK_ONLY = r"g4-.*|a3-ultragpu-8g|a4-highgpu-8g"
 _NEVER_ON_DEMAND = r"a3-highgpu-[124]g|a3-ultragpu-8g|a4-highgpu-8g"
+_LOCAL_SSD = r"a2-ultragpu|a3-|a4-"
+_GKE_VERSION = "1.35"
+_RESTARTED_BY = ("machineType", "serviceAccount")
 
 
 def _named(inputs: Inputs, key: str = "name", most: int = 63) -> Iterator[str]:
@@ -88,6 +101,29 @@ def _instance(inputs: Inputs) -> Iterator[str]:
     yield from _vm(inputs, disk["type"], disk["size"], disk["image"])
 
 
+def _instance_update(old: Inputs, new: Inputs) -> Iterator[str]:
+    size = "bootDisk.initializeParams.size"
+    yield from require(value_at(new, size) >= value_at(old, size), "A disk can only grow")
+    restarts = any(old.get(key) != new.get(key) for key in _RESTARTED_BY)
+    stops = restarts or new.get("desiredStatus") == "TERMINATED"
+    yield from require(
+        not (stops and old.get("scratchDisks") and old["currentStatus"] == "RUNNING"),
+        "VM has a Local SSD attached but an undefined value for `discard-local-ssd`",
+    )
+
+
+def _disk_update(old: Inputs, new: Inputs) -> Iterator[str]:
+    yield from require(new["size"] >= old["size"], "A disk can only grow")
+
+
+def _firewall_plan(old: Inputs, new: Inputs) -> Inputs:
+    """The provider hides the removal of a lone 0.0.0.0/0, when one other range takes its place."""
+    before, after = old.get("sourceRanges"), new.get("sourceRanges", [])
+    if before == ["0.0.0.0/0"] != after and len(after) == 1:
+        return new | {"sourceRanges": before + after}
+    return new
+
+
 def _template(inputs: Inputs) -> Iterator[str]:
     disk = inputs["disks"][0]
     yield from _named(inputs, "namePrefix", 54)
@@ -119,11 +155,44 @@ def _cluster(inputs: Inputs) -> Iterator[str]:
     )
 
 
+def _cluster_update(old: Inputs, new: Inputs) -> Iterator[str]:
+    step = _control_plane(new) - _control_plane(old)
+    yield from require(step <= 1, "The control plane can only be upgraded by one minor version")
+
+
+def _control_plane(cluster: Inputs) -> int:
+    versions = (cluster.get(key) for key in ("minMasterVersion", "masterVersion"))
+    return max(map(minor_version, filter(None, versions)), default=minor_version(_GKE_VERSION))
+
+
+def _cluster_outputs(thing: Thing) -> Inputs:
+    minor = _control_plane(thing.inputs)
+    return {"endpoint": address(thing.serial), "masterVersion": f"1.{minor}.3-gke.1100"}
+
+
+def _new_pool(inputs: Inputs) -> Iterator[str]:
+    metadata = inputs["nodeConfig"].get("metadata", {})
+    yield from require("enable-oslogin" not in metadata, 'The key "enable-oslogin" is reserved')
+
+
+def _pool_outputs(thing: Thing) -> Inputs:
+    config = thing.inputs["nodeConfig"]
+    added: Inputs = {"metadata": {"disable-legacy-endpoints": "true"} | config.get("metadata", {})}
+    if re.match(_LOCAL_SSD, config["machineType"]):
+        added["ephemeralStorageLocalSsdConfig"] = {"localSsdCount": 2}
+    return {"nodeConfig": config | added}
+
+
+def _pool_nodes(pool: Inputs) -> list[object]:
+    keys = ("machineType", "diskSizeGb", "diskType", "gvnic", "resourceLabels")
+    return [pool["nodeConfig"].get(key) for key in keys]
+
+
 def _pool(inputs: Inputs) -> Iterator[str]:
     config = inputs["nodeConfig"]
     yield from _named(inputs, most=40)
     yield from require(
-        ("autoscaling" in inputs) != ("nodeCount" in inputs), "Give node_count or autoscaling"
+        "autoscaling" in inputs or "nodeCount" in inputs, "Give node_count or autoscaling"
     )
     for gpus in config.get("guestAccelerators", ()):
         driver = gpus.get("gpuDriverInstallationConfig", {}).get("gpuDriverVersion")
@@ -158,7 +227,9 @@ def _instance_outputs(thing: Thing) -> Inputs:
         "networkIp": private_address(thing.serial),
         "accessConfigs": [{"natIp": address(lease) if status == "RUNNING" else ""}],
     }
+    has_ssd = re.match(_LOCAL_SSD, thing.inputs["machineType"])
     return _linked(thing) | {
+        "scratchDisks": [{"interface": "NVME", "size": 375}] if has_ssd else None,
         "instanceId": str(thing.serial),
         "currentStatus": status,
         "networkInterfaces": [interface],
@@ -173,19 +244,22 @@ SIMULATION = Simulation(
             _ZONAL + "instances/{name}",
             ("name", "zone", "bootDisk.initializeParams.image", "bootDisk.initializeParams.type",
              "guestAccelerators", "networkInterfaces[0].nicType", "scheduling.preemptible",
-             "scheduling.provisioningModel", "scheduling.maxRunDuration", "metadataStartupScript"),
+             "scheduling.provisioningModel", "scheduling.maxRunDuration", "metadataStartupScript",
+             "scratchDisks"),
             place="zone", rules=_instance, outputs=_instance_outputs, machine=True,
-            drifts=("desiredStatus",),
+            read_back=("desiredStatus", "scratchDisks"), update_rules=_instance_update,
+            restarted_by=_RESTARTED_BY,
         ),
         "gcp:compute/disk:Disk": Kind(
             _ZONAL + "disks/{name}", ("name", "zone", "type"), place="zone", rules=_named,
-            outputs=_linked,
+            outputs=_linked, update_rules=_disk_update,
         ),
         "gcp:compute/network:Network": Kind(
             _GLOBAL + "networks/{name}", ("",), rules=_named, outputs=_linked, guarded=True
         ),
         "gcp:compute/firewall:Firewall": Kind(
-            _GLOBAL + "firewalls/{name}", ("name", "network"), rules=_firewall, outputs=_linked
+            _GLOBAL + "firewalls/{name}", ("name", "network"), rules=_firewall, outputs=_linked,
+            read_back=("sourceRanges",), plan=_firewall_plan,
         ),
         "gcp:compute/instanceTemplate:InstanceTemplate": Kind(
             _GLOBAL + "instanceTemplates/{name}", ("",), name="namePrefix", rules=_template,
@@ -194,24 +268,31 @@ SIMULATION = Simulation(
         "gcp:compute/instanceGroupManager:InstanceGroupManager": Kind(
             _ZONAL + "instanceGroupManagers/{name}", ("name", "zone", "baseInstanceName"),
             place="zone", rules=lambda inputs: _named(inputs, "baseInstanceName", 58),
-            outputs=_linked, guarded=True, bounds=lambda i: (i.get("targetSize", 0),) * 2,
+            outputs=_linked, guarded=True, computed=("targetSize",),
+            bounds=lambda inputs: (inputs["targetSize"],) * 2 if "targetSize" in inputs else None,
         ),
         "gcp:compute/autoscaler:Autoscaler": Kind(
             _ZONAL + "autoscalers/{name}", ("name", "zone"), place="zone", rules=_autoscaler,
-            outputs=_linked,
+            outputs=_linked, computed=("autoscalingPolicy.cpuUtilization",),
         ),
         "gcp:container/cluster:Cluster": Kind(
             "projects/{project}/locations/{location}/clusters/{name}",
             ("name", "location", "network", "subnetwork", "initialNodeCount"),
             place="location", rules=_cluster,
-            outputs=lambda thing: {"endpoint": address(thing.serial)},
+            outputs=_cluster_outputs, computed=("masterAuthorizedNetworksConfig", "masterVersion"),
+            update_rules=_cluster_update, made_of=_control_plane,
         ),
         "gcp:container/nodePool:NodePool": Kind(
             "{cluster}/nodePools/{name}",
             ("name", "location", "cluster", "initialNodeCount", "nodeConfig.guestAccelerators",
              "nodeConfig.spot", "nodeConfig.oauthScopes", "nodeConfig.serviceAccount",
-             "nodeConfig.metadata"),
+             "nodeConfig.metadata", "nodeConfig.ephemeralStorageLocalSsdConfig"),
             place="location", rules=_pool, bounds=_pool_bounds, parent="cluster",
+            outputs=_pool_outputs, made_of=_pool_nodes, size="nodeCount",
+            read_back=("nodeConfig.ephemeralStorageLocalSsdConfig",),
+            computed=("nodeConfig.metadata", "nodeCount"), create_rules=_new_pool,
+            late_failure='NodePool {name} was created in the error state "ERROR"',
+            keeps_failed_id=True,
         ),
         "gcp:serviceaccount/account:Account": Kind(
             "projects/{project}/serviceAccounts/{name}@{project}.iam.gserviceaccount.com",

@@ -2,8 +2,10 @@
 
 import time
 
+from gpu_tui.base.properties import value_at
 from gpu_tui.sandbox import schema
 from gpu_tui.sandbox.faults import fault_text
+from gpu_tui.sandbox.kinds import Inputs
 from gpu_tui.sandbox.store import Store, Thing
 
 _AUTOSCALER = "gcp:compute/autoscaler:Autoscaler"
@@ -14,18 +16,29 @@ def is_member(thing: Thing) -> bool:
     return bool(thing.owner) and not thing.inputs
 
 
+def resize_as_sent(store: Store, pool: Thing, old: Inputs, new: Inputs) -> None:
+    """Remove the nodes above the size that an update sends, however busy they are."""
+    kind = schema.kind_of(pool.type)
+    sent = value_at(new, kind.size) if kind.size else None
+    if sent is not None and (sent != value_at(old, kind.size) or kind.sends_size(old, new)):
+        for member in store.select("owner = ?", pool.id)[sent:]:
+            store.remove(member.id)
+
+
 def reconcile(store: Store, thing: Thing) -> None:
     """Bring a group to its size. As in a real cloud, a failure shows only in the group's errors."""
     if thing.type == _AUTOSCALER:
         for group in store.select("id = ?", thing.inputs["target"].partition("/v1/")[2]):
             reconcile(store, group)
         return
-    sizing = schema.kind_of(thing.type).bounds
-    if not (bounds := sizing(thing.inputs) if sizing else None):
+    if not (sizing := schema.kind_of(thing.type).bounds):
         return
+    bounds = sizing(thing.inputs)
     for scaler in store.select("type = ? AND instr(inputs, ?)", _AUTOSCALER, f'{thing.id}"'):
         policy = scaler.inputs["autoscalingPolicy"]
         bounds = policy["minReplicas"], policy["maxReplicas"]
+    if not bounds:
+        return
     thing.wanted = bounds[store.setting(f"load {thing.fleet}", 0) > _SCALE_OUT_AT]
     thing.problem = ""
     members = store.select("owner = ?", thing.id)

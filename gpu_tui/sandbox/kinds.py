@@ -24,11 +24,23 @@ class Kind(Struct, frozen=True):
     machine: bool = False  # meets quota and stock-outs
     unique: bool = True
     guarded: bool = False  # cannot be deleted while another resource names it
-    drifts: tuple[str, ...] = ()  # inputs that the cloud itself can change
     write_only: tuple[str, ...] = ()  # inputs that the cloud never stores or tells
     bounds: Callable[[Inputs], tuple[int, int] | None] | None = None  # for what holds nodes
     made_of: Callable[[Inputs], object] = lambda inputs: None  # a change renews all its nodes
     parent: str = ""  # the input that names what it is deleted with
+    restarted_by: tuple[str, ...] = ()
+    # What a real provider does and an echo would not. The tuples hold paths.
+    read_back: tuple[str, ...] = ()  # compared with what the cloud has, not with the last inputs
+    computed: tuple[str, ...] = ()  # Optional and Computed: left out, the state's value is sent
+    plan: Callable[[Inputs, Inputs], Inputs] = lambda old, new: new  # any other liberty it takes
+    stored: Callable[[Inputs, Inputs], Inputs] = lambda known, answer: answer  # in a read
+    create_rules: Callable[[Inputs], Iterator[str]] = lambda inputs: iter(())  # not in a preview
+    update_rules: Callable[[Inputs, Inputs], Iterator[str]] = lambda old, new: iter(())
+    size: str = ""  # a pool's number of nodes, which its autoscaler changes
+    sends_size: Callable[[Inputs, Inputs], bool] = lambda old, new: False  # even if it is the same
+    late_failure: str = ""  # what a stock-out is reported as, a format over `name` and `cause`
+    keeps_failed_id: bool = False  # whether Pulumi then has the resource in its state
+    has_id: bool = True  # if not, Pulumi stores "missing ID", and a read of one that is gone fails
 
 
 class Simulation(Struct, frozen=True):
@@ -59,3 +71,7 @@ def sold(provider: str) -> frozenset[tuple[str, str, str]]:
 def require(condition: object, refusal: str) -> Iterator[str]:
     if not condition:
         yield refusal
+
+
+def minor_version(version: str) -> int:
+    return int(version.split(".")[1])

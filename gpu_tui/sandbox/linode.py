@@ -4,7 +4,8 @@ import base64
 import re
 from collections.abc import Iterator
 
-from gpu_tui.sandbox.kinds import Inputs, Kind, Simulation, address, require, sold
+from gpu_tui.base.properties import value_at, with_value
+from gpu_tui.sandbox.kinds import Inputs, Kind, Simulation, address, minor_version, require, sold
 from gpu_tui.sandbox.store import Thing
 
 
@@ -66,6 +67,37 @@ def _cluster(inputs: Inputs) -> Iterator[str]:
     yield from _labelled(inputs)
     yield from _plan(inputs["region"], inputs["pools"][0]["type"])
     yield from require(1 <= fewest <= most <= 100, "[400] A pool holds 1 to 100 nodes")
+    is_quadro = inputs["pools"][0]["type"].startswith("g1-gpu-")
+    yield from require(not is_quadro, "[400] [type] This plan is not available in LKE")
+
+
+def _cluster_update(old: Inputs, new: Inputs) -> Iterator[str]:
+    acl, (fewest, most) = new["controlPlane"]["acl"], _bounds(new)
+    yield from require(
+        acl["enabled"] or not any((value_at(acl, "addresses[0]") or {}).values()),
+        "addresses are not acceptable when ACL is disabled",
+    )
+    count = new["pools"][0].get("count", fewest)
+    yield from require(
+        fewest <= count <= most, "[400] [count] Must be within the autoscaler's bounds"
+    )
+    step = minor_version(new["k8sVersion"]) - minor_version(old["k8sVersion"])
+    yield from require(step in (0, 1), "[400] [k8s_version] Only the next version is allowed")
+
+
+def _cluster_nodes(cluster: Inputs) -> list[object]:
+    """The provider pairs pools by position, and replaces one whose type differs."""
+    return [cluster["k8sVersion"], *(pool["type"] for pool in cluster["pools"])]
+
+
+def _instance_update(old: Inputs, new: Inputs) -> Iterator[str]:
+    yield from require(
+        "rootPass" in new or "rootPass" not in old, "[400] [root_pass] Length must be 11-128"
+    )
+    yield from require(
+        old["region"] == new["region"],
+        "failed to wait for the migration: context deadline exceeded",
+    )
 
 
 def _instance_outputs(thing: Thing) -> Inputs:
@@ -75,7 +107,18 @@ def _instance_outputs(thing: Thing) -> Inputs:
 
 def _cluster_outputs(thing: Thing) -> Inputs:
     kubeconfig = base64.b64encode(b"token: sandbox-cluster-secret").decode()
-    return {"kubeconfig": kubeconfig, "apiEndpoints": [f"https://{address(thing.serial)}:443"]}
+    return {
+        "kubeconfig": kubeconfig,
+        "apiEndpoints": [f"https://{address(thing.serial)}:443"],
+        "pools": [with_value(thing.inputs["pools"][0], "firewallId", None)],  # which LKE ignores
+    }
+
+
+def _paired_pools(known: Inputs, answer: Inputs) -> Inputs:
+    """With no pool like the one it knows, the provider stores an empty one, then the real one."""
+    first, real = known["pools"][0], answer["pools"][0]
+    is_paired = first["type"] and first.get("firewallId") in (None, real.get("firewallId"))
+    return answer if is_paired else answer | {"pools": [{"type": ""}, real]}
 
 
 SIMULATION = Simulation(
@@ -85,16 +128,25 @@ SIMULATION = Simulation(
             ("image", "authorizedKeys", "authorizedUsers", "metadatas", "stackscript", "firewallId",
              "interfaceGeneration"),
             name="label", place="region", rules=_instance, outputs=_instance_outputs, machine=True,
-            drifts=("booted",), write_only=("rootPass", "stackscriptData"),
+            read_back=("booted",), write_only=("rootPass", "stackscriptData"),
+            restarted_by=("type", "rootPass", "interfaces"), update_rules=_instance_update,
         ),
         "linode:index/volume:Volume": Kind(
             "{serial}", ("region",), name="label", place="region", rules=_labelled
         ),
-        "linode:index/firewall:Firewall": Kind("{serial}", name="label", rules=_firewall),
+        "linode:index/firewall:Firewall": Kind(
+            "{serial}", name="label", rules=_firewall, computed=("linodes",)
+        ),
         "linode:index/lkeCluster:LkeCluster": Kind(
             "{serial}", ("region", "tier"), name="label", place="region", rules=_cluster,
             outputs=_cluster_outputs, bounds=_bounds,
-            made_of=lambda inputs: inputs["pools"][0]["type"],
+            made_of=_cluster_nodes, update_rules=_cluster_update, read_back=("pools",),
+            stored=_paired_pools,
+            computed=(
+                "pools[0].count", "controlPlane.acl.addresses",
+                "controlPlane.acl.addresses[0].ipv4s", "controlPlane.acl.addresses[0].ipv6s",
+            ),
+            size="pools[0].count", sends_size=lambda old, new: old["pools"] != new["pools"],
         ),
     },
     faults={

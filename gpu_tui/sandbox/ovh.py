@@ -4,11 +4,12 @@ import base64
 import binascii
 from collections.abc import Iterator
 
-from gpu_tui.sandbox.kinds import Inputs, Kind, Simulation, address, require, sold
+from gpu_tui.sandbox.kinds import Inputs, Kind, Simulation, address, minor_version, require, sold
 from gpu_tui.sandbox.store import Thing
 
 _ID = "00000000-0000-4000-8000-{serial:012}"
 _IMAGES = ("Ubuntu 24.04", "Ubuntu 24.04 - NVIDIA - v580", "Ubuntu 22.04")
+_VERSION = "1.35"
 _ERROR = "OVHcloud API error (status code {}): {}"
 
 
@@ -45,10 +46,26 @@ def _security_group(inputs: Inputs) -> Iterator[str]:
 def _pool(inputs: Inputs) -> Iterator[str]:
     yield from require("_" not in inputs["name"], "A pool's name takes no underscore")
     yield from require(0 <= inputs["minNodes"] <= inputs["maxNodes"] <= 100, "Invalid bounds")
+
+
+def _pool_update(old: Inputs, new: Inputs) -> Iterator[str]:
+    desired = new.get("desiredNodes", new["minNodes"])
     yield from require(
-        bool(inputs.get("autoscale")) != ("desiredNodes" in inputs),
-        "Give desired_nodes or autoscale",
+        new["minNodes"] <= desired <= new["maxNodes"],
+        _ERROR.format(400, "desiredNodes must be between minNodes and maxNodes"),
     )
+
+
+def _cluster_update(old: Inputs, new: Inputs) -> Iterator[str]:
+    step = minor_version(new.get("version", _VERSION)) - minor_version(old.get("version", _VERSION))
+    yield from require(
+        step in (0, 1), "cannot upgrade cluster, only next minor version is authorized"
+    )
+
+
+def _instance_update(old: Inputs, new: Inputs) -> Iterator[str]:
+    before, after = (int(each["flavorId"].rpartition("-")[2]) for each in (old, new))
+    yield from require(after >= before, _ERROR.format(400, "A flavor can only grow"))
 
 
 def _pool_bounds(inputs: Inputs) -> tuple[int, int] | None:
@@ -58,7 +75,13 @@ def _pool_bounds(inputs: Inputs) -> tuple[int, int] | None:
 
 def _instance_outputs(thing: Thing) -> Inputs:
     addresses = [{"ip": "2001:db8::1", "version": 6}, {"ip": address(thing.serial), "version": 4}]
-    return {"currentState": {"networks": [{"addresses": addresses}]}}
+    flavor = {"name": thing.inputs["flavorId"].partition("/")[2]}
+    networks = [] if thing.failed else [{"addresses": addresses}]
+    return {
+        "resourceStatus": "ERROR" if thing.failed else "READY",
+        "currentState": {"networks": networks, "flavor": flavor},
+        "volumeIds": thing.inputs.get("volumeIds") or None,  # an empty list comes back as null
+    }
 
 
 # Like OpenStack beneath it, OVHcloud takes a second instance, volume or group of the same name.
@@ -67,12 +90,14 @@ SIMULATION = Simulation(
         "ovh:index/cloudInstance:CloudInstance": Kind(
             _ID, ("serviceName", "region", "availabilityZone", "groupId", "sshKeyName"),
             place="region", rules=_instance, outputs=_instance_outputs, machine=True, unique=False,
-            drifts=("powerState",), write_only=("userData",),
+            read_back=("powerState", "volumeIds"), write_only=("userData",),
+            restarted_by=("flavorId",), update_rules=_instance_update,
+            late_failure="instance {name} entered ERROR state: {cause}",
         ),
         "ovh:index/cloudStorageBlockVolume:CloudStorageBlockVolume": Kind(
             _ID, ("serviceName", "region"), place="region", unique=False, guarded=True
         ),
-        "ovh:index/cloudSSHKey:CloudSSHKey": Kind("{name}", ("",)),
+        "ovh:index/cloudSSHKey:CloudSSHKey": Kind("{name}", ("",), has_id=False),
         "ovh:index/cloudSecurityGroup:CloudSecurityGroup": Kind(
             _ID, ("serviceName", "region"), place="region", rules=_security_group, unique=False,
             guarded=True,
@@ -81,11 +106,15 @@ SIMULATION = Simulation(
             _ID, ("region", "privateNetworkId", "kubeProxyMode"), place="region", unique=False,
             outputs=lambda thing: {
                 "kubeconfig": "token: sandbox-cluster-secret", "url": address(thing.serial),
+                "version": thing.inputs.get("version", _VERSION),
             },
+            computed=("version",), update_rules=_cluster_update,
+            made_of=lambda inputs: inputs.get("version", _VERSION),
         ),
         "ovh:CloudProject/kubeNodePool:KubeNodePool": Kind(
             _ID, ("name", "kubeId", "flavorName", "monthlyBilled", "antiAffinity"), rules=_pool,
-            bounds=_pool_bounds, parent="kubeId",
+            bounds=_pool_bounds, parent="kubeId", computed=("desiredNodes",),
+            size="desiredNodes", sends_size=lambda old, new: True, update_rules=_pool_update,
         ),
         "ovh:CloudProject/kubeIpRestrictions:KubeIpRestrictions": Kind(
             "{kubeId}/ipRestrictions", ("kubeId",), name="kubeId", parent="kubeId"

@@ -41,4 +41,5 @@ def take_inputs(thing: Thing, inputs: Inputs) -> None:
     kind = kind_of(thing.type)
     thing.inputs = {key: value for key, value in inputs.items() if key not in kind.write_only}
     thing.place = inputs.get(kind.place, thing.place)
-    thing.outputs = thing.inputs | kind.outputs(thing)
+    outputs = thing.inputs | kind.outputs(thing)
+    thing.outputs = {key: value for key, value in outputs.items() if value is not None}

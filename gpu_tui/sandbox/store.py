@@ -13,14 +13,13 @@ from msgspec import Struct
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.files import locked
 
-STORE_VERSION = 1
-_SCHEMA = f"""
+_SCHEMA = """
 CREATE TABLE IF NOT EXISTS things (id PRIMARY KEY, type, name, fleet, owner, inputs, body);
 CREATE INDEX IF NOT EXISTS by_name ON things (name);
 CREATE INDEX IF NOT EXISTS by_owner ON things (owner);
 CREATE TABLE IF NOT EXISTS settings (key PRIMARY KEY, value);
-PRAGMA user_version = {STORE_VERSION};
 """
+_MIGRATIONS = (_SCHEMA,)  # the first makes version 1, the next version 2, and so on
 
 
 class Thing(Struct):
@@ -38,6 +37,8 @@ class Thing(Struct):
     owner: str = ""
     wanted: int = 0
     problem: str = ""
+    failed: bool = False  # its create was accepted, and failed later
+    starts: int = 0  # how often it has been restarted
 
 
 class Store:
@@ -88,10 +89,10 @@ def transaction(folder: Path) -> Iterator[Store]:
             with closing(sqlite3.connect(path)) as database, database:
                 database.execute("PRAGMA synchronous = OFF")  # a power cut loses no real machine
                 version = database.execute("PRAGMA user_version").fetchone()[0]
-                if version > STORE_VERSION:
+                if version > len(_MIGRATIONS):
                     raise GpuTuiError(f"{path} is from a later release.", "Upgrade gpu-tui.")
-                if not version:
-                    database.executescript(_SCHEMA)
+                for reached, script in enumerate(_MIGRATIONS[version:], version + 1):
+                    database.executescript(f"{script} PRAGMA user_version = {reached};")
                 yield Store(database)
         except sqlite3.DatabaseError as error:
             raise GpuTuiError(

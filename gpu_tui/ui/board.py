@@ -6,11 +6,11 @@ from pathlib import Path
 from msgspec import Struct
 
 from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.fleets.daemon import is_alive
 from gpu_tui.fleets.overview import Fleet, Fleets
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.fleets.spend import total_burn
 from gpu_tui.watch.alarms import Alarm, alarms, awake_alarms, damage_alarm, needs_watching
-from gpu_tui.watch.presence import is_alive
 
 
 class Board(Struct, frozen=True):

@@ -11,7 +11,7 @@ from gpu_tui.fleets.history import last_change
 from gpu_tui.fleets.record import FleetFolder, Record
 from gpu_tui.nodes.probe import sentence
 from gpu_tui.nodes.reading import Reading
-from gpu_tui.operations.messages import Request, Review
+from gpu_tui.operations.messages import Apply, Request, Review
 from gpu_tui.operations.survey import call_roll, survey
 from gpu_tui.watch import webhook
 from gpu_tui.watch.acting import StillWanted, act
@@ -163,6 +163,7 @@ class Keeper:
         going = {f"node-{slot}": slot for slot in self._spec.slots if slot not in decision.slots}
 
         async def is_safe(review: Review) -> bool:
+            review.check_consent(Apply())  # first, since it names the property that is to blame
             if harmed := [c.name for c in review.changes if c.harm and c.name not in going]:
                 raise GpuTuiError(f"Resizing would also harm {', '.join(harmed)}.", "Review `up`.")
             doomed = tuple(going[c.name] for c in review.changes if c.name in going)

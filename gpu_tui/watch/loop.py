@@ -1,20 +1,20 @@
 """The watcher: one per home, for as long as a fleet needs it."""
 
 import asyncio
-import os
 import time
 from collections.abc import Callable
 
 from gpu_tui.base.errors import Damaged, GpuTuiError
-from gpu_tui.base.files import try_lock, write_atomically
+from gpu_tui.base.files import try_lock
 from gpu_tui.base.paths import Home
+from gpu_tui.fleets import daemon
 from gpu_tui.fleets.record import FleetFolder, Record
 from gpu_tui.operations.client import sync
 from gpu_tui.operations.environment import records_may_lag
 from gpu_tui.watch import webhook
 from gpu_tui.watch.alarms import damage_alarm, needs_watching
 from gpu_tui.watch.keeper import Keeper
-from gpu_tui.watch.presence import lock_file, pid_file, read_records, watched_records
+from gpu_tui.watch.presence import read_records, watched_records
 
 Report = Callable[[str], None]
 _SYNC_EVERY_S = 120
@@ -92,12 +92,13 @@ async def _watch_fleet(folder: FleetFolder, report: Report) -> None:
 
 async def watch(home: Home, report: Report) -> bool:
     """Returns False if another watcher has the job."""
+    daemon.replace_if_older(home)
     # The second look catches a fleet whose command saw us alive just as we were leaving.
     while watched_records(home):
-        with try_lock(lock_file(home), patience=2) as ours:
+        with try_lock(daemon.lock_file(home), patience=2) as ours:
             if not ours:
                 return False
-            write_atomically(pid_file(home), str(os.getpid()))
+            daemon.announce(home)
             tasks: dict[str, asyncio.Task[None]] = {}
             while True:
                 tasks = {name: task for name, task in tasks.items() if not task.done()}

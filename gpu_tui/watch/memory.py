@@ -3,18 +3,19 @@
 from msgspec import Struct
 
 from gpu_tui.base.errors import GpuTuiError
-from gpu_tui.base.files import read_json, write_json
+from gpu_tui.base.files import write_json
+from gpu_tui.base.formats import Format
 from gpu_tui.fleets.record import FleetFolder, Record
 from gpu_tui.watch.idleness import Spell
 from gpu_tui.watch.scaling import History
 
-MEMORY_VERSION = 1
+MEMORY_FORMAT = Format()
 FIRST_RETRY_S, LONGEST_RETRY_S = 10, 1800
 AFTER_CANCEL_S = 300  # time for whoever cancelled to extend the fleet, or change its limits
 
 
 class Memory(Struct):
-    version: int = MEMORY_VERSION
+    version: int = MEMORY_FORMAT.version
     run: str = ""  # which fleet, and which start of it
     nodes: list[str] = []
     idle: Spell | None = None
@@ -43,7 +44,7 @@ class Memory(Struct):
 def recall(folder: FleetFolder, record: Record) -> Memory:
     run = f"{record.spec and record.spec.id} {record.clock and int(record.clock.started)}"
     try:
-        memory = read_json(folder.path / "watch.json", Memory, MEMORY_VERSION, "")
+        memory = MEMORY_FORMAT.read(folder.path / "watch.json", Memory, "")
     except GpuTuiError:  # forgetting is safe: it only makes the watcher wait longer
         memory = None
     return memory if memory and memory.run == run else Memory(run=run)

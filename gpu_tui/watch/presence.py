@@ -1,31 +1,15 @@
-"""Whether the watcher is alive, and starting it when it is needed."""
+"""Starting the watcher when a fleet needs it."""
 
 import os
 import shlex
 import sys
-from pathlib import Path
 
 from gpu_tui.base.errors import GpuTuiError
-from gpu_tui.base.files import try_lock
 from gpu_tui.base.paths import Home
 from gpu_tui.clouds.registry import clouds
+from gpu_tui.fleets import daemon
 from gpu_tui.fleets.record import Record, fleet_folders
 from gpu_tui.watch.alarms import Alarm, awake_alarms, damage_alarm, needs_watching
-
-
-def lock_file(home: Home) -> Path:
-    return home.state / "watch.lock"
-
-
-def pid_file(home: Home) -> Path:
-    return home.state / "watch.pid"
-
-
-def is_alive(home: Home) -> bool:
-    if not lock_file(home).exists():
-        return False
-    with try_lock(lock_file(home), shared=True) as abandoned:
-        return not abandoned
 
 
 def read_records(home: Home) -> tuple[list[Record], list[Alarm]]:
@@ -44,40 +28,25 @@ def watched_records(home: Home) -> list[Record]:
 
 
 def ensure_watcher(home: Home, records: list[Record]) -> None:
-    if any(map(needs_watching, records)) and not is_alive(home):
-        _start(home, None)
+    if daemon.is_alive(home):
+        daemon.replace_if_older(home)
+    elif any(map(needs_watching, records)):
+        daemon.start(home)
 
 
 def refresh_watcher(home: Home) -> None:
     """After a deploy has begun. A running watcher may lack this shell's credentials, which are
     never written to disk, so it is replaced by one that has both its own and ours."""
-    import psutil
-
     if not watched_records(home):
         return
-    environment = None
-    if is_alive(home):
-        wanted = ("PULUMI_", "AWS_", *(p for c in clouds().values() for p in c.credential_prefixes))
-        ours = {name: value for name, value in os.environ.items() if name.startswith(wanted)}
-        try:
-            watcher = psutil.Process(int(pid_file(home).read_text()))
-            theirs = watcher.environ()
-            is_the_watcher = str(lock_file(home).resolve()) in {
-                f.path for f in watcher.open_files()
-            }
-            if ours.items() <= theirs.items() or not is_the_watcher:
-                return
-            environment = {**theirs, **os.environ}
-            watcher.terminate()
-        except (psutil.Error, OSError, ValueError):
-            pass  # it is just starting or ending; a second one yields to it or takes over
-    _start(home, environment)
-
-
-def _start(home: Home, environment: dict[str, str] | None) -> None:
-    from gpu_tui.base.processes import spawn_detached
-
-    spawn_detached(home, "gpu_tui.watch", environment=environment)
+    if not (found := daemon.find(home)):
+        daemon.start(home)  # if one is just starting, the second yields to it
+        return
+    watcher, theirs = found
+    wanted = ("PULUMI_", "AWS_", *(p for c in clouds().values() for p in c.credential_prefixes))
+    ours = {name: value for name, value in os.environ.items() if name.startswith(wanted)}
+    if not ours.items() <= theirs.items():
+        daemon.restart(home, watcher, {**theirs, **os.environ})
 
 
 def systemd_unit(home: Home) -> str:

@@ -48,7 +48,8 @@ def smallest_profile(offer, kind):
 
 
 def kinds_for(offer):
-    return ["instances", "group", *(["kubernetes"] if offer.location != "EU-WEST-PAR" else [])]
+    has_clusters = offer.location != "EU-WEST-PAR" and not offer.machine.startswith("g1-gpu-")
+    return ["instances", "group", *(["kubernetes"] if has_clusters else [])]
 
 
 @st.composite

@@ -277,3 +277,52 @@ def test_a_network_needs_quota_only_while_it_has_yet_to_be_made(google):
     assert "Quota: NETWORKS" not in checked(fleet(gcp={"network": "shared"}))
     google.routes[f"{COMPUTE}/global/networks/lab-abc234"] = {}
     assert "Quota: NETWORKS" not in checked(fleet())
+
+
+CPUS = "Quota: CPUS_ALL_REGIONS"
+N1 = {"gpu": "T4", "machine": "n1-standard-8"}
+
+
+@pytest.mark.parametrize(
+    ("node", "limit", "result"),
+    [(N1, 16, "ok"), (N1, 15, "failed"), ({}, 32, "ok"), ({}, 1, "unknown")],
+)
+def test_the_global_cpu_quota_counts_in_a_project_that_has_one(google, node, limit, result):
+    assert CPUS not in checked(fleet(node=node))
+    set_quotas(google, "", CPUS_ALL_REGIONS=(limit, 0))
+    assert checked(fleet(node=node))[CPUS].result == result
+
+
+@pytest.mark.parametrize(("name", "result"), [("lab-abc234-0", "ok"), ("other", "unknown")])
+def test_the_global_cpu_quota_counts_own_nodes_once(google, name, result):
+    set_quotas(google, "", CPUS_ALL_REGIONS=(24, 12))
+    put_everywhere(google, "instances", vm(name, machineType="types/a2-highgpu-1g"))
+    assert checked(fleet(node={"gpu": "A100-40GB"}))[CPUS].result == result
+
+
+@pytest.mark.parametrize(
+    ("older", "family", "result"),
+    [(2, 2, "ok"), (1, 1, "failed"), (2, 0, "unknown"), (0, 2, "unknown")],
+)
+def test_l4_is_held_to_both_of_its_quotas(google, older, family, result):
+    set_quotas(google, "/regions/us-central1", NVIDIA_L4_GPUS=(older, 0))
+    bucket = {"effectiveLimit": str(family), "dimensions": {"gpu_family": "NVIDIA_L4"}}
+    google.routes[f"{METRICS}gpus_per_gpu_family"] = {
+        "consumerQuotaLimits": [{"unit": "1/{project}/{region}", "quotaBuckets": [bucket]}]
+    }
+    check = checked(fleet())[L4]
+    assert check.result == result
+    assert ("GPUS_PER_GPU_FAMILY" in check.detail) == (result == "unknown")
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        api_off("serviceusage.googleapis.com"),
+        {"consumerQuotaLimits": [{"unit": "1/{project}/{region}", "quotaBuckets": [{}]}]},
+    ],
+)
+def test_the_older_quota_stands_where_no_family_quota_names_l4(google, reply):
+    set_quotas(google, "/regions/us-central1", NVIDIA_L4_GPUS=(2, 0))
+    google.routes[f"{METRICS}gpus_per_gpu_family"] = reply
+    assert checked(fleet())[L4].result == "ok"

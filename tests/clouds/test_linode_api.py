@@ -3,9 +3,11 @@ import base64
 import pytest
 
 from gpu_tui.base.errors import Failed, GpuTuiError
+from gpu_tui.base.paths import Home
 from gpu_tui.clouds.api import Found, Members, Node
 from gpu_tui.clouds.linode import resources as types
 from gpu_tui.clouds.linode.rules import CLOUD
+from gpu_tui.operations.environment import Scrubber, engine_environment
 from tests.clouds.api_server import (
     Answer,
     by_title,
@@ -17,6 +19,7 @@ from tests.clouds.api_server import (
 from tests.specs import spec_of
 
 INSTANCES, CLUSTERS = "/v4/linode/instances", "/v4/lke/clusters"
+VLANS = "/v4/networking/vlans"
 CAPABILITIES = ["GPU Linodes", "Cloud Firewall", "Vlans", "Metadata", "Kubernetes"]
 
 
@@ -25,7 +28,7 @@ def linode(monkeypatch):
     with serving(monkeypatch) as server:
         monkeypatch.setenv("LINODE_URL", server.url)
         monkeypatch.setenv("LINODE_TOKEN", "s3cret")
-        for path in (INSTANCES, CLUSTERS, "/v4/volumes", "/v4/networking/firewalls"):
+        for path in (INSTANCES, CLUSTERS, VLANS, "/v4/volumes", "/v4/networking/firewalls"):
             server.routes[path] = linode_pages([])
         server.routes["/v4/profile"] = Answer(200, {"username": "ada"}, {"X-OAuth-Scopes": "*"})
         server.routes["/v4/regions/us-ord"] = {"id": "us-ord", "capabilities": CAPABILITIES}
@@ -84,8 +87,34 @@ def test_declared_nodes_are_those_that_pulumi_reports(linode):
     machines = [instance(1, "lab-abc234-0"), instance(2, "lab-abc234-3", "offline")]
     linode.routes[INSTANCES] = linode_pages([*machines, instance(3, "lab-abc234-copy")])
     spec = spec_of()
-    nodes = tuple(CLOUD.node(spec, machine | {"ipv4s": machine["ipv4"]}) for machine in machines)
+    vlans = [[{"purpose": "vlan", "ipamAddress": f"10.42.0.{n}/16"}] for n in (1, 4)]
+    nodes = tuple(
+        CLOUD.node(spec, machine | {"ipv4s": machine["ipv4"], "interfaces": interfaces})
+        for machine, interfaces in zip(machines, vlans, strict=True)
+    )
     assert CLOUD.connect().members(spec) == Members(nodes, 2)
+
+
+@pytest.mark.parametrize(("on_vlan", "address"), [([], None), ([1], "10.42.0.1")])
+def test_a_lone_node_has_a_private_address_only_if_it_is_on_the_vlan(linode, on_vlan, address):
+    linode.routes[INSTANCES] = linode_pages([instance(1, "lab-abc234-0")])
+    vlan = {"label": "lab-abc234", "region": "us-ord", "linodes": on_vlan}
+    linode.routes[VLANS] = linode_pages([vlan])
+    assert CLOUD.connect().members(spec_of()).nodes[0].private_address == address
+
+
+def test_a_clusters_node_behind_another_firewall_is_told_apart(linode):
+    put_cluster(linode)
+    for label, firewalled in (("lab-abc234", ()), ("theirs", ("1",))):
+        firewall = {"id": 5, "label": label, "entities": [{"id": 1, "type": "linode"}]}
+        linode.routes["/v4/networking/firewalls"] = linode_pages([firewall])
+        assert CLOUD.connect().members(spec_of("linode", "kubernetes")).firewalled == firewalled
+
+
+def test_preflight_counts_a_regions_vlans_unless_one_node_is_all(linode):
+    linode.routes[VLANS] = linode_pages([{"label": f"v{n}", "region": "us-ord"} for n in range(10)])
+    assert by_title(CLOUD.connect().preflight(spec_of()))["VLANs"].result == "failed"
+    assert "VLANs" not in by_title(CLOUD.connect().preflight(spec_of(scale={"count": 1})))
 
 
 def test_a_cluster_brings_its_nodes_and_its_kubeconfig(linode):
@@ -132,9 +161,22 @@ def test_the_variable_wins_over_the_file(linode, monkeypatch, tmp_path):
     assert CLOUD.connect().preflight(None)[0].detail == "There is no Linode token."
 
 
+def test_a_token_from_the_file_is_kept_out_of_the_engines_output(linode, monkeypatch, tmp_path):
+    monkeypatch.delenv("LINODE_TOKEN")
+    config = tmp_path / "user/.config/linode"
+    config.parent.mkdir()
+    config.write_text("[default]\ntoken = token-in-a-file\n")
+    home = Home(tmp_path / "home", tmp_path / "home", tmp_path / "cache", sandbox=False)
+    scrub = Scrubber()
+    environment = engine_environment(home, None)
+    assert scrub("Bearer token-in-a-file") == "Bearer [secret]"
+    assert environment["LINODE_TOKEN"] == "token-in-a-file"
+
+
 def test_preflight_passes_what_it_can_know(linode):
     results = {check.title: check.result for check in CLOUD.connect().preflight(spec_of())}
-    assert results == {"Credentials": "ok", "Permissions": "ok", "Region": "ok", "Quota": "unknown"}
+    passed = dict.fromkeys(("Credentials", "Permissions", "Region", "VLANs"), "ok")
+    assert results == passed | {"Quota": "unknown"}
 
 
 def test_preflight_names_missing_scopes_and_capabilities(linode):

@@ -5,10 +5,13 @@ from urllib.parse import parse_qsl
 import pytest
 
 from gpu_tui.base.errors import Failed, GpuTuiError
+from gpu_tui.base.paths import Home
 from gpu_tui.clouds.api import Found, Members, Node
-from gpu_tui.clouds.ovh import client
+from gpu_tui.clouds.ovh import client, credentials
 from gpu_tui.clouds.ovh import resources as types
 from gpu_tui.clouds.ovh.rules import CLOUD
+from gpu_tui.operations.environment import Scrubber, engine_environment
+from gpu_tui.operations.preflight import watcher_checks
 from tests.clouds.api_server import Answer, by_title, everything_said, serving
 from tests.specs import spec_of
 
@@ -26,7 +29,7 @@ PUBLIC = [
 def ovh(monkeypatch, tmp_path):
     with serving(monkeypatch) as server:
         monkeypatch.chdir(tmp_path)
-        monkeypatch.setattr(client, "SYSTEM_FILE", tmp_path / "etc.conf")
+        monkeypatch.setattr(credentials, "SYSTEM_FILE", tmp_path / "etc.conf")
         monkeypatch.setenv("OVH_ENDPOINT", f"{server.url}/1.0")
         for name, value in KEYS.items():
             monkeypatch.setenv(f"OVH_{name}", value)
@@ -128,7 +131,8 @@ def test_a_cluster_brings_its_pools_nodes_and_kubeconfig(ovh):
         f"{V1}/instance": [server_named("i0", "other"), server_named("i1", name)],
     }
     node = Node(name, "i1", "203.0.113.5", user="ubuntu")
-    assert api.members(spec) == Members((node,), 2, "The node pool is in state USER_QUOTA_ERROR.")
+    problem = "The node pool is in state USER_QUOTA_ERROR."
+    assert api.members(spec) == Members((node,), 2, problem, failed_pool="lab-abc234-gpu")
     assert api.inventory(spec) == [
         Found(types.CLUSTER, "lab-abc234", "k1"),
         Found(types.POOL, "lab-abc234-system", "n0"),
@@ -224,3 +228,69 @@ def test_preflight_names_a_missing_project_region_flavor_or_stock(ovh):
     put_quota(ovh, available=False)
     assert check("Flavor") == ("unknown", "l4-90 is out of stock in GRA11 just now.")
     assert check("Flavor", "kubernetes")[1] == "OVHcloud offers this project no b3-8 in GRA11."
+
+
+IN_FILE = {
+    "OVH_ENDPOINT": "ovh-ca",
+    "OVH_APPLICATION_KEY": "filed-app-key",
+    "OVH_APPLICATION_SECRET": "filed-s3cret",
+    "OVH_CONSUMER_KEY": "filed-user-key",
+}
+
+
+@pytest.fixture
+def local_file(logged_out, monkeypatch, tmp_path):
+    monkeypatch.delenv("OVH_ENDPOINT")
+    (tmp_path / "ovh.conf").write_text(
+        "[default]\nendpoint=ovh-ca\n[ovh-ca]\napplication_key=filed-app-key\n"
+        'application_secret="filed-s3cret"\nconsumer_key=filed-user-key ; until June\n'
+    )
+    return tmp_path / "ovh.conf"
+
+
+def engines_variables(folder, sandbox=False):
+    home = Home(folder / "home", folder / "home", folder / "cache", sandbox)
+    return {name: v for name, v in engine_environment(home, None).items() if "OVH_" in name}
+
+
+def test_the_engine_gets_the_working_folders_credentials_and_shows_none(local_file, tmp_path):
+    scrub = Scrubber()
+    assert engines_variables(tmp_path) == IN_FILE
+    assert scrub(" ".join(IN_FILE.values())) == "ovh-ca [secret] [secret] [secret]"
+    written = [path for path in tmp_path.rglob("*") if path.is_file()]
+    assert [path for path in written if b"filed-" in path.read_bytes()] == [local_file]
+
+
+def test_a_variable_wins_for_the_engine_too(local_file, tmp_path, monkeypatch):
+    monkeypatch.setenv("OVH_CONSUMER_KEY", "exported")
+    assert engines_variables(tmp_path) == IN_FILE | {"OVH_CONSUMER_KEY": "exported"}
+
+
+def test_the_sandboxs_engine_gets_no_credentials(local_file, tmp_path):
+    assert engines_variables(tmp_path, sandbox=True) == {}
+
+
+@pytest.mark.parametrize("text", ["s3cret", "[ovh-eu]\naccess_token=s3cret\0\n"])
+def test_a_damaged_file_fails_preflight_and_stops_no_other_cloud(local_file, tmp_path, text):
+    local_file.write_text(text)
+    assert engines_variables(tmp_path) == {}
+    (check,) = CLOUD.connect().preflight(None)
+    assert check.result == "failed" and "s3cret" not in repr(check)
+
+
+def test_review_says_that_the_watcher_may_lack_the_working_folders_file(local_file):
+    limits = {"expires_after": "1h"}
+    (check,) = watcher_checks(fleet(limits=limits))
+    assert check.result == "unknown" and "~/.ovh.conf" in check.hint
+    assert list(watcher_checks(spec_of("linode", limits=limits))) == []
+
+
+def test_the_login_hint_has_each_endpoints_token_page(logged_out):
+    (check,) = CLOUD.connect().preflight(None)
+    pages = ["www.ovh.com/auth/api", "ca.api.ovh.com", "api.us.ovhcloud.com"]
+    assert [page for page in pages if f"https://{page}/createToken" in check.hint] == pages
+
+
+def test_a_quota_that_is_reached_is_explained():
+    failure = CLOUD.explain('OVHcloud API error (status code 409): "ram quota 44000 reached"')
+    assert failure.kind == "quota" and "ram" in failure.message and "44000" in failure.message

@@ -7,7 +7,7 @@ import pytest
 
 from gpu_tui.catalog.offers import Catalog, read_bundled
 from gpu_tui.clouds import http
-from gpu_tui.clouds.ovh import client
+from gpu_tui.clouds.ovh import credentials
 from gpu_tui.clouds.refresh import refresh_prices
 from tests.clouds.api_server import SILENCE, Answer, linode_pages, serving
 
@@ -34,7 +34,7 @@ def ovh_catalog(prices, currency="EUR"):
 def shops(monkeypatch, tmp_path):
     with serving(monkeypatch) as server:
         monkeypatch.chdir(tmp_path)
-        monkeypatch.setattr(client, "SYSTEM_FILE", tmp_path / "etc.conf")
+        monkeypatch.setattr(credentials, "SYSTEM_FILE", tmp_path / "etc.conf")
         monkeypatch.setenv("LINODE_URL", server.url)
         monkeypatch.setenv("OVH_ENDPOINT", f"{server.url}/1.0")
         small = plan(SMALL, 0.6, region_prices=[{"id": "fr-par", "hourly": 0.7}])

@@ -8,7 +8,7 @@ import pytest
 from gpu_tui.base.errors import UsageError
 from gpu_tui.clouds.api import Node
 from gpu_tui.nodes.execute import MAX_LINE, execute
-from tests.sshd import free_port, wait_for
+from tests.sshd import free_port, required, wait_for
 
 
 async def run(ssh, nodes, *argv, **options):
@@ -97,3 +97,33 @@ async def test_detached_outlives_the_connection(ssh, sshd):
 async def test_a_missing_command_is_not_reported_as_detached(ssh, sshd):
     (outcome,), _ = await run(ssh, [sshd.node()], "no-such-program", detach=True)
     assert outcome.status == 127 and "no-such-program" in outcome.problem
+
+
+SHOW_INTERFACES = ("sh", "-c", "echo ${NCCL_SOCKET_IFNAME-unset} ${GLOO_SOCKET_IFNAME-unset}")
+
+
+@pytest.mark.parametrize(
+    ("private_address", "assignments", "seen"),
+    [
+        ("127.0.0.1", [], "lo lo"),
+        ("127.0.0.1", ["NCCL_SOCKET_IFNAME=ib0"], "ib0 lo"),
+        ("192.0.2.77", [], "unset unset"),
+        (None, [], "unset unset"),
+    ],
+)
+async def test_collectives_use_the_interface_of_the_private_address(
+    ssh, sshd, private_address, assignments, seen
+):
+    required("ip")
+    node = sshd.node(private_address=private_address)
+    _, lines = await run(ssh, [node], *assignments, *SHOW_INTERFACES)
+    assert lines == [("lab-0", seen, False)]
+
+
+async def test_a_detached_command_gets_the_interface_unless_the_node_sets_one(ssh, sshd):
+    required("ip")
+    login = sshd.folder / "login"
+    login.write_text(login.read_text().replace("cd &&", "export GLOO_SOCKET_IFNAME=ib1; cd &&"))
+    node = sshd.node(private_address="127.0.0.1")
+    (outcome,), _ = await run(ssh, [node], *SHOW_INTERFACES, detach=True)
+    assert wait_for(Path(outcome.log).read_text) == "lo ib1\n"

@@ -222,3 +222,34 @@ async def test_nodes_that_answer_are_asked_a_few_at_a_time(monkeypatch):
 
     readings = [reading async for reading in probe_all(Counting(), spec_of(), [NODE] * 100)]
     assert (len(readings), max(counts)) == (100, probing.AT_ONCE)
+
+
+@pytest.mark.parametrize(
+    ("switches", "process", "stage", "state"),
+    [
+        ([], "sshd", "done", "ready"),
+        (["0000:0c:09.0"], "/usr/bin/nv-fabricmanager -c fabricmanager.cfg", "done", "ready"),
+        (["0000:0c:09.0"], "less /usr/bin/nv-fabricmanager", "done", "GPU missing"),
+        (["0000:0c:09.0"], "sshd", "driver", "driver installing"),
+        (["0000:0c:09.0"], None, "done", "ready"),
+    ],
+)
+async def test_an_nvswitch_board_needs_its_fabric_manager(
+    ssh, spec, sshd, switches, process, stage, state
+):
+    (sshd.home / "switches").mkdir()
+    for name in switches:
+        (sshd.home / "switches" / name).touch()
+    (sshd.home / "stage").write_text(stage)
+    write_script(sshd.bin / "ps", f"echo {process}" if process else "exit 127")
+    commands = []
+
+    class Moved:
+        async def run(self, node, command, **options):
+            commands.append(command)
+            command = command.replace("/proc/driver/nvidia-nvswitch/devices", "switches")
+            return await ssh.run(node, command.replace(probing.BOOT_STAGE_FILE, "stage"), **options)
+
+    reading = await probe(Moved(), spec, sshd.node())
+    assert (reading.state, len(reading.gpus), len(commands)) == (state, 1, 1)
+    assert ("fabric manager" in reading.detail) == (state == "GPU missing")

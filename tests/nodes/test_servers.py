@@ -67,7 +67,7 @@ class Recording:
         return self.servers().create(SERVER_TYPE, ELSEWHERE | asked, "lab")[1]
 
     def files(self):
-        written = re.findall(r"echo (\S+) \| base64 -d >(\S+)", self.sent[0])
+        written = re.findall(r"echo (\S+) \| base64 -d >(\S+)\.new", self.sent[0])
         return {path: base64.b64decode(content).decode() for content, path in written}
 
 
@@ -80,7 +80,7 @@ def test_adopting_finds_the_gpus_pins_the_key_and_touches_nothing(
     assert not list(sshd.home.iterdir())
     sshd.stop()
     assert servers.read(SERVER_TYPE, resource_id, outputs) == outputs
-    servers.delete(SERVER_TYPE, resource_id)
+    servers.delete(SERVER_TYPE, resource_id, {})
     sshd.change_host_key()
     assert asyncio.run(probe(ssh, spec, node)).state == "host key changed"
 
@@ -138,6 +138,7 @@ def test_the_driver_is_awaited_through_a_reboot_and_comes_before_the_script():
     assert server.create(setup("train", driver=True))["gpus"] == ["NVIDIA L40S"]
     assert not server.stages and server.sent[1:] == ["#!/bin/bash\ntrain"]
     assert "INSTALL_DRIVER=yes" in server.files()["/etc/gpu-tui/settings"]
+    assert "nvidia-smi -pm 1" in server.files()["/etc/gpu-tui/tune"]
     assert "/etc/gpu-tui/startup" not in server.files()
     subprocess.run([required("shellcheck"), "-ssh", "-"], input=server.sent[0].encode(), check=True)
 

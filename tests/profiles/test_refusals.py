@@ -10,7 +10,7 @@ ZERO = {"scale": {"min": 0, "max": 2}}
 OWN_SUBNET = {"gcp": {"network": "shared", "subnetwork": "iowa"}}
 OLD_DEBIAN = "projects/debian-cloud/global/images/family/debian-9"
 PATCH_RELEASE = {"node": {"kubernetes_version": "1.34.2"}}
-STOPS_LOCAL_SSD = {"node": {"gpu": "A100-80GB"}, "limits": {"idle_after": "1h", "action": "stop"}}
+
 PRIVATE = "-----BEGIN OPENSSH PRIVATE KEY-----\nhush\n-----END OPENSSH PRIVATE KEY-----\n"
 
 
@@ -41,7 +41,6 @@ def keys(entry):
         ("gcp group", node(image=OLD_DEBIAN), "node.image", "end of life"),
         ("gcp group", node(startup_script="  #!/bin/python3\n"), "node.startup_script", "indent"),
         ("linode kubernetes", PATCH_RELEASE, "node.kubernetes_version", "Nearest: 1.34."),
-        ("gcp instances", STOPS_LOCAL_SSD, "limits.action", "has local SSD"),
         ("gcp group", ZERO, "scale.min", "Nearest: 1"),
         ("ovh group", ZERO, "scale.min", "Nearest: 1"),
         ("linode kubernetes", ZERO, "scale.min", "Nearest: 1"),

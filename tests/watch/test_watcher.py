@@ -9,13 +9,13 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from gpu_tui.fleets.daemon import is_alive
 from gpu_tui.fleets.history import past_operations
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.operations.client import Worker
 from gpu_tui.sandbox import console
 from gpu_tui.watch.idleness import Spell
 from gpu_tui.watch.loop import watch_once
-from gpu_tui.watch.presence import is_alive
 from tests.trouble import Gate, crash, is_at_rest, lock_file, serials
 from tests.user import User, wait_until
 from tests.watch.watching import history, memory, no_watcher, remember, wait_for_state, watchers

@@ -1,7 +1,9 @@
 """A node's first-boot files, and the cloud-init document that carries them."""
 
 import base64
+import gzip
 import json
+import re
 import shlex
 from pathlib import Path
 from textwrap import indent
@@ -15,6 +17,7 @@ from gpu_tui.profiles.model import Profile
 
 # Volta and Pascal cannot use the open kernel module; Blackwell can use no other.
 _CLOSED_MODULE_GPUS = ("V100", "V100S", "P100", "P4")
+TUNE_PATH = "/etc/gpu-tui/tune"
 _UNITS = "/etc/systemd/system"
 _SETUP_UNIT = """\
 [Unit]
@@ -61,6 +64,15 @@ def boot_inputs(cloud: Cloud, profile: Profile, offer: Offer, keys: tuple[str, .
     )
 
 
+def tune_file() -> BootFile:
+    return BootFile(TUNE_PATH, _script("tune.sh"), "0755")
+
+
+def writes_file(user_data: str, path: str) -> bool:
+    """Return whether a document from `render`, of any release, writes this file."""
+    return f"- path: {path}" in user_data.splitlines()
+
+
 def boot_files(
     boot: Boot, *, wait_for_data: bool = False, install_driver: bool = True
 ) -> list[BootFile]:
@@ -76,6 +88,7 @@ def boot_files(
     files = [
         BootFile("/etc/gpu-tui/settings", assignments),
         BootFile("/etc/gpu-tui/setup", _script("setup.sh"), "0755"),
+        tune_file(),
         BootFile(f"{_UNITS}/gpu-tui-setup.service", _SETUP_UNIT),
     ]
     if boot.data_device:
@@ -96,17 +109,28 @@ def render(boot: Boot, *, wait_for_data: bool) -> str:
         lines.append(f"ssh_authorized_keys: {json.dumps(boot.keys)}")
     lines.append("write_files:")
     for file in boot_files(boot, wait_for_data=wait_for_data):
-        lines += [f"- path: {file.path}", f'  permissions: "{file.mode}"']
-        if file.foreign:
-            encoded = base64.b64encode(file.text.encode()).decode()
-            lines += ["  encoding: b64", f'  content: "{encoded}"']
-        else:
-            lines += ["  content: |", indent(file.text.rstrip("\n"), "    ")]
+        lines += [f"- path: {file.path}", f'  permissions: "{file.mode}"', _content(file)]
     units = ["gpu-tui-setup.service", *(["gpu-tui-data.path"] if boot.data_device else [])]
     start = ["systemctl", "enable", "--now", "--no-block", *units]
     lines += ["runcmd:", "- [systemctl, daemon-reload]", f"- {json.dumps(start)}"]
     return "\n".join(lines) + "\n"
 
 
+def _content(file: BootFile) -> str:
+    """Return the YAML for a file's text. Ours is compressed where that is shorter, because on
+    Linode it shares 16,384 bytes with the user's script."""
+    data = file.text.encode()
+    if file.foreign:
+        return _encoded("b64", data)
+    plain = "  content: |\n" + indent(file.text.rstrip("\n"), "    ")
+    return min(plain, _encoded("gz+b64", gzip.compress(data, mtime=0)), key=len)
+
+
+def _encoded(encoding: str, data: bytes) -> str:
+    return f'  encoding: {encoding}\n  content: "{base64.b64encode(data).decode()}"'
+
+
 def _script(name: str) -> str:
-    return (Path(__file__).parent / name).read_text()
+    """Return a script without its comment lines, except those that shellcheck reads."""
+    text = (Path(__file__).parent / name).read_text()
+    return re.sub(r"(?m)^ *# (?!shellcheck ).*\n", "", text)

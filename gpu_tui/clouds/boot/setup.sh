@@ -24,9 +24,6 @@ apt_get() {
 }
 
 install_driver() {
-  # An unattended upgrade would put new libraries under the loaded module.
-  echo 'Unattended-Upgrade::Package-Blacklist { "nvidia-"; "libnvidia-"; };' \
-    >/etc/apt/apt.conf.d/60-gpu-tui
   nvidia-smi -L && return
   if grep -rqs developer.download.nvidia.com /etc/apt/sources.list.d; then
     echo "NVIDIA's own driver repository is in use and its driver does not work: mend that one."
@@ -35,10 +32,6 @@ install_driver() {
   # Headers for the running kernel, and for the ones that will follow it.
   apt_get install "linux-headers-$(uname -r)" "linux-headers-$(uname -r | sed 's/.*-//')"
   apt_get install "nvidia-headless-580-server$MODULE" nvidia-utils-580-server
-  apt_get install pciutils
-  if [ -n "$(lspci -d 10de::0680)" ]; then # an NVSwitch board
-    apt_get install nvidia-fabricmanager-580
-  fi
   if modprobe -r nouveau && modprobe nvidia && nvidia-smi -L; then return; fi
   test ! -e "$state/rebooted" # one reboot is the cure; a second would be a loop
   touch "$state/rebooted"
@@ -50,11 +43,7 @@ install_driver() {
 install_containers() {
   command -v docker || apt_get install docker.io
   if ! command -v nvidia-ctk; then
-    command -v curl || apt_get install curl
-    local site=https://nvidia.github.io/libnvidia-container key=/etc/apt/keyrings/nvidia-ctk.asc
-    curl --fail --silent --show-error --location --retry 5 --create-dirs -o "$key" "$site/gpgkey"
-    chmod a+rX "$key" "${key%/*}"
-    echo "deb [signed-by=$key] $site/stable/deb/amd64 /" >/etc/apt/sources.list.d/gpu-tui.list
+    /etc/gpu-tui/tune repository
     apt_get update
     apt_get install nvidia-container-toolkit
   fi
@@ -65,11 +54,10 @@ install_containers() {
 
 if [ "$INSTALL_DRIVER" = yes ]; then
   stage driver
+  /etc/gpu-tui/tune upgrades
   apt_get update
   install_driver
-  if [ -e /lib/systemd/system/nvidia-fabricmanager.service ]; then
-    systemctl enable --now nvidia-fabricmanager || echo "no fabric manager is needed here"
-  fi
+  /etc/gpu-tui/tune gpus
   stage containers
   install_containers
 fi

@@ -6,6 +6,7 @@ from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.clouds import preflight
 from gpu_tui.clouds.api import Check, CloudApi, Found, Members
 from gpu_tui.clouds.belonging import cluster_gone, require_kubernetes
+from gpu_tui.clouds.gcp import power
 from gpu_tui.clouds.gcp.client import Client, Login
 from gpu_tui.clouds.gcp.inventory import inventory
 from gpu_tui.clouds.gcp.members import find_cluster, members
@@ -39,6 +40,10 @@ class GoogleApi:
         http = Http(CLOUD, preflight.PATIENCE_S)
         self._login = Login()  # the user may have just logged in as someone else
         return checks(Client(http, self._login, preflight.project_of(CLOUD, spec)), spec)
+
+    def stop_discarding_local_ssd(self, spec: Spec, resource_id: str) -> None:
+        client = Client(Http(CLOUD, power.STOP_TIMEOUT_S), self._login, spec.project)
+        power.stop_discarding_local_ssd(client, resource_id)
 
     def _client(self, spec: Spec) -> Client:
         return Client(Http(CLOUD), self._login, spec.project)

@@ -1,6 +1,6 @@
 """Google's errors, as its provider prints them. Quota, API and billing all arrive as 403."""
 
-from gpu_tui.clouds.failures import STOCKOUT, TRY_ELSEWHERE, Known
+from gpu_tui.clouds.failures import NOT_OFFERED, STOCKOUT, TRY_ELSEWHERE, Known
 
 LOGIN = "gcloud auth application-default login --no-launch-browser"
 RAISE_QUOTA = "Ask for more under IAM & Admin > Quotas in Google's console, or deploy fewer GPUs."
@@ -9,9 +9,15 @@ KNOWN = (
     Known("quota", r"Quota '(\w+)' exceeded", r"The project's \1 quota is too low.", RAISE_QUOTA),
     Known("quota", r"QUOTA_EXCEEDED|quotaExceeded", "A project quota is too low.", RAISE_QUOTA),
     Known(
+        NOT_OFFERED,
+        r"configuration_availability",
+        "The zone does not offer this combination of machine, GPUs and disks.",
+        "Waiting will not help. Choose another zone or machine; `fallback_locations` can do so.",
+    ),
+    Known(
         STOCKOUT,
         r"does not have enough resources available|is currently unavailable in the"
-        r"|ZONE_RESOURCE_POOL_EXHAUSTED|GCE_STOCKOUT",
+        r"|(?:ZONE|REGION)_RESOURCE_(?:POOL_EXHAUSTED|STOCKOUT)|GCE_STOCKOUT",
         "The zone is out of stock of this machine.",
         TRY_ELSEWHERE,
     ),

@@ -1,5 +1,6 @@
 """Everything of a fleet's in a Google project, with the ids that Pulumi's state gives it."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 
@@ -18,6 +19,7 @@ _GLOBAL = {
     "instanceTemplates": types.TEMPLATE,
 }
 _ZONAL = {"instanceGroupManagers": types.GROUP, "autoscalers": types.AUTOSCALER}
+_VOLUME_NAME = re.compile(r"(^|-)pvc-[0-9a-f]{8}-[0-9a-f]{4}-")  # Kubernetes names it by its claim
 
 
 def belongs(spec: Spec, name: str, labels: dict[str, str]) -> bool:
@@ -55,7 +57,9 @@ def _machines(client: Client, spec: Spec) -> list[Found]:
         vm for vm in client.everywhere("instances", Instance) if belongs(spec, vm.name, vm.labels)
     ]
     parts = {relative(disk.source) for vm in vms for disk in vm.disks if disk.auto_delete}
-    disks = [_found(types.DISK, d) for d in listing.result() if belongs(spec, d.name, d.labels)]
+    # GKE copies a cluster's labels to the disks of its volumes, which are the user's own.
+    ours = (d for d in listing.result() if belongs(spec, d.name, d.labels))
+    disks = [_found(types.DISK, d) for d in ours if not _VOLUME_NAME.search(d.name)]
     return [_found(types.INSTANCE, vm) for vm in vms] + [d for d in disks if d.id not in parts]
 
 

@@ -3,11 +3,14 @@
 import time
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from gpu_tui.clouds.api import Members, Node
 from gpu_tui.clouds.belonging import (
     NodeState,
     cluster_gone,
     is_declared_node,
+    is_short,
     members_of,
 )
 from gpu_tui.clouds.gcp.client import COMPUTE, CONTAINER, Client
@@ -70,17 +73,15 @@ def _of_group(client: Client, spec: Spec) -> Members:
     fewest = spec.profile.scale.fewest
     if not groups:
         return Members((), fewest, f"Google has no managed group {spec.prefix} in {spec.location}.")
-
-    def reason() -> str:
-        return _joined(
-            _latest_error(client, path) or _obstacles(client, spec, _zone_of(path))
-            for path in groups
-        )
-
     nodes = [node for path, group in groups.items() for node in _managed(client, path, group)]
     target = sum(group.target_size for group in found)
     # A new group is empty until its autoscaler first acts.
-    return members_of(nodes, max(target, fewest) if spec.ever_autoscaled else target, reason)
+    wanted = max(target, fewest) if spec.ever_autoscaled else target
+
+    def obstacles() -> str:
+        return _joined(_obstacles(client, spec, _zone_of(path)) for path in groups)
+
+    return _with_logged_error(client, groups, members_of(nodes, wanted, obstacles))
 
 
 def _of_pool(client: Client, spec: Spec) -> Members:
@@ -94,12 +95,11 @@ def _of_pool(client: Client, spec: Spec) -> Members:
     paths = [f"{COMPUTE}/{relative(url)}" for url in pool.instance_group_urls]
     groups = {path: client.call(path, Group) for path in paths}
     nodes = [node for path, group in groups.items() for node in _managed(client, path, group)]
-
-    def reason() -> str:
-        errors = _joined(_latest_error(client, path) for path in paths)
-        return errors or _joined(pool.conditions) or pool.status_message
-
-    return members_of(nodes, max(count, sum(g.target_size for g in groups.values())), reason)
+    wanted = max(count, sum(group.target_size for group in groups.values()))
+    found = members_of(nodes, wanted, lambda: _joined(pool.conditions) or pool.status_message)
+    if pool.status == "ERROR" and found.problem:
+        return replace(found, failed_pool=pool.name)
+    return _with_logged_error(client, groups, found)
 
 
 def _managed(client: Client, path: str, group: Group) -> list[Node]:
@@ -117,11 +117,17 @@ def _zone_of(group_path: str) -> str:
     return group_path.rpartition("/instanceGroupManagers/")[0]
 
 
-def _latest_error(client: Client, path: str) -> str:
+def _with_logged_error(client: Client, paths: Iterable[str], found: Members) -> Members:
+    """Give a shortfall the groups' latest error as its reason, with the time that it was logged."""
+    if not is_short(found.nodes, found.wanted):
+        return found
     # One page: a stock-out logs thousands of errors, and Google lists the newest first.
-    errors = client.call(f"{path}/listErrors", GroupErrors).items
-    recent = [entry for entry in errors if time.time() - entry.timestamp.timestamp() < _RECENT_S]
-    return str(max(recent, key=lambda entry: entry.timestamp).error) if recent else ""
+    errors = [e for path in paths for e in client.call(f"{path}/listErrors", GroupErrors).items]
+    latest = max(errors, key=lambda entry: entry.timestamp, default=None)
+    if not latest or time.time() - latest.timestamp.timestamp() > _RECENT_S:
+        return found
+    logged = None if found.problem else latest.timestamp.timestamp()
+    return replace(found, problem=str(latest.error), problem_logged=logged)
 
 
 def _obstacles(client: Client, spec: Spec, zone: str) -> str:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.threads import on_thread
 from gpu_tui.clouds.api import Check
@@ -20,6 +22,7 @@ _FAMILIES = {
     "nvidia-h100-mega-80gb": "NVIDIA_H100_MEGA",
     "nvidia-h200-141gb": "NVIDIA_H200",
 }
+_L4 = "NVIDIA_L4"
 _SYSTEM_CPUS = 2
 _A_NETWORK = {"NETWORKS": 1, "SUBNETWORKS": 45}  # a subnetwork in each region, roughly
 
@@ -78,11 +81,37 @@ def quota_checks(client: Client, spec: Spec) -> list[Check]:
         each = node.boot_disk_gb + (node.data_disk_gb or 0)
         held = sum(disk.disk_size_gb for vm in own for disk in vm.disks if disk.source)
         checks.append(check("SSD_TOTAL_GB", most * each + system * machines.SYSTEM_DISK_GB, held))
-    if machines.attaches_gpus(offer) and offer.vcpus and not node.spot:
-        sizes = [vm.machine_type.rpartition("-")[2] for vm in _on(own)]
-        held = sum(int(size) for size in sizes if size.isdecimal())
-        checks.append(check("CPUS", most * offer.vcpus + system * _SYSTEM_CPUS, held))
+    cpus = most * (offer.vcpus or 0) + system * _SYSTEM_CPUS
+    if offer.vcpus and _needs_cpu_quota(spec):
+        checks.append(check("CPUS", cpus, _cpus(spec, own)))
+    if offer.vcpus and (quota := asked_globally.result().get("CPUS_ALL_REGIONS")):
+        checks.append(_global_cpus(spec, quota, cpus, _cpus(spec, own_anywhere)))
     return checks + _network_checks(client, spec, asked_globally.result())
+
+
+def _needs_cpu_quota(spec: Spec) -> bool:
+    return machines.attaches_gpus(spec.offer) and not spec.profile.node.spot
+
+
+def _global_cpus(spec: Spec, quota: Quota, needed: int, own: int) -> Check:
+    """Check the quota that only some projects have. It fails only where it is sure to apply."""
+    check = quota_check("CPUS_ALL_REGIONS", quota, needed, own, RAISE_QUOTA)
+    if check.result == "failed" and not _needs_cpu_quota(spec):
+        doubt = "Google may not count these machines against it."
+        return replace(check, result="unknown", detail=f"{check.detail} {doubt}")
+    return check
+
+
+def _cpus(spec: Spec, vms: Iterable[Instance]) -> int:
+    """Return the running VMs' vCPUs. Most machine types end in that number; A2 to A4 do not."""
+
+    def size(machine: str) -> int:
+        if machine == spec.offer.machine:
+            return spec.offer.vcpus or 0
+        ending = machine.rpartition("-")[2]
+        return int(ending) if ending.isdecimal() else 0
+
+    return sum(size(_last(vm.machine_type)) for vm in _on(vms))
 
 
 def _network_checks(client: Client, spec: Spec, quotas: dict[str, Quota]) -> list[Check]:
@@ -114,9 +143,9 @@ def _regional_gpus(
             return metric, regional[metric]
         by_family = f"{prefix}GPUS_PER_GPU_FAMILY"
         for name, title in ((metric, metric), (by_family, f"{by_family} ({family})")):
-            limit = _service_limit(client, name, {"region": region, "gpu_family": family})
-            if limit is not None:  # Service Usage gives no usage, so the VMs are counted
-                return title, Quota(limit, _gpus(users, accelerator))
+            bucket = _service_bucket(client, name, {"region": region, "gpu_family": family})
+            if bucket:  # Service Usage gives no usage, so the VMs are counted
+                return title, Quota(bucket.effective_limit, _gpus(users, accelerator))
         return metric, None
 
     spot = spec.profile.node.spot
@@ -131,11 +160,35 @@ def _regional_gpus(
         return Check(f"Quota: {family} in {region}", "unknown", error.message, error.hint)
     own = _gpus((vm for vm in users if belongs(spec, vm.name, vm.labels)), accelerator)
     needed = spec.profile.scale.most * spec.offer.gpus
-    return quota_check(f"{metric} in {region}", quota, needed, own, RAISE_QUOTA)
+    check = quota_check(f"{metric} in {region}", quota, needed, own, RAISE_QUOTA)
+    if metric == f"{_L4}_GPUS" and quota:
+        return _with_l4_family(client, region, check, needed, _gpus(users, accelerator) - own)
+    return check
 
 
-def _service_limit(client: Client, metric: str, place: dict[str, str]) -> int | None:
-    """Newer GPUs' quotas are missing from Compute Engine's own list."""
+def _with_l4_family(client: Client, region: str, older: Check, needed: int, others: int) -> Check:
+    """Return L4's older check, or `unknown` if the quota of its family gives another answer.
+
+    Google reports both, and does not say which of them limits a project.
+    """
+    place = {"region": region, "gpu_family": _L4}
+    try:
+        bucket = _service_bucket(client, "GPUS_PER_GPU_FAMILY", place)
+    except GpuTuiError as error:
+        unread = f"GPUS_PER_GPU_FAMILY may apply instead, and cannot be read: {error.message}"
+        return replace(older, detail=f"{older.detail} {unread}")
+    if not bucket or "gpu_family" not in bucket.dimensions:  # the default of all families
+        return older
+    name = f"GPUS_PER_GPU_FAMILY ({_L4})"
+    family = quota_check(name, Quota(bucket.effective_limit, others), needed, 0, RAISE_QUOTA)
+    if family.result == older.result:
+        return older
+    detail = f"{older.detail} {name} may apply instead: {family.detail}"
+    return Check(older.title, "unknown", detail, RAISE_QUOTA)
+
+
+def _service_bucket(client: Client, metric: str, place: dict[str, str]) -> _Bucket | None:
+    """Return Service Usage's closest limit. Compute Engine's own list lacks newer GPUs."""
     path = (
         f"serviceusage.googleapis.com/v1beta1/projects/{client.project}/services"
         f"/compute.googleapis.com/consumerQuotaMetrics/compute.googleapis.com%2F{metric.lower()}"
@@ -148,7 +201,7 @@ def _service_limit(client: Client, metric: str, place: dict[str, str]) -> int | 
         for bucket in limit.quota_buckets
         if bucket.dimensions.items() <= place.items()
     ]
-    return max(buckets, key=lambda b: len(b.dimensions)).effective_limit if buckets else None
+    return max(buckets, key=lambda bucket: len(bucket.dimensions), default=None)
 
 
 def _last(link: str) -> str:

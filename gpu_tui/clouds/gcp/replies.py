@@ -114,6 +114,7 @@ class Autoscaler(Reply):
 
 class Pool(Reply):
     name: str
+    status: str = ""
     status_message: str = ""
     conditions: list[Notice] = []
     instance_group_urls: list[str] = []

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from gpu_tui.base.properties import value_at
 from gpu_tui.clouds.api import Node
 from gpu_tui.clouds.gcp.machines import LOGIN
 from gpu_tui.clouds.resources import (
@@ -11,7 +12,9 @@ from gpu_tui.clouds.resources import (
     WIPES_POOL,
     Effect,
     Harm,
+    Outputs,
     ResourceType,
+    one_minor_at_a_time,
     shrinks,
 )
 from gpu_tui.clouds.spec import Spec
@@ -31,6 +34,10 @@ GRANT = "gcp:projects/iAMMember:IAMMember"
 _NEW_NODES_ONLY = Effect(Harm.NONE, "in place; only nodes made from now on get the change")
 _NEW_SCRIPT = Effect(Harm.NONE, "in place; only nodes made from now on run the new script")
 _UPGRADES = Effect(Harm.WIPE, "upgrades the cluster; GKE then recreates its nodes to match")
+_TAKES_OVER = Effect(
+    Harm.WIPE, "sizes the group from now on, and may remove nodes with their disks"
+)
+_BRIEFLY_CLOSED = Effect(Harm.NONE, "the port takes no new connections for a few seconds")
 _ROLLS = Effect(Harm.WIPE, "recreates the pool's nodes one by one, wiping their disks")
 
 
@@ -40,15 +47,17 @@ def _power(_old: Any, new: Any) -> Effect:
     return Effect(Harm.NONE, "starts the node, which gets a new address")
 
 
-def _group_size(old: Any, new: Any) -> Effect:
-    if new is None:
-        return Effect(Harm.WIPE, "an autoscaler takes over, and may remove nodes with their disks")
-    return shrinks(old, new)
+def _boot_disk_shrinks(outputs: Outputs, spec: Spec) -> str:
+    size = value_at(outputs, "bootDisk.initializeParams.size") or 0
+    if size <= spec.profile.node.boot_disk_gb:
+        return ""
+    return f"node.disk_gb: a boot disk cannot shrink. Nearest: {size:.0f}."
 
 
-def _gpu_metric(_old: Any, new: Any) -> Effect:
-    text = "in place; nodes that are already running have no agent to report their GPU use"
-    return Effect(Harm.NONE, text) if new else IN_PLACE
+def _keeps_cpu_signal(outputs: Outputs, spec: Spec) -> bool:
+    """No update can take `cpu_utilization` away, and Google follows the busiest signal."""
+    follows_cpu = bool(value_at(outputs, "autoscalingPolicy.cpuUtilization"))
+    return follows_cpu and spec.profile.scale.signal == "gpu"
 
 
 TYPES = {
@@ -63,31 +72,38 @@ TYPES = {
             "metadata.user-data": _NEW_SCRIPT,
         },
         priced_by=("machineType",),
+        refusal=_boot_disk_shrinks,
+        has_local_ssd=lambda outputs: bool(outputs.get("scratchDisks")),
     ),
     DISK: ResourceType("data disk", "data"),
     NETWORK: ResourceType("network"),
-    FIREWALL: ResourceType("firewall rule"),
+    FIREWALL: ResourceType("firewall rule", replacement=_BRIEFLY_CLOSED),
     TEMPLATE: ResourceType("template", name_input="namePrefix"),
     GROUP: ResourceType(
         "managed group",
         "pool",
-        updates={"targetSize": _group_size, "versions": _NEW_NODES_ONLY},
+        updates={"targetSize": shrinks, "versions": _NEW_NODES_ONLY},
         priced_by=("versions[0].instanceTemplate",),
     ),
     AUTOSCALER: ResourceType(
         "autoscaler",
-        updates={
-            "autoscalingPolicy.maxReplicas": shrinks,
-            "autoscalingPolicy.metrics[0].name": _gpu_metric,
-        },
+        updates={"autoscalingPolicy.maxReplicas": shrinks},
+        addition=_TAKES_OVER,
+        must_replace=_keeps_cpu_signal,
     ),
-    CLUSTER: ResourceType("cluster", updates={"minMasterVersion": _UPGRADES}, removal=WIPES_POOL),
+    CLUSTER: ResourceType(
+        "cluster",
+        updates={"minMasterVersion": _UPGRADES},
+        removal=WIPES_POOL,
+        refusal=one_minor_at_a_time("masterVersion", is_a_minimum=True),
+    ),
     POOL: ResourceType(
         "node pool",
         "pool",
         updates={
             "nodeCount": shrinks,
             "autoscaling.totalMaxNodeCount": shrinks,
+            "nodeConfig.tags": IN_PLACE,
             "nodeConfig": _ROLLS,
             "version": _ROLLS,
         },

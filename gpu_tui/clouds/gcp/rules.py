@@ -123,11 +123,6 @@ class GoogleCloud(Cloud):
             return {}
         return {"gcp.run_limit": "Google replaces a managed node that has run out"}
 
-    def stop_doubt(self, offer: Offer) -> str:
-        if not machines.has_local_ssd(offer):
-            return ""
-        return f"{offer.machine} has local SSD, and Pulumi's provider cannot stop such a VM"
-
     def spot_only(self, offer: Offer) -> bool:
         return machines.spot_only(offer)
 
@@ -153,11 +148,6 @@ class GoogleCloud(Cloud):
             )
         elif re.search(_RETIRED_IMAGES, node.image or ""):
             yield Mistake("node.image", "is past its end of life. Remove the key for Ubuntu 24.04.")
-        if offer and profile.limits.action == "stop" and (doubt := self.stop_doubt(offer)):
-            yield Mistake(
-                "limits.action",
-                f'cannot be "stop": {doubt}. Use destroy, or gcp.run_limit to have Google stop it.',
-            )
         smallest = 100 if _wants_pytorch(profile) else 40
         if node.boot_disk_gb < smallest:
             yield Mistake("node.disk_gb", f"is too small for the image. Nearest: {smallest}.")
@@ -193,6 +183,8 @@ class GoogleCloud(Cloud):
             yield f"Google ends {spec.offer.gpu} on 2027-08-01. L4 is its successor."
         if spec.kind == "group" and profile.scale.autoscaled:
             yield "Google's autoscaler may remove a node in the middle of a job."
+        if spec.kind == "group" and profile.scale.metric == "gpu":
+            yield 'Only nodes made with metric = "gpu" have the agent that reports their GPU use.'
         if spec.kind == "kubernetes" and profile.scale.min:
             yield "GKE adds GPU nodes only when pods ask for them, even below the minimum."
         if own.network:
@@ -203,10 +195,8 @@ class GoogleCloud(Cloud):
             yield f"{own.service_account} needs {', '.join(roles)}; nothing here grants that."
         if own.run_limit:
             yield "Google stops each VM at gcp.run_limit. Changing the limit replaces the VM."
-        if spec.stopped and (doubt := self.stop_doubt(spec.offer)):
-            yield f"This is likely to fail: {doubt}. gcloud can, with --discard-local-ssd=true."
-        if profile.access.allow_from and not by_ip_version(profile.access.allow_from)[0]:
-            yield "The nodes have no IPv6 address, and allow_from names no IPv4 one."
+        if profile.limits.action == "stop" and machines.has_local_ssd(spec.offer):
+            yield f"A stop wipes the local SSD of {spec.offer.machine}. Its other disks are kept."
 
     def last_steps(self, spec: Spec) -> Iterator[str]:
         if spec.kind == "kubernetes":

@@ -1,6 +1,7 @@
 """Linode's answers to our questions."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gpu_tui.clouds import preflight
 from gpu_tui.clouds.api import Check, CloudApi, Found, Members, Node
@@ -14,12 +15,13 @@ from gpu_tui.clouds.belonging import (
 )
 from gpu_tui.clouds.http import Http
 from gpu_tui.clouds.linode import resources
-from gpu_tui.clouds.linode.client import Client
+from gpu_tui.clouds.linode.client import Client, Vlan
 from gpu_tui.clouds.linode.preflight import checks
-from gpu_tui.clouds.linode.rules import CLOUD
-from gpu_tui.clouds.spec import ID_LABEL, Spec
+from gpu_tui.clouds.linode.rules import CLOUD, vlan_address
+from gpu_tui.clouds.spec import ID_LABEL, Spec, slot_of
 
 _INSTANCES = "/linode/instances"
+_FIREWALLS = "/networking/firewalls"
 _CLUSTERS = "/lke/clusters"
 _STATES: dict[str, NodeState] = {
     "running": "running",
@@ -44,6 +46,15 @@ class _Instance(_Resource):
     lke_cluster_id: int | None = None
 
 
+class _Entity(Struct):
+    id: int
+    type: str
+
+
+class _Firewall(_Resource):
+    entities: list[_Entity] = []
+
+
 class _PoolNode(Struct):
     instance_id: int | None
 
@@ -60,7 +71,7 @@ class _Kubeconfig(Struct):
 class LinodeApi:
     def inventory(self, spec: Spec) -> list[Found]:
         client = Client(Http(CLOUD))
-        paths = {resources.FIREWALL: "/networking/firewalls"}
+        paths = {resources.FIREWALL: _FIREWALLS}
         if spec.kind == "instances":
             paths[resources.VOLUME] = "/volumes"
         if spec.kind == "kubernetes":
@@ -82,15 +93,26 @@ class LinodeApi:
         client = Client(Http(CLOUD))
         if spec.kind != "kubernetes":
             instances = client.listed(_INSTANCES, _Instance)
-            nodes = [_node(spec, i) for i in instances if is_declared_node(spec, i.label)]
+            ours = [instance for instance in instances if is_declared_node(spec, instance.label)]
+            linked = _on_vlan(client, spec, ours)
+            nodes = [
+                _node(i, vlan_address(slot_of(i.label)) if i.id in linked else None) for i in ours
+            ]
             return members_of(nodes, len(spec.slots))
         cluster = _cluster(client, spec)
         if cluster is None:
             return Members((), spec.profile.scale.fewest, cluster_gone(spec).message)
         pools = client.listed(f"{cluster}/pools", _Pool)  # LKE needs no system pool
         ids = {node.instance_id for pool in pools for node in pool.nodes}
-        nodes = [_node(spec, i) for i in client.listed(_INSTANCES, _Instance) if i.id in ids]
-        return members_of(nodes, sum(pool.count for pool in pools))
+        nodes = [  # Kubernetes names a node by its instance's label
+            _node(i, next((a for a in i.ipv4 if not resources.public_address([a])), None))
+            for i in client.listed(_INSTANCES, _Instance)
+            if i.id in ids
+        ]
+        others = (f for f in client.listed(_FIREWALLS, _Firewall) if not f.belongs_to(spec))
+        held = (e.id for firewall in others for e in firewall.entities if e.type == "linode")
+        firewalled = tuple(str(node_id) for node_id in held if node_id in ids)
+        return replace(members_of(nodes, sum(p.count for p in pools)), firewalled=firewalled)
 
     def kubeconfig(self, spec: Spec) -> str:
         require_kubernetes(spec)
@@ -113,11 +135,15 @@ def _cluster(client: Client, spec: Spec) -> str | None:
     return next((f"{_CLUSTERS}/{c.id}" for c in clusters if c.belongs_to(spec)), None)
 
 
-def _node(spec: Spec, instance: _Instance) -> Node:
+def _on_vlan(client: Client, spec: Spec, instances: list[_Instance]) -> set[int]:
+    """Return the ids of the nodes on the fleet's VLAN. One that was always alone is not."""
+    if len(instances) != 1:
+        return {instance.id for instance in instances}
+    vlans = client.listed("/networking/vlans", Vlan)
+    return {node_id for vlan in vlans if vlan.label == spec.prefix for node_id in vlan.linodes}
+
+
+def _node(instance: _Instance, private: str | None) -> Node:
     public = resources.public_address(instance.ipv4)
-    if spec.kind == "kubernetes":  # Kubernetes names a node by its instance's label
-        private = next((a for a in instance.ipv4 if not resources.public_address([a])), None)
-    else:
-        private = resources.node(spec, {"label": instance.label}).private_address
     state = _STATES.get(instance.status, "starting")
     return Node(instance.label, str(instance.id), public, private, state)

@@ -2,14 +2,13 @@
 
 import os
 import re
-from pathlib import Path
 from typing import Generic, TypeVar
 
 import requests
 from msgspec import Struct
 
 from gpu_tui.clouds.http import Http
-from gpu_tui.clouds.ini import read_ini
+from gpu_tui.clouds.linode.credentials import read_token, token_source
 from gpu_tui.clouds.linode.errors import LOGIN
 
 Reply = TypeVar("Reply")
@@ -26,8 +25,10 @@ class Region(Struct):
     capabilities: list[str]
 
 
-def token_source() -> str:
-    return "LINODE_TOKEN" if os.environ.get("LINODE_TOKEN", "").strip() else "~/.config/linode"
+class Vlan(Struct):
+    label: str
+    region: str
+    linodes: list[int] = []
 
 
 class Client:
@@ -62,9 +63,7 @@ class Client:
         return items
 
     def _token(self) -> str:
-        token = os.environ.get("LINODE_TOKEN", "").strip()
-        if not token:
-            token = read_ini(Path.home() / ".config/linode").get("default", "token", fallback="")
+        token = read_token()
         if not token and not self._public:
             raise self.http.bad_login("There is no Linode token.", LOGIN)
         return self.http.secret(token, token_source())

@@ -6,11 +6,13 @@ from functools import cache, partial
 from msgspec import Struct
 
 from gpu_tui.clouds.api import Check
-from gpu_tui.clouds.linode.client import Client, Region, token_source
+from gpu_tui.clouds.linode.client import Client, Region, Vlan
+from gpu_tui.clouds.linode.credentials import token_source
 from gpu_tui.clouds.linode.errors import LOGIN
 from gpu_tui.clouds.preflight import Probe, run_checks
 from gpu_tui.clouds.spec import Spec
 
+_VLANS_PER_REGION = 10
 _LIMITS = Check(
     "Quota",
     "unknown",
@@ -39,6 +41,8 @@ def checks(client: Client, spec: Spec | None) -> list[Check]:
             "Region": partial(_region, client, spec),
             "Quota": lambda: [_LIMITS],
         }
+        if _needs_vlan(spec):
+            probes["VLANs"] = partial(_vlans, client, spec)
     return run_checks(client.http, lambda: f"{profile().username}, from {token_source()}", probes)
 
 
@@ -62,7 +66,9 @@ def _scopes(spec: Spec, profile: _Profile, scopes: str | None) -> Check:
 
 def _region(client: Client, spec: Spec) -> list[Check]:
     needed = ["GPU Linodes", "Cloud Firewall"]
-    needed += ["Kubernetes"] if spec.kind == "kubernetes" else ["Vlans", "Metadata"]
+    needed += ["Kubernetes"] if spec.kind == "kubernetes" else ["Metadata"]
+    if _needs_vlan(spec):
+        needed.append("Vlans")
     if spec.profile.node.data_disk_gb:
         needed.append("Block Storage")
     offered = client.get(f"/regions/{spec.location}", Region).capabilities
@@ -70,3 +76,18 @@ def _region(client: Client, spec: Spec) -> list[Check]:
         detail = f"{spec.location} does not offer this account {', '.join(missing)}."
         return [Check("Region", "failed", detail, "Choose another location.")]
     return [Check("Region", "ok", f"{spec.location} offers {', '.join(needed)}.")]
+
+
+def _needs_vlan(spec: Spec) -> bool:
+    return spec.kind != "kubernetes" and spec.profile.scale.most > 1
+
+
+def _vlans(client: Client, spec: Spec) -> list[Check]:
+    here = (v for v in client.listed("/networking/vlans", Vlan) if v.region == spec.location)
+    others = sum(vlan.label != spec.prefix for vlan in here)
+    detail = f"{spec.location} allows {_VLANS_PER_REGION}, and others use {others}."
+    if others >= _VLANS_PER_REGION:
+        return [
+            Check("VLANs", "failed", detail, "Destroy a fleet there, or choose another region.")
+        ]
+    return [Check("VLANs", "ok", detail)]

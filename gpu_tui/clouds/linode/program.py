@@ -8,7 +8,7 @@ from typing import Any
 import pulumi
 import pulumi_linode as linode
 
-from gpu_tui.clouds.linode.resources import public_address
+from gpu_tui.clouds.linode.resources import private_address, public_address
 from gpu_tui.clouds.linode.rules import settings_of, vlan_address
 from gpu_tui.clouds.program import Fleet, node_output
 from gpu_tui.clouds.spec import Spec, by_ip_version
@@ -18,10 +18,15 @@ _NODE_BALANCERS = ("192.168.255.0/24",)
 
 
 def declare(fleet: Fleet) -> dict[str, Any]:
-    firewall_id = _firewall(fleet).id.apply(int)
+    firewall = _firewall(fleet)
     if fleet.spec.kind == "kubernetes":
-        return _cluster(fleet, firewall_id)
-    return {"nodes": [_node(fleet, firewall_id, slot) for slot in fleet.spec.slots]}
+        return _cluster(fleet, firewall)
+    # A region has room for few VLANs, and a node that is alone needs none. Leaving one restarts it.
+    has_vlan = fleet.spec.profile.scale.most > 1 or any(
+        map(private_address, fleet.existing.outputs.values())
+    )
+    firewall_id = firewall.id.apply(int)
+    return {"nodes": [_node(fleet, firewall_id, slot, has_vlan) for slot in fleet.spec.slots]}
 
 
 def _tags(spec: Spec) -> list[str]:
@@ -64,14 +69,29 @@ def _firewall(fleet: Fleet) -> linode.Firewall:
         inbound_policy="DROP",
         outbound_policy="ACCEPT",
         inbounds=rules,
+        linodes=_pool_nodes(fleet),
         tags=_tags(spec),
     )
     return linode.Firewall("firewall", args, opts=fleet.child())
 
 
-def _node(fleet: Fleet, firewall_id: pulumi.Output[int], slot: int) -> dict[str, Any]:
+def _pool_nodes(fleet: Fleet) -> list[int] | None:
+    """Return the cluster's nodes, which must be named: LKE ignores a pool's `firewall_id`, and
+    the provider then loses track of the pool. A node takes only one firewall."""
+    members = fleet.existing.members
+    if not members or fleet.spec.kind != "kubernetes":
+        return None
+    return sorted(int(n.id) for n in members.nodes if n.id not in members.firewalled) or None
+
+
+def _node(
+    fleet: Fleet, firewall_id: pulumi.Output[int], slot: int, has_vlan: bool
+) -> dict[str, Any]:
     spec, own = fleet.spec, settings_of(fleet.spec.profile)
     user_data = base64.b64encode(spec.user_data.encode()).decode()
+    vlan = linode.InstanceInterfaceArgs(
+        purpose="vlan", label=spec.prefix, ipam_address=f"{vlan_address(slot)}/16"
+    )
     args = linode.InstanceArgs(
         label=spec.node_name(slot),
         region=spec.location,
@@ -85,12 +105,7 @@ def _node(fleet: Fleet, firewall_id: pulumi.Output[int], slot: int) -> dict[str,
         metadatas=[linode.InstanceMetadataArgs(user_data=user_data)],
         firewall_id=firewall_id,
         interface_generation="legacy_config",  # the account's default may not boot by itself
-        interfaces=[
-            linode.InstanceInterfaceArgs(purpose="public"),
-            linode.InstanceInterfaceArgs(
-                purpose="vlan", label=spec.prefix, ipam_address=f"{vlan_address(slot)}/16"
-            ),
-        ],
+        interfaces=[linode.InstanceInterfaceArgs(purpose="public"), *([vlan] if has_vlan else [])],
         booted=True,
         tags=_tags(spec),
     )
@@ -104,42 +119,49 @@ def _node(fleet: Fleet, firewall_id: pulumi.Output[int], slot: int) -> dict[str,
             tags=_tags(spec),
         )
         linode.Volume(f"data-{slot}", volume, opts=fleet.child())
-    return node_output(
-        spec.node_name(slot), instance.ipv4s.apply(public_address), vlan_address(slot)
-    )
+    private = vlan_address(slot) if has_vlan else None
+    return node_output(spec.node_name(slot), instance.ipv4s.apply(public_address), private)
 
 
-def _cluster(fleet: Fleet, firewall_id: pulumi.Output[int]) -> dict[str, Any]:
+def _cluster(fleet: Fleet, firewall: linode.Firewall) -> dict[str, Any]:
     spec, scale = fleet.spec, fleet.spec.profile.scale
     chosen = spec.profile.node.kubernetes_version
+    stays = fleet.existing.output("cluster", "region") == spec.location
+    running = fleet.existing.output("cluster", "k8sVersion") if stays else None
     bounds = linode.LkeClusterPoolAutoscalerArgs(min=scale.fewest, max=scale.most)
-    ipv4s, ipv6s = by_ip_version(spec.profile.access.allow_from)
-    allowed = linode.LkeClusterControlPlaneAclAddressArgs(ipv4s=ipv4s or None, ipv6s=ipv6s or None)
-    restricted = bool(ipv4s or ipv6s)
     args = linode.LkeClusterArgs(
         label=spec.prefix,
         region=spec.location,
-        k8s_version=chosen or linode.get_lke_versions_output().versions.apply(_newest),
+        k8s_version=chosen or running or linode.get_lke_versions_output().versions.apply(_newest),
         pools=[
             linode.LkeClusterPoolArgs(
                 type=spec.offer.machine,
-                count=scale.count,  # None when autoscaled, or each update would reset the size
+                count=fleet.existing.pool_size(scale),
                 autoscaler=bounds if scale.autoscaled else None,
-                firewall_id=firewall_id,
             )
         ],
-        control_plane=linode.LkeClusterControlPlaneArgs(
-            high_availability=False,
-            acl=linode.LkeClusterControlPlaneAclArgs(
-                enabled=restricted, addresses=[allowed] if restricted else None
-            ),
-        ),
+        control_plane=linode.LkeClusterControlPlaneArgs(high_availability=False, acl=_acl(fleet)),
         tags=_tags(spec),
     )
     # A newer version on offer must not recycle the nodes of a running cluster.
-    options = fleet.child(ignore_changes=[] if chosen else ["k8sVersion"])
+    options = fleet.child(depends_on=[firewall], ignore_changes=[] if chosen else ["k8sVersion"])
     cluster = linode.LkeCluster("cluster", args, opts=options)
     return {"cluster": spec.prefix, "endpoints": cluster.api_endpoints}
+
+
+def _acl(fleet: Fleet) -> linode.LkeClusterControlPlaneAclArgs:
+    """Addresses that are left out stay, and an ACL that has any cannot be switched off. So the
+    ones to go are emptied, and an ACL that is no longer wanted is opened to everybody."""
+    had = fleet.existing.output("cluster", "controlPlane.acl.addresses[0]") or {}
+    everybody = ("0.0.0.0/0", "::/0") if had.get("ipv4s") or had.get("ipv6s") else ()
+    ipv4s, ipv6s = by_ip_version(fleet.spec.profile.access.allow_from or everybody)
+    if not (ipv4s or ipv6s):
+        return linode.LkeClusterControlPlaneAclArgs(enabled=False)
+    addresses = linode.LkeClusterControlPlaneAclAddressArgs(
+        ipv4s=ipv4s if ipv4s or had.get("ipv4s") else None,
+        ipv6s=ipv6s if ipv6s or had.get("ipv6s") else None,
+    )
+    return linode.LkeClusterControlPlaneAclArgs(enabled=True, addresses=[addresses])
 
 
 def _newest(versions: Sequence[linode.outputs.GetLkeVersionsVersionResult]) -> str:

@@ -10,6 +10,7 @@ from msgspec import Struct
 from gpu_tui.base.errors import Mistake
 from gpu_tui.catalog.offers import Offer
 from gpu_tui.clouds.cloud import NO_SPOT, Cloud, Plugin
+from gpu_tui.clouds.linode.credentials import read_token
 from gpu_tui.clouds.shapes import check_minor_version
 from gpu_tui.clouds.spec import Spec
 from gpu_tui.profiles import values as v
@@ -82,6 +83,12 @@ class Linode(Cloud):
     def image(self, profile: Profile, offer: Offer) -> str:
         return profile.node.image or "linode/ubuntu24.04"
 
+    def credentials(self) -> dict[str, str]:
+        return {"LINODE_TOKEN": token} if (token := read_token()) else {}
+
+    def declares_members(self, kind: str) -> bool:
+        return kind == "kubernetes"
+
     def secret_variables(self, profile: Profile) -> tuple[str, ...]:
         variable = settings_of(profile).root_pass_env
         return (variable,) if variable else ()
@@ -98,6 +105,8 @@ class Linode(Cloud):
         elif re.match(r"linode/ubuntu(1\d|20)\.", node.image or ""):
             yield Mistake("node.image", "is past its end of life. Nearest: linode/ubuntu24.04.")
         yield from check_minor_version(node)
+        if profile.kind == "kubernetes" and offer and offer.machine.startswith("g1-gpu-"):
+            yield Mistake("node.gpu", f"{offer.gpu} cannot run in LKE. Nearest: RTX4000-Ada.")
         if (node.data_disk_gb or 0) > _MAX_VOLUME_GB:
             yield Mistake("node.data_disk_gb", f"is too large. Nearest: {_MAX_VOLUME_GB}.")
         if own.stackscript_data and not own.stackscript_id:
@@ -110,7 +119,10 @@ class Linode(Cloud):
 
     def warnings(self, spec: Spec) -> Iterator[str]:
         if spec.kind == "kubernetes":
-            yield "LKE may ignore the pool's firewall, leaving NodePorts open. Check it once up."
+            yield (
+                "A node that LKE adds or recycles by itself has no firewall, and its NodePorts "
+                "are public, until the next `up`."
+            )
         if "blackwell" in spec.offer.machine:
             yield "Linode sells this plan only to accounts that it has approved for it."
 

@@ -2,6 +2,8 @@
 
 from functools import partial
 
+from msgspec.structs import replace
+
 from gpu_tui.clouds import preflight
 from gpu_tui.clouds.api import Check, CloudApi, Found, Members, Node
 from gpu_tui.clouds.belonging import (
@@ -146,7 +148,8 @@ def _pool_members(client: Client, spec: Spec) -> Members:
     errors = [
         f"{who} is in state {status}." for who, status in statuses.items() if "ERROR" in status
     ]
-    return members_of(nodes, pool.desired_nodes, lambda: "\n".join(errors))
+    found = members_of(nodes, pool.desired_nodes, lambda: "\n".join(errors))
+    return replace(found, failed_pool=pool.name if "ERROR" in pool.status else "")
 
 
 def _pool_node(node: PoolNode, server: Server | None) -> Node:

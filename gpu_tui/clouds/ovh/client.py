@@ -4,10 +4,8 @@ Its own Python client takes neither an access token nor a URL, both of which Pul
 """
 
 import hashlib
-import os
 import time
 from functools import cached_property
-from pathlib import Path
 from typing import Any, TypeVar
 
 import requests
@@ -15,7 +13,7 @@ from msgspec import Struct
 
 from gpu_tui.base.errors import Failed
 from gpu_tui.clouds.http import Http, Signer
-from gpu_tui.clouds.ini import read_ini
+from gpu_tui.clouds.ovh.credentials import KEYS, OAUTH, TOKEN, read_settings, variable
 from gpu_tui.clouds.ovh.errors import LOGIN
 
 Reply = TypeVar("Reply")
@@ -30,10 +28,6 @@ TOKEN_URLS = {
     "ovh-ca": "https://ca.ovh.com/auth/oauth2/token",
     "ovh-us": "https://us.ovhcloud.com/auth/oauth2/token",
 }
-SYSTEM_FILE = Path("/etc/ovh.conf")
-_KEYS = ("application_key", "application_secret", "consumer_key")
-_OAUTH = ("client_id", "client_secret")
-_TOKEN = ("access_token",)
 
 
 class _Granted(Struct):
@@ -60,20 +54,13 @@ class Client:
 
     @cached_property
     def settings(self) -> dict[str, str]:
-        """The endpoint and the credentials that are set. A variable wins over the files."""
-        files = read_ini(SYSTEM_FILE, Path.home() / ".ovh.conf", Path("ovh.conf"))
-
-        def setting(section: str, key: str) -> str:
-            from_environment = os.environ.get(f"OVH_{key.upper()}", "").strip()
-            return from_environment or files.get(section, key, fallback="")
-
-        endpoint = setting("default", "endpoint") or "ovh-eu"
-        found = {
-            key: self.http.secret(value, f"OVH_{key.upper()}")
-            for key in (*_KEYS, *_OAUTH, *_TOKEN)
-            if (value := setting(endpoint, key))
+        """The endpoint and the credentials that are set, which no error may then show."""
+        found = read_settings()
+        return found | {
+            key: self.http.secret(value, variable(key))
+            for key, value in found.items()
+            if key != "endpoint"
         }
-        return {"endpoint": endpoint, **found}
 
     @property
     def has_credentials(self) -> bool:
@@ -93,15 +80,15 @@ class Client:
     @cached_property
     def _signer(self) -> Signer:
         settings = self.settings
-        ways = [way for way in (_KEYS, _OAUTH, _TOKEN) if settings.keys() & way]
+        ways = [way for way in (KEYS, OAUTH, TOKEN) if settings.keys() & way]
         if not ways:
             raise self.http.bad_login("There are no OVHcloud credentials.", LOGIN)
         if len(ways) > 1:
             raise Failed(self.http.explained("can't use multiple authentication methods"))
-        if missing := [f"OVH_{key.upper()}" for key in ways[0] if key not in settings]:
+        if missing := [variable(key) for key in ways[0] if key not in settings]:
             raise self.http.bad_login(f"The credentials lack {' and '.join(missing)}.", LOGIN)
-        if ways == [_KEYS]:
-            return self._signer_with(*(settings[key] for key in _KEYS))
+        if ways == [KEYS]:
+            return self._signer_with(*(settings[key] for key in KEYS))
         token = settings.get("access_token") or self._granted_token()
         return lambda _: {"Authorization": f"Bearer {token}"}
 
@@ -127,7 +114,7 @@ class Client:
         if url is None:
             hint = f"Set OVH_ENDPOINT to one of {', '.join(TOKEN_URLS)}."
             raise self.http.bad_login("OVH_CLIENT_ID does not work with a URL as endpoint.", hint)
-        form = {key: self.settings[key] for key in _OAUTH}
+        form = {key: self.settings[key] for key in OAUTH}
         form |= {"grant_type": "client_credentials", "scope": "all"}
         granted = self.http.read(self.http.send(url, method="POST", data=form), _Granted)
         return self.http.secret(granted.access_token, "OVHcloud's token")

@@ -3,8 +3,10 @@
 from gpu_tui.clouds.failures import STOCKOUT, TRY_ELSEWHERE, Known
 
 LOGIN = (
-    "Make keys at https://www.ovh.com/auth/api/createToken from any browser, then export "
-    "OVH_ENDPOINT, OVH_APPLICATION_KEY, OVH_APPLICATION_SECRET and OVH_CONSUMER_KEY."
+    "Make keys from any browser, on your account's page: https://www.ovh.com/auth/api/createToken "
+    "(ovh-eu), https://ca.api.ovh.com/createToken/ (ovh-ca) or "
+    "https://api.us.ovhcloud.com/createToken/ (ovh-us). Then export OVH_ENDPOINT, "
+    "OVH_APPLICATION_KEY, OVH_APPLICATION_SECRET and OVH_CONSUMER_KEY."
 )
 RAISE_QUOTA = "Raise it under Quota & Regions in OVHcloud's control panel."
 
@@ -13,6 +15,12 @@ KNOWN = (
         "quota",
         r"Quota exceeded for (?:resources: \[')?(\w+)",
         r"The project's quota of \1 is too low in this region.",
+        RAISE_QUOTA,
+    ),
+    Known(
+        "quota",
+        r"(\w+) quota (\d+) reached",
+        r"The project's quota of \1, \2, is too low in this region.",
         RAISE_QUOTA,
     ),
     Known(

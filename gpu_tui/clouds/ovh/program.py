@@ -61,7 +61,7 @@ def _instances(fleet: Fleet) -> dict[str, Any]:
             ssh_key_name=key.name,
             networks=[ovh.CloudInstanceNetworkArgs(auto_assign_public_ip=True)],
             security_group_ids=groups,
-            volume_ids=volumes,
+            volume_ids=volumes or None,  # the provider stores none as null, which is not []
             user_data=base64.b64encode(spec.user_data.encode()).decode(),
             power_state="ACTIVE",
             **place,
@@ -144,7 +144,7 @@ def _cluster(fleet: Fleet) -> dict[str, Any]:
         name=f"{spec.prefix}-gpu",
         flavor_name=spec.offer.machine,
         autoscale=scale.autoscaled,
-        desired_nodes=scale.count,  # None when autoscaled, or each update would reset the size
+        desired_nodes=fleet.existing.pool_size(scale),
         min_nodes=scale.fewest,
         max_nodes=scale.most,
         template=kube.KubeNodePoolTemplateArgs(

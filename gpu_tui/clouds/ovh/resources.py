@@ -1,11 +1,22 @@
 """OVHcloud's resource types."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
+from gpu_tui.base.properties import value_at
 from gpu_tui.clouds.api import Node
+from gpu_tui.clouds.belonging import NodeState
 from gpu_tui.clouds.ovh.rules import LOGIN
-from gpu_tui.clouds.resources import RESTARTS, WIPES, WIPES_POOL, ResourceType, shrinks
+from gpu_tui.clouds.resources import (
+    RESTARTS,
+    WIPES,
+    WIPES_POOL,
+    Outputs,
+    ResourceType,
+    one_minor_at_a_time,
+    shrinks,
+)
 from gpu_tui.clouds.spec import Spec
 
 INSTANCE = "ovh:index/cloudInstance:CloudInstance"
@@ -16,6 +27,22 @@ CLUSTER = "ovh:CloudProject/kube:Kube"
 POOL = "ovh:CloudProject/kubeNodePool:KubeNodePool"
 API_ACCESS = "ovh:CloudProject/kubeIpRestrictions:KubeIpRestrictions"
 
+
+def _flavor_shrinks(outputs: Outputs, spec: Spec) -> str:
+    """A flavor's name ends in its RAM in GB, which is surer than the unit of its `ram` field."""
+    flavor, offer = value_at(outputs, "currentState.flavor") or {}, spec.offer
+    name = flavor.get("name") or offer.machine
+    ram_gb = name.rpartition("-")[2]
+    has_less_ram = ram_gb.isdecimal() and (offer.memory_gb or math.inf) < int(ram_gb)
+    has_fewer_cpus = (offer.vcpus or math.inf) < (flavor.get("vcpus") or 0)
+    if name == offer.machine or not (has_less_ram or has_fewer_cpus):
+        return ""
+    return (
+        f"node: an instance can only grow, and {offer.machine} has less RAM or fewer vCPUs than "
+        f"{name}. Destroy the fleet first, or give this profile another name."
+    )
+
+
 TYPES = {
     # The provider calls a new image or user data an update, and rebuilds the disk.
     INSTANCE: ResourceType(
@@ -23,11 +50,17 @@ TYPES = {
         "node",
         updates={"flavorId": RESTARTS, "imageId": WIPES, "userData": WIPES},
         priced_by=("flavorId",),
+        refusal=_flavor_shrinks,
     ),
     VOLUME: ResourceType("data disk", "data"),
-    KEY: ResourceType("SSH key"),
+    KEY: ResourceType("SSH key", fails_if_gone=True),
     SECURITY_GROUP: ResourceType("security group"),
-    CLUSTER: ResourceType("cluster", updates={"version": WIPES_POOL}, removal=WIPES_POOL),
+    CLUSTER: ResourceType(
+        "cluster",
+        updates={"version": WIPES_POOL},
+        removal=WIPES_POOL,
+        refusal=one_minor_at_a_time("version"),
+    ),
     POOL: ResourceType("node pool", "pool", updates={"maxNodes": shrinks, "desiredNodes": shrinks}),
     API_ACCESS: ResourceType("API allow-list", name_input="kubeId"),
 }
@@ -40,10 +73,14 @@ def public_address(current_state: Mapping[str, Any] | None) -> str | None:
 
 
 def node(spec: Spec, outputs: Mapping[str, Any]) -> Node:
+    state: NodeState = "running" if outputs.get("powerState", "ACTIVE") == "ACTIVE" else "stopped"
+    # A create that fails late leaves its first answer in the state.
+    if outputs.get("resourceStatus") in ("ERROR", "CREATING"):
+        state = "failed"
     return Node(
         name=outputs["name"],
         id=str(outputs.get("id", "")),
         address=public_address(outputs.get("currentState")),
-        state="running" if outputs.get("powerState", "ACTIVE") == "ACTIVE" else "stopped",
+        state=state,
         user=LOGIN,
     )

@@ -1,5 +1,6 @@
 """What OVHcloud allows, and its table in a profile."""
 
+import os
 from collections.abc import Iterator, Mapping
 from typing import Annotated
 
@@ -7,8 +8,10 @@ from msgspec import Struct
 
 from gpu_tui.base.errors import Mistake
 from gpu_tui.catalog.offers import Offer
+from gpu_tui.clouds.api import Check
 from gpu_tui.clouds.boot.cloud_config import takes_open_module
 from gpu_tui.clouds.cloud import NO_SPOT, Cloud, Plugin
+from gpu_tui.clouds.ovh.credentials import LOCAL_FILE, read_settings, variable
 from gpu_tui.clouds.shapes import check_minor_version
 from gpu_tui.clouds.spec import Spec
 from gpu_tui.profiles import values as v
@@ -55,6 +58,20 @@ class OvhCloud(Cloud):
     def image(self, profile: Profile, offer: Offer) -> str:
         default = "Ubuntu 24.04 - NVIDIA - v580" if takes_open_module(offer.gpu) else "Ubuntu 24.04"
         return profile.node.image or default
+
+    def credentials(self) -> dict[str, str]:
+        settings = read_settings()
+        has_login = len(settings) > 1  # the endpoint is always there
+        return {variable(key): value for key, value in settings.items()} if has_login else {}
+
+    def watcher_checks(self) -> Iterator[Check]:
+        if os.access(LOCAL_FILE, os.F_OK):
+            yield Check(
+                f"Watcher's {LOCAL_FILE}",
+                "unknown",
+                f"It reads ./{LOCAL_FILE} only if it was started in this folder.",
+                "Move the file to ~/.ovh.conf.",
+            )
 
     def check(self, profile: Profile, offer: Offer | None) -> Iterator[Mistake]:
         node = profile.node

@@ -7,17 +7,20 @@ from msgspec.structs import replace
 
 from gpu_tui.base.errors import Failed, Failure, GpuTuiError
 from gpu_tui.clouds.api import Found, Members, Node
-from gpu_tui.clouds.failures import STOCKOUT
+from gpu_tui.clouds.existing import Existing
+from gpu_tui.clouds.failures import NOT_OFFERED, STOCKOUT
 from gpu_tui.clouds.registry import cloud_of
+from gpu_tui.clouds.resources import Harm
 from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.history import finishing_action, ways_on
 from gpu_tui.fleets.journal import Entry, JournalWriter, Planned
 from gpu_tui.fleets.record import Clock, Operation, Record
 from gpu_tui.operations.far_end import cloud_api
-from gpu_tui.operations.messages import Apply, Review
-from gpu_tui.operations.worker import notes, recovery
+from gpu_tui.operations.messages import Apply, Change, Review
+from gpu_tui.operations.worker import notes, power, recovery, state_repair, tuning
 from gpu_tui.operations.worker.changes import planned_changes
 from gpu_tui.operations.worker.diagnosis import NOT_FOUND, STEPS_SKIPPED
+from gpu_tui.operations.worker.preparation import describe_existing
 from gpu_tui.operations.worker.situation import Situation, look_again
 from gpu_tui.operations.worker.snapshot import Resource
 
@@ -66,7 +69,8 @@ class Job:
             self._stack.store_clock(spec, self.review.clock)
             self.remarks.append(self.review.notes[0])
         elif action == "refresh":
-            self._stack.refresh(self._write)
+            self._refresh(spec)
+            self._note_drift()
             self._see_members(spec)
         elif action == "destroy":
             try:
@@ -92,6 +96,17 @@ class Job:
         self.remarks.append(text)
         self.journal.note(text, "warning")
 
+    def _refresh(self, spec: Spec) -> None:
+        state_repair.refresh(self.seen, spec, self._write)
+
+    def _note_drift(self) -> None:
+        """Keep what the refresh found, which may be why the next `up` replaces something."""
+        drifted = dict(self.record.drifted)
+        for change in self.review.changes:
+            paths = {*drifted.get(change.urn, ()), *(each.path for each in change.properties)}
+            drifted[change.urn] = tuple(sorted(paths))
+        self.save(drifted=drifted)
+
     def _deploy(self, spec: Spec) -> None:
         clock = self.review.clock
         restarts_clock = self.seen.restarts_clock(spec, clock)
@@ -108,6 +123,8 @@ class Job:
                 self._pause_clock_if_nothing_runs(spec)
             raise
         self.save(has_run=True)  # even a pool of none: it can grow while nobody is looking
+        if self.review.action != "stop":
+            self.save(drifted={})
         if restarts_clock:
             self._set_clock(spec, Clock(int(time.time())), share=True)
         if spec.stopped and (running := self._pause_clock_if_nothing_runs(spec)):
@@ -115,7 +132,20 @@ class Job:
                 f"Still running: {', '.join(running)}.",
                 f"Run `{self._home.command(f'recover {spec.name}')}`, then stop it again.",
             )
+        if self.review.untuned:
+            self._tune(spec)
         self.remarks += cloud_of(spec).last_steps(spec)
+
+    def _tune(self, spec: Spec) -> None:
+        """A node that cannot be tuned fails nothing: the next `up` tries it again."""
+        reviewed = {node.id for node in self.review.untuned}
+        now = look_again(self._stack, self.record).recorded().nodes
+        self.journal.note("Applying host settings")
+        problems = tuning.tune_all(self._home, spec, (n for n in now if n.id in reviewed))
+        for problem in filter(None, problems.values()):
+            self._remark(problem)
+        done = (node.id for node, problem in problems.items() if not problem)
+        self.save(tuned=(*self.record.tuned, *done))
 
     def _up_somewhere(self, spec: Spec) -> Spec:
         """Returns the spec as it landed."""
@@ -124,10 +154,10 @@ class Job:
                 self._up(spec)
                 return spec
             except Failed as error:
-                self._check_failed_creates(spec)
-                if self.made_anyway or not self._may_fall_back(spec, error.failure):
-                    raise
-                spec = self._fall_back(spec)
+                failure = self._check_failed_creates(spec) or error.failure
+                if self.made_anyway or not self._may_fall_back(spec, failure):
+                    raise Failed(failure) from error
+                spec = self._fall_back(spec, failure)
 
     def _pause_clock_if_nothing_runs(self, spec: Spec) -> list[str]:
         """Returns the names of the nodes that do."""
@@ -139,18 +169,31 @@ class Job:
             self._set_clock(spec, replace(self.record.clock, paused=True), share=True)
         return running
 
-    def _check_failed_creates(self, spec: Spec) -> None:
-        """A cloud can accept a create whose answer never arrives."""
+    def _check_failed_creates(self, spec: Spec) -> Failure | None:
+        """Find what the failed creates left. Returns the cloud's own reason, if it gives one.
+
+        A cloud can accept a create whose answer never arrives, or accept one and fail it later.
+        What it reports as failed goes into the state at once, so that it can be deleted.
+        """
         failed, self._failed_creates = self._failed_creates, []
         if not failed:
-            return
+            return None
+        cloud, reason = cloud_of(spec), None
         try:
             now = look_again(self._stack, self.record)
             self.made_anyway = recovery.made_anyway(now, spec, failed)
+            members = cloud_api(self._home, cloud).members(spec)
+            if members.has_failed_create and not now.snapshot.pending_creates:
+                reason = cloud.explain(members.problem)
+                if self.made_anyway and recovery.adopt(now, self.journal):
+                    self._refresh(spec)
+                    now = look_again(self._stack, self.record)
+                    self.made_anyway = recovery.made_anyway(now, spec, failed)
         except GpuTuiError as error:
             self._remark(f"Whether the failed creates left anything is unknown. {error.message}")
         for found in self.made_anyway:
             self._remark(f"{found.name} exists in the cloud, although its create failed.")
+        return reason if reason and reason.kind else None
 
     def _gains_expiry(self) -> bool:
         return bool(self.seen.spec and not self.seen.spec.profile.limits.expires_after)
@@ -164,34 +207,60 @@ class Job:
         self.save(clock=clock)
 
     def _up(self, spec: Spec) -> None:
+        if power.stop_nodes_with_local_ssd(self.seen, spec, self.review.changes, self.journal):
+            events: list[dict[str, Any]] = []
+            self._stack.preview_refreshed(events.append)
+            self._refuse_unreviewed_harm(planned_changes(events, cloud_of(spec)))
+        self._run_plan(spec)
+        if cloud_of(spec).declares_nodes(spec.kind):
+            return
+        members = self._await_members(spec)
+        if members and cloud_of(spec).declares_members(spec.kind):
+            self._stack.existing = describe_existing(look_again(self._stack, self.record), members)
+            if changes := self._preview(spec):
+                if any(change.harm or change.op != "update" for change in changes):
+                    raise GpuTuiError(f"{spec.name} is not as it was planned.", "Review `up`.")
+                self._run_plan(spec)
+
+    def _refuse_unreviewed_harm(self, changes: tuple[Change, ...]) -> None:
+        reviewed = {change.urn: change.harm for change in self.review.changes}
+        if worse := [c.name for c in changes if c.harm > reviewed.get(c.urn, Harm.NONE)]:
+            raise GpuTuiError(
+                f"{', '.join(worse)} changed after the review, and the VMs with local SSD have "
+                "already been stopped.",
+                "Review it again. `up` starts them.",
+            )
+
+    def _run_plan(self, spec: Spec) -> None:
+        self._stack.replaces = []  # they are in the saved plan, and must not be in a later one
         try:
             self._stack.up(self._write)
         except Failed as error:
             # A planned replacement that proves needless fails the plan, with all work done.
             if error.failure.kind != STEPS_SKIPPED or self._preview(spec):
                 raise
-        if not cloud_of(spec).declares_nodes(spec.kind):
-            self._await_members(spec)
 
-    def _preview(self, spec: Spec) -> tuple[Planned, ...]:
+    def _preview(self, spec: Spec) -> tuple[Change, ...]:
         events: list[dict[str, Any]] = []
         self._stack.preview(spec, events.append)
-        return tuple(Planned(c.urn, c.op) for c in planned_changes(events, cloud_of(spec)))
+        return planned_changes(events, cloud_of(spec))
 
     def _may_fall_back(self, spec: Spec, failure: Failure) -> bool:
-        if failure.kind != STOCKOUT or not spec.fallbacks or self.record.has_run:
+        if failure.kind not in (STOCKOUT, NOT_OFFERED) or not spec.fallbacks or self.record.has_run:
             return False
         now = look_again(self._stack, self.record)
         return now.may_fall_back and not now.snapshot.pending_creates
 
-    def _fall_back(self, spec: Spec) -> Spec:
+    def _fall_back(self, spec: Spec, failure: Failure) -> Spec:
         offer, *rest = spec.fallbacks
-        self._remark(f"{spec.location} is out of stock. Clearing it, then trying {offer.location}.")
+        why = "is out of stock" if failure.kind == STOCKOUT else "does not offer this machine"
+        self._remark(f"{spec.location} {why}. Clearing it, then trying {offer.location}.")
         self.journal.write(Entry(planned=()))
         self._destroy(spec)
         spec = replace(spec, offer=offer, fallbacks=tuple(rest))
         self.save(spec=spec)
-        self.journal.write(Entry(planned=self._preview(spec)))
+        self._stack.existing = Existing()
+        self.journal.write(Entry(planned=tuple(Planned(c.urn, c.op) for c in self._preview(spec))))
         return spec
 
     def _see_members(self, spec: Spec) -> Members | None:
@@ -214,7 +283,7 @@ class Job:
             self.journal.note(f"Which machines are running is unknown. {error.message}", "warning")
         return self.nodes_seen
 
-    def _await_members(self, spec: Spec) -> None:
+    def _await_members(self, spec: Spec) -> Members | None:
         """The cloud reports a group as created before it has tried to make a single machine."""
         deadline, told = time.monotonic() + MEMBERS_PATIENCE_S, ""
         while members := self._see_members(spec):
@@ -225,8 +294,11 @@ class Job:
             if running >= needed:
                 if members.problem:
                     self._remark(f"{count}. {members.problem}")
-                return
-            if members.problem or time.monotonic() > deadline:
+                return members
+            # An error that was logged before this operation began may be long over.
+            is_news = (members.problem_logged or time.time()) >= self.operation.started
+            is_trying = any(node.state == "starting" for node in members.nodes)
+            if (members.problem and is_news and not is_trying) or time.monotonic() > deadline:
                 failure = cloud_of(spec).explain(members.problem or "The cloud gives no reason.")
                 raise Failed(replace(failure, message=f"{count}. {failure.message}"))
             if count != told:
@@ -235,6 +307,7 @@ class Job:
             self._stack.runner.check_cancelled()
             time.sleep(POLL_S)
         self.save(has_run=True)  # it may have, so it must not be moved
+        return None
 
     def _destroy(self, spec: Spec) -> None:
         if not look_again(self._stack, self.record).snapshot.is_empty:
@@ -244,7 +317,7 @@ class Job:
                 if error.failure.kind != NOT_FOUND:
                     raise
                 self._remark("Some resources were already gone from the account that is logged in.")
-                self._stack.refresh(self._write)
+                self._refresh(spec)
                 self._stack.destroy(self._write)
         self._check_nothing_is_left(spec)
 
@@ -268,7 +341,7 @@ class Job:
         for rounds_left in reversed(range(ADOPTION_ROUNDS)):
             if not look_again(self._stack, self.record).snapshot.resources:
                 break
-            self._stack.refresh(self._write)
+            self._refresh(spec)
             now = look_again(self._stack, self.record)
             if not (rounds_left and recovery.adopt(now, self.journal)):
                 break

@@ -29,6 +29,7 @@ from gpu_tui.operations.caps import over_cap
 from gpu_tui.operations.messages import Apply
 from gpu_tui.operations.worker import power
 from gpu_tui.operations.worker.actions import Job
+from gpu_tui.operations.worker.preparation import pool_has_changed_size
 from gpu_tui.operations.worker.reviewing import Proposal
 from gpu_tui.operations.worker.runner import EngineKilled
 from gpu_tui.operations.worker.situation import Situation, look_again
@@ -80,7 +81,7 @@ def _still_as_reviewed(proposal: Proposal) -> Situation:
         added = proposal.request.seconds
         clock = now.clock(review.spec)
         is_stale |= (clock and replace(clock, extra=clock.extra + added)) != review.clock
-    if is_stale:
+    if is_stale or (review.changes and pool_has_changed_size(now)):
         raise Failed(
             Failure(
                 f"The review is stale: {review.name} has changed since. Nothing was done.",

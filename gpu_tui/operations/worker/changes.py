@@ -1,16 +1,19 @@
 """From a preview's events to what changes, and what each change does to data."""
 
 import json
+import re
 from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
-from gpu_tui.base.properties import UNKNOWN, differences, is_secret
+from gpu_tui.base.properties import UNKNOWN, differences, is_secret, overlap, plain_path, value_at
 from gpu_tui.clouds.cloud import Cloud
 from gpu_tui.clouds.resources import IN_PLACE, Effect, Harm, ResourceType
+from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.progress import is_cloud_resource, urn_name
 from gpu_tui.operations.messages import Change, Op, Property
 
 Metadata = dict[str, Any]
+Difference = tuple[str, Any, Any]
 # Beside a `replace` step, these two are its halves. Alone, they finish an earlier replacement.
 _OPS: dict[str, Op] = {
     "create": "create",
@@ -20,8 +23,10 @@ _OPS: dict[str, Op] = {
     "create-replacement": "create",
     "delete-replaced": "delete",
 }
+_SOMETHING = "__meta"  # the path that Pulumi's bridge gives for a cause that it cannot place
 _GONE = Effect(Harm.WIPE, "is gone from the cloud; the next `up` makes it anew")
 _ALREADY_DELETED = Effect(Harm.NONE, "the old one is already deleted")
+_NEVER_STARTED = Effect(Harm.NONE, "it failed to start, and holds nothing")
 _DRIFTED = Effect(Harm.NONE, "was changed outside gpu-tui; the next `up` changes it back")
 
 
@@ -30,35 +35,63 @@ def _steps(events: Iterable[dict[str, Any]], kind: str) -> list[Metadata]:
     return [step for step in steps if is_cloud_resource(step["urn"])]
 
 
+def steps_by_urn(events: list[dict[str, Any]]) -> dict[str, Metadata]:
+    """Return each resource's update or replacement."""
+    steps = _steps(events, "resourcePreEvent")
+    return {step["urn"]: step for step in steps if step["op"] in ("update", "replace")}
+
+
 def planned_changes(
-    events: list[dict[str, Any]], cloud: Cloud, deleted: Container[str] = ()
+    events: list[dict[str, Any]],
+    cloud: Cloud,
+    deleted: Container[str] = (),
+    forced: Container[str] = (),
 ) -> tuple[Change, ...]:
+    """`deleted` are URNs that a failed replacement deleted; `forced` those that we replace."""
     steps = _steps(events, "resourcePreEvent")
     replaced = {step["urn"] for step in steps if step["op"] == "replace"}
-    changes = [
-        _change(step, cloud.resource_type(step["type"]), step["urn"] in deleted)
+    keeps_pool = any(
+        cloud.resource_type(step["type"]).role == "pool" and step["op"] in ("same", "update")
         for step in steps
-        if step["op"] in _OPS and (step["op"] == "replace" or step["urn"] not in replaced)
-    ]
+    )
+    changes = []
+    for step in steps:
+        if step["op"] in _OPS and (step["op"] == "replace" or step["urn"] not in replaced):
+            kind, known = cloud.resource_type(step["type"]), None
+            if step["op"] == "create" and keeps_pool:
+                known = kind.addition
+            elif step["urn"] in deleted and _OPS[step["op"]] != "create":
+                known = _ALREADY_DELETED
+            elif step["urn"] in forced and kind.role in ("node", "pool"):
+                known = _NEVER_STARTED
+            changes.append(_change(step, kind, known))
     return _ordered(changes)
+
+
+def impossible_updates(events: list[dict[str, Any]], cloud: Cloud, spec: Spec) -> list[str]:
+    """Return why the cloud would refuse planned updates, which its provider would still try."""
+    updates = (step for step in steps_by_urn(events).values() if step["op"] == "update")
+    reasons = (cloud.resource_type(s["type"]).refusal(_outputs(s), spec) for s in updates)
+    return list(dict.fromkeys(filter(None, reasons)))
 
 
 def unchanged_count(events: list[dict[str, Any]]) -> int:
     return sum(step["op"] == "same" for step in _steps(events, "resourcePreEvent"))
 
 
-def drift(events: list[dict[str, Any]], cloud: Cloud) -> tuple[Change, ...]:
+def drift(
+    events: list[dict[str, Any]], cloud: Cloud, gone: Iterable[Metadata] = ()
+) -> tuple[Change, ...]:
+    """`gone` are resources that the refresh left out, being known to be deleted."""
     changes = []
-    for step in _steps(events, "resOutputsEvent"):
-        old, new = ((step.get(side) or {}).get("outputs") for side in ("old", "new"))
-        title = cloud.resource_type(step["type"]).title
+    for step in [*_steps(events, "resOutputsEvent"), *(each | {"op": "delete"} for each in gone)]:
+        urn, title = step["urn"], cloud.resource_type(step["type"]).title
         if step["op"] == "delete":
-            changes.append(Change(step["urn"], urn_name(step["urn"]), title, "delete", _GONE, ()))
+            changes.append(Change(urn, urn_name(urn), title, "delete", _GONE, ()))
         elif step["op"] == "update":
-            found = tuple(Property(p, _shown(a), _shown(b)) for p, a, b in differences(old, new))
-            changes.append(
-                Change(step["urn"], urn_name(step["urn"]), title, "update", _DRIFTED, found)
-            )
+            found = differences(_outputs(step), _outputs(step, "new"))
+            properties = tuple(Property(p, _shown(a), _shown(b)) for p, a, b in found)
+            changes.append(Change(urn, urn_name(urn), title, "update", _DRIFTED, properties))
     return _ordered(changes)
 
 
@@ -69,31 +102,78 @@ def _ordered(changes: list[Change]) -> tuple[Change, ...]:
     )
 
 
-def _change(step: Metadata, kind: ResourceType, is_deleted: bool) -> Change:
-    op = _OPS[step["op"]]
-    found = [] if op == "delete" else list(_differences(step))
-    effect = None
-    if op in ("delete", "replace"):
-        effect = _ALREADY_DELETED if is_deleted else kind.on_removal()
-    elif op == "update":
-        effects = [kind.on_update(*difference) for difference in found]
-        effect = max(effects, key=lambda e: (e.harm, e != IN_PLACE), default=IN_PLACE)
-    forcing = {_top(key) for key in step.get("keys") or ()}
-    properties = (Property(p, _shown(a), _shown(b), _top(p) in forcing) for p, a, b in found)
-    return Change(step["urn"], urn_name(step["urn"]), kind.title, op, effect, tuple(properties))
+def _change(step: Metadata, kind: ResourceType, known: Effect | None) -> Change:
+    """`known` is the effect, if it does not follow from the step itself."""
+    op, forcing = _OPS[step["op"]], _forcing_paths(step)
+    found = [] if op == "delete" else list(_differences(step, forcing))
+    by_path = {path: kind.on_update(path, old, new) for path, old, new in found if op != "create"}
+    effects = {
+        "create": [],
+        "update": [IN_PLACE, *by_path.values()],
+        "replace": [kind.on_replacement(), *(e for e in by_path.values() if e.harm)],
+        "delete": [kind.on_removal()],
+    }[op]
+    effect = known or max(effects, key=lambda e: (e.harm, e != IN_PLACE), default=None)
+    loses_ssd = op == "update" and kind.has_local_ssd(_outputs(step))
+    if loses_ssd := bool(loses_ssd and effect and effect.harm == Harm.RESTART):
+        assert effect
+        effect = Effect(effect.harm, f"{effect.text}, but its local SSD is wiped")
+    wiping = [path for path, each in by_path.items() if each.harm >= Harm.WIPE]
+    is_replaced = op == "replace" and kind.on_replacement().harm >= Harm.WIPE
+    properties = (
+        Property(path, _shown(old), _shown(new), any(overlap(path, key) for key in forcing))
+        for path, old, new in found
+    )
+    return Change(
+        step["urn"],
+        urn_name(step["urn"]),
+        kind.title,
+        op,
+        effect,
+        tuple(properties),
+        harmful_paths=tuple(forcing if is_replaced else [*forcing, *wiping]),
+        wipes_local_ssd=loses_ssd,
+    )
 
 
-def _differences(step: Metadata) -> Iterator[tuple[str, Any, Any]]:
-    old, new = step.get("old") or {}, step["new"].get("inputs") or {}
-    found = list(differences(old.get("inputs") or {}, new))
-    yield from found
-    # What the provider reports and the inputs do not show is drift, or a secret.
-    for key in sorted(set(step.get("diffs") or ()) - {_top(path) for path, _, _ in found}):
-        yield key, (old.get("outputs") or {}).get(key), new.get(key)
+def _outputs(step: Metadata, side: str = "old") -> dict[str, Any]:
+    return dict((step.get(side) or {}).get("outputs") or {})
 
 
-def _top(path: str) -> str:
-    return path.partition(".")[0].partition("[")[0]
+def _reported(step: Metadata) -> dict[str, str]:
+    """Return the paths at which the provider sees a difference, each with its kind."""
+    detailed = step.get("detailedDiff") or {}
+    paths = {plain_path(p): entry["diffKind"] for p, entry in detailed.items() if p != _SOMETHING}
+    return paths or dict.fromkeys(step.get("diffs") or (), "update")
+
+
+def _forcing_paths(step: Metadata) -> list[str]:
+    """Return the paths that force a replacement, as exactly as the provider tells.
+
+    Often it names only a block. Then any value in it that is declared, or that goes, may be why.
+    """
+    reported, inputs = _reported(step), (step.get("new") or {}).get("inputs")
+    paths = [path for path, kind in reported.items() if kind.endswith("replace")]
+    for block in () if paths else set(step.get("keys") or ()) - {"id", _SOMETHING}:
+        inside = (path for path in reported if overlap(path, block))
+        real = [p for p in inside if reported[p] == "delete" or value_at(inputs, p) is not None]
+        paths += real or [block]
+    return sorted({re.sub(r"\[\d+\]$", "", path) for path in paths})
+
+
+def _differences(step: Metadata, forcing: list[str]) -> Iterator[Difference]:
+    old, new = (step.get("old") or {}).get("inputs") or {}, step["new"].get("inputs") or {}
+    outputs, reported, edited = _outputs(step), _reported(step), []
+    for path, before, after in differences(old, new):
+        # An argument that the provider sees no difference in changes nothing, as when it is
+        # left out and keeps its value.
+        if step["op"] != "update" or not reported or any(overlap(path, p) for p in reported):
+            edited.append(path)
+            yield path, value_at(outputs, path) if before is None else before, after
+    # What the inputs do not show is drift, or a secret. Under a replacement, all else is noise.
+    for path in sorted(forcing if step["op"] == "replace" else reported):
+        if not any(overlap(path, each) for each in edited):
+            yield path, value_at(outputs, path), value_at(new, path)
 
 
 def _shown(value: Any) -> str | None:

@@ -25,7 +25,9 @@ def run_pulumi(folder: FleetFolder, arguments: Sequence[str], report: Report) ->
         seen = look(runner, folder)
         if not seen.snapshot.exists:
             raise GpuTuiError(f"{folder.name} has no stack yet.", "Deploy it first.")
-        environment = runner.environment(seen.stack.backend) | {"PULUMI_STACK": folder.name}
+        if seen.spec:
+            seen.stack.use_cloud(seen.spec)
+        environment = dict(seen.stack.workspace.env_vars or {}) | {"PULUMI_STACK": folder.name}
         signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl+C is for Pulumi, which needs us alive
         with folder.held():
             done = subprocess.run([runner.command, *arguments], cwd=folder.work, env=environment)

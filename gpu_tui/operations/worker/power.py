@@ -1,17 +1,22 @@
 """Stopping and starting, which delete nothing, whatever change failed earlier."""
 
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import Failure
-from gpu_tui.clouds.api import Node
+from gpu_tui.base.text import counted
+from gpu_tui.clouds.api import Node, StopsLocalSsd
 from gpu_tui.clouds.cost import Cost
 from gpu_tui.clouds.program import Stop
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.spec import Spec, slot_of
+from gpu_tui.fleets.journal import JournalWriter
 from gpu_tui.fleets.progress import urn_name
 from gpu_tui.fleets.spend import cost_now
+from gpu_tui.operations.far_end import cloud_api
 from gpu_tui.operations.messages import Action, Change
 from gpu_tui.operations.worker.changes import planned_changes
 from gpu_tui.operations.worker.situation import Situation
@@ -20,9 +25,15 @@ ACTIONS = ("stop", "start")
 
 
 def must_ask_the_cloud(action: Action, seen: Situation, spec: Spec) -> bool:
-    """A VM that was preempted, or switched by somebody else, looks unchanged to Pulumi."""
-    if spec.kind != "instances" or not seen.spec or seen.snapshot.is_empty:
+    """Return whether the deployment must refresh first.
+
+    A VM that was preempted, or switched by somebody else, looks unchanged to Pulumi. And a
+    provider sends a pool's size from the state, however far its autoscaler has grown it since.
+    """
+    if not seen.spec or seen.snapshot.is_empty:
         return False
+    if spec.kind != "instances":
+        return spec.kind == "kubernetes"
     if spec.profile.node.spot or action not in ACTIONS:
         return spec.profile.node.spot
     last_seen, stated = seen.record.nodes, seen.snapshot.nodes(seen.spec)
@@ -73,3 +84,19 @@ def refusal(action: Action, seen: Situation, planned: tuple[Change, ...]) -> Fai
         f"`{action}` would also delete or replace {', '.join(lost)}, so nothing was changed.",
         "Review `up`, which applies that change, or undoes it if the profile is put back.",
     )
+
+
+def stop_nodes_with_local_ssd(
+    seen: Situation, spec: Spec, planned: tuple[Change, ...], journal: JournalWriter
+) -> bool:
+    """Stop the VMs that the plan stops or restarts and the provider cannot. Returns if any was."""
+    urns = {change.urn for change in planned if change.wipes_local_ssd}
+    if not urns:
+        return False
+    api = cloud_api(seen.stack.runner.home, cloud_of(spec))
+    assert isinstance(api, StopsLocalSsd)
+    ids = [resource["id"] for resource in seen.snapshot.resources if resource["urn"] in urns]
+    journal.note(f"Stopping {counted(len(ids), 'VM')} with local SSD, which can take minutes")
+    with ThreadPoolExecutor(32) as threads:
+        list(threads.map(partial(api.stop_discarding_local_ssd, spec), ids))
+    return True

@@ -19,6 +19,8 @@ from gpu_tui.operations.worker.locks import lock_holders
 from gpu_tui.operations.worker.situation import Situation
 from gpu_tui.operations.worker.snapshot import Resource, cloud_name
 
+_NO_ID = "missing ID"  # what Pulumi's bridge stores for a resource that has only a name
+
 
 def review(seen: Situation, review: Review) -> Review:
     holders = lock_holders(seen.stack)
@@ -80,7 +82,7 @@ def _with_slots_of(found: list[Found], spec: Spec) -> Spec:
 def strays(seen: Situation, spec: Spec) -> list[Found]:
     """What carries the fleet's id in the cloud, and is neither in the state nor a group's node."""
     cloud = cloud_of(spec)
-    known = {(resource["type"], resource["id"]) for resource in seen.snapshot.resources}
+    known = {(f.type, f.name if f.id == _NO_ID else f.id) for f in seen.snapshot.found(spec)}
     has_group = not cloud.declares_nodes(spec.kind) and not seen.snapshot.is_empty
     return [
         found

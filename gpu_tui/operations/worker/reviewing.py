@@ -20,10 +20,19 @@ from gpu_tui.fleets.spend import cost_now
 from gpu_tui.operations.caps import over_cap
 from gpu_tui.operations.engine import Report
 from gpu_tui.operations.environment import Scrubber
-from gpu_tui.operations.messages import Action, Change, Request, Review
-from gpu_tui.operations.preflight import preflight
+from gpu_tui.operations.messages import Action, Change, Op, Request, Review
+from gpu_tui.operations.preflight import plugin_version, preflight
 from gpu_tui.operations.requests import refuse_unless_idle
-from gpu_tui.operations.worker import changes, notes, power, recovery
+from gpu_tui.operations.worker import (
+    changes,
+    guard,
+    notes,
+    power,
+    preparation,
+    recovery,
+    state_repair,
+    tuning,
+)
 from gpu_tui.operations.worker.diagnosis import PASSPHRASE
 from gpu_tui.operations.worker.locks import in_use
 from gpu_tui.operations.worker.runner import Runner
@@ -31,6 +40,12 @@ from gpu_tui.operations.worker.situation import Situation, look
 from gpu_tui.operations.worker.specs import author, wanted_spec
 from gpu_tui.operations.worker.syncing import sync
 from gpu_tui.profiles.config import load_config
+
+_EDIT = "Nothing was changed. Edit the profile, then run `up`."
+_ALL_GONE = (
+    "Everything seems gone. Credentials for another account would look the same, "
+    "and Pulumi would then forget machines that are still billing."
+)
 
 
 class Proposal(Struct, frozen=True):
@@ -50,17 +65,22 @@ def propose(
     if seen.snapshot.pending_creates and request.action != "recover":
         raise Failed(in_use(seen.stack) or interruption(runner.home, request.name))
     deploys = request.action in ("up", "scale", "stop", "start")
+    if deploys:
+        seen = state_repair.with_outputs_corrected(seen)
     spec = wanted_spec(runner.home, request, seen.spec_at_real_size) if deploys else seen.spec
     unseen: list[str] = []
     if spec and deploys:
         seen, unseen = seen.with_former_nodes(spec)
     review = Review(action=request.action, name=request.name, spec=spec, deployed=seen.spec)
     if spec:
-        cloud = seen.stack.cloud = cloud_of(spec)
-        seen.stack.deployed = seen.spec
+        cloud = cloud_of(spec)
+        seen.stack.use_cloud(spec)
+        seen.stack.existing = preparation.describe_existing(seen)
         runner.scrub = Scrubber(cloud.secret_variables(spec.profile))
         if cloud.plugin and not runner.home.sandbox and request.action != "extend":
-            runner.install_plugin(cloud.plugin, report)
+            named = seen.snapshot.plugin_versions(cloud.plugin.name)
+            for version in sorted({plugin_version(cloud.plugin), *named}):
+                runner.install_plugin(cloud.plugin, report, version)
         before = cloud.cost(seen.spec) if seen.spec else None
         if seen.is_remembered and seen.record.live_spec:
             before = cost_now(seen.record)
@@ -105,6 +125,7 @@ def _deployment(
         looking = background.submit(_strays, seen)
         if not seen.snapshot.exists:
             seen.stack.create_quickly()
+        unasked = preparation.prepare(seen, spec)
         wait_for_sdk()
         try:
             events = _preview(request.action, seen, spec)
@@ -113,7 +134,9 @@ def _deployment(
                 raise
             seen.stack.recreate()  # it holds nothing but a passphrase that was once mistyped
             events = _preview(request.action, seen, spec)
-    planned = changes.planned_changes(events, cloud_of(spec), seen.snapshot.deleted)
+    cloud, forced = cloud_of(spec), seen.stack.replaces
+    planned = changes.planned_changes(events, cloud, seen.snapshot.deleted, forced)
+    planned = guard.mark_unexplained(seen, spec, planned, events)
     beside_the_point = warnings(replace(spec, stopped=False)) if request.action == "stop" else []
     cautions = [warning for warning in warnings(spec) if warning not in beside_the_point]
     if any(c.effect == WIPES_POOL or (c.effect, c.op) == (WIPES, "replace") for c in planned):
@@ -124,15 +147,21 @@ def _deployment(
         cautions.append("A stop leaves any failed change unfinished. Review `up` before `start`.")
     cautions += _staying_as_they_are(seen, spec)
     strays, stray_warnings = looking.result()
-    cautions[:0] = stray_warnings
-    refusal = power.refusal(request.action, seen, planned) or _over_cap(
-        request, seen, spec, cautions.append
+    unexplained = replace(review, changes=planned).unexplained
+    cautions[:0] = filter(None, (unexplained, *stray_warnings, *unasked))
+    impossible = changes.impossible_updates(events, cloud, spec) if request.action != "stop" else []
+    refusal = (
+        power.refusal(request.action, seen, planned)
+        or _blind_refresh(seen, planned)
+        or (Failure("\n".join(impossible), _EDIT, exit_status=2) if impossible else None)
+        or _over_cap(request, seen, spec, cautions.append)
     )
+    untuned = tuning.untuned_nodes(seen.recorded()) if request.action == "up" else ()
     is_settled = seen.record.state in ("deployed", "stopped") and not seen.snapshot.is_empty
     refresh = home.command(f"refresh {spec.name}")
     drift_note = [f"Changes made in the cloud itself show only after `{refresh}`."]
     is_same = seen.spec is not None and spec == replace(seen.spec, author=spec.author, fallbacks=())
-    needless = is_settled and is_same and not planned
+    needless = is_settled and is_same and not planned and not untuned
     if request.action in power.ACTIONS:  # else applying it asks the cloud, and tells the truth
         needless = needless and not strays and power.looks_done(seen, spec)
     clock = None if seen.restarts_clock(spec, review.clock) else review.clock
@@ -143,15 +172,30 @@ def _deployment(
         unchanged=changes.unchanged_count(events),
         notes=(
             *drift_note * (needless and not seen.stack.refreshes),
+            *tuning.tuning_notes(untuned),
             *notes.fallback_notes(spec),
             *notes.limit_notes(spec, clock),
         ),
         warnings=tuple(cautions),
+        untuned=untuned,
         overrides=overrides,
         checks=tuple(checks.result()),
         refusal=refusal or recovery.would_duplicate(seen, spec, strays),
         needless=needless,
     )
+
+
+def _covers_all(seen: Situation, found: tuple[Change, ...], op: Op) -> bool:
+    """Return whether the fleet has resources, and each of them has a change of this kind."""
+    existing = {resource["urn"] for resource in seen.snapshot.resources}
+    return bool(existing) and existing <= {change.urn for change in found if change.op == op}
+
+
+def _blind_refresh(seen: Situation, planned: tuple[Change, ...]) -> Failure | None:
+    """Return why a deployment must not run, if its own refresh found nothing at all."""
+    refresh = seen.stack.runner.home.command(f"refresh {seen.record.name}")
+    hint = f"Check the credentials. If it really is gone, run `{refresh}` first."
+    return Failure(_ALL_GONE, hint) if _covers_all(seen, planned, "create") else None
 
 
 def _preview(action: Action, seen: Situation, spec: Spec) -> list[dict[str, Any]]:
@@ -224,14 +268,10 @@ def _without_program(seen: Situation, spec: Spec, review: Review) -> Review:
         planned = changes.planned_changes(events, cloud_of(spec))
         cautions = [*_strays(seen)[1], *_whose(seen), *notes.removal_notes(spec)]
         return replace(review, changes=planned, warnings=tuple(cautions))
-    seen.stack.preview_refresh(events.append)
-    found = changes.drift(events, cloud_of(spec))
-    cautions = []
-    if found and [change.op for change in found] == ["delete"] * len(seen.snapshot.resources):
-        cautions.append(
-            "Everything seems gone. Credentials for another account would look the same, "
-            "and Pulumi would then forget machines that are still billing."
-        )
+    gone = state_repair.unreadable_if_gone(seen, spec)
+    seen.stack.preview_refresh(events.append, exclude=[resource["urn"] for resource in gone])
+    found = changes.drift(events, cloud_of(spec), gone)
+    cautions = [_ALL_GONE] if _covers_all(seen, found, "delete") else []
     unchanged = len(seen.snapshot.resources) - len(found)
     return replace(review, changes=found, unchanged=unchanged, warnings=tuple(cautions))
 

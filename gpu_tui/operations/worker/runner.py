@@ -77,18 +77,19 @@ class Runner(automation.PulumiCommand):
         own = {MARKER: self.marker, "PULUMI_DEBUG_PROVIDERS": self._providers}
         return engine_environment(self.home, backend) | own
 
-    def install_plugin(self, plugin: Plugin, report: Report) -> None:
-        if has_plugin(self.home, plugin):
+    def install_plugin(self, plugin: Plugin, report: Report, wanted: str = "") -> None:
+        """Install the given version, by default the SDK's, even if a later one is there."""
+        wanted = wanted or plugin_version(plugin)
+        if has_plugin(self.home, plugin, wanted):
             return
-        wanted = plugin_version(plugin)
         report(f"Installing Pulumi's {plugin.name} plugin {wanted}")
         server = ["--server", plugin.server] if plugin.server else []
-        arguments = ["plugin", "install", "resource", plugin.name, wanted, *server]
+        arguments = ["plugin", "install", "resource", plugin.name, wanted, "--exact", *server]
         try:
             self.run(arguments, str(self.scratch), self.environment(None))
         except automation.CommandError as error:
             raise GpuTuiError(
-                f"Pulumi's {plugin.name} plugin could not be installed.",
+                f"Pulumi's {plugin.name} plugin {wanted} could not be installed.",
                 "Check this machine's internet access, then try again.",
                 str(error),
             ) from error

@@ -8,6 +8,7 @@ import msgspec
 
 from gpu_tui.base.paths import Home
 from gpu_tui.clouds.registry import cloud_named
+from gpu_tui.fleets import daemon
 from gpu_tui.operations.messages import (
     Apply,
     Begun,
@@ -64,6 +65,7 @@ class _Conversation:
 
 
 def serve(home: Home, channel: socket.socket) -> None:
+    daemon.replace_if_older(home)  # it may be what started us, and would not see this work through
     with Runner(home) as runner, channel.makefile("rb") as incoming:
         conversation = _Conversation(runner, channel)
         while True:

@@ -35,7 +35,8 @@ class Situation(Struct, frozen=True):
     def may_fall_back(self) -> bool:
         if not self.spec:
             return True
-        return self.is_remembered and not self.record.has_run and not self.snapshot.nodes(self.spec)
+        is_empty = all(node.never_started for node in self.snapshot.nodes(self.spec))
+        return self.is_remembered and not self.record.has_run and is_empty
 
     @property
     def changed_elsewhere(self) -> bool:
@@ -107,7 +108,7 @@ class Situation(Struct, frozen=True):
         if self.is_as_recorded and not record.operation:
             return record  # its nodes may be from the cloud itself, which knows better
         nodes = self.snapshot.nodes(self.spec)
-        has_run = record.has_run or bool(nodes)
+        has_run = record.has_run or not all(node.never_started for node in nodes)
         return replace(record, nodes=nodes, wanted=len(self.spec.slots), has_run=has_run)
 
 

@@ -8,11 +8,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from gpu_tui.base.files import decode_versioned
 from gpu_tui.base.properties import UNKNOWN, differences
 from gpu_tui.clouds.api import Found, Node
 from gpu_tui.clouds.registry import cloud_of
-from gpu_tui.clouds.spec import FLEET_COMPONENT, SPEC_VERSION, Spec
+from gpu_tui.clouds.spec import FLEET_COMPONENT, SPEC_FORMAT, Spec
 from gpu_tui.fleets.holdovers import MAKER
 from gpu_tui.fleets.progress import is_cloud_resource, urn_name
 
@@ -90,11 +89,12 @@ class Snapshot(Struct, frozen=True):
     def spec(self) -> Spec | None:
         stored = self._of_type(FLEET_COMPONENT).get("inputs", {}).get("spec")
         way_out = "Restore the stack from the backend's backups."
-        return (
-            decode_versioned(stored, Spec, SPEC_VERSION, "The stack's spec", way_out)
-            if stored
-            else None
-        )
+        return SPEC_FORMAT.decode(stored, Spec, "The stack's spec", way_out) if stored else None
+
+    def plugin_versions(self, package: str) -> set[str]:
+        """Return the versions of a provider that the state names. The engine needs just those."""
+        providers = (r for r in self._all if r["type"] == f"pulumi:providers:{package}")
+        return {r["inputs"]["version"] for r in providers if "version" in r.get("inputs", {})}
 
     @property
     def salt(self) -> str:

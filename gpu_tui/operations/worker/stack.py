@@ -12,7 +12,9 @@ from pulumi import automation
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.files import private_folder, write_atomically
 from gpu_tui.clouds.cloud import Cloud
+from gpu_tui.clouds.existing import Existing
 from gpu_tui.clouds.program import Stop, program_for
+from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.spec import FLEET_COMPONENT, Spec
 from gpu_tui.fleets.record import Clock, FleetFolder
 from gpu_tui.operations.environment import PROJECT, local_stacks, local_state
@@ -42,13 +44,21 @@ class FleetStack:
         self.folder = folder
         self.backend = backend
         self.cloud: Cloud | None = None  # whose errors to expect
-        self.deployed: Spec | None = None
+        self.existing = Existing()
+        self.replaces: list[str] = []  # URNs that a deployment replaces, whatever its provider says
         self.refreshes = False  # whether a deployment first asks the cloud how things are
         self.workspace = workspace(runner, folder.work, backend)
         self._stack = LeanStack(folder.name, self.workspace)
         self._plan = str(runner.scratch / "plan.json")
         self._planned: dict[str, Any] = {}
         self._errors: list[str] = []
+
+    def use_cloud(self, spec: Spec) -> None:
+        """Expect the errors of the spec's cloud, and give its provider the fleet's project."""
+        self.cloud = cloud_of(spec)
+        if self.cloud.project_variables:
+            variables = dict(self.workspace.env_vars or {})
+            self.workspace.env_vars = variables | {self.cloud.project_variables[0]: spec.project}
 
     @contextmanager
     def diagnosed(self) -> Iterator[None]:
@@ -79,16 +89,20 @@ class FleetStack:
             operation(on_event=lambda event: None, **_OPTIONS, **options)
 
     def preview(self, spec: Spec, sink: Sink) -> None:
-        self._preview(sink, program=program_for(spec, self.deployed))
+        self._preview(sink, program=program_for(spec, self.existing), replace=self.replaces)
 
     def preview_stop(self, spec: Spec, sink: Sink, nodes: list[str], stop: Stop) -> None:
         """Only these URNs and the stored spec can change, here and in the `up` that follows."""
         fleet = f"urn:pulumi:{self.folder.name}::{PROJECT}::{FLEET_COMPONENT}::fleet"
-        self._preview(sink, program=program_for(spec, self.deployed, stop), target=[fleet, *nodes])
+        self._preview(sink, program=program_for(spec, self.existing, stop), target=[fleet, *nodes])
 
     def _preview(self, sink: Sink, **options: Any) -> None:
         self._planned = {"plan": self._plan, "refresh": self.refreshes, **options}
         self._run(self._stack.preview, sink, **self._planned)
+
+    def preview_refreshed(self, sink: Sink) -> None:
+        """Repeat the last preview, on what the cloud has now."""
+        self._preview(sink, **self._planned | {"refresh": True})
 
     def up(self, sink: Sink) -> None:
         """The last preview's program, under the plan that it saved."""
@@ -97,8 +111,8 @@ class FleetStack:
     def saved_plan(self) -> dict[str, Any]:
         return msgspec.json.decode(Path(self._plan).read_bytes(), type=dict[str, Any])
 
-    def preview_refresh(self, sink: Sink) -> None:
-        self._run(self._stack.preview_refresh, sink)
+    def preview_refresh(self, sink: Sink, exclude: list[str]) -> None:
+        self._run(self._stack.preview_refresh, sink, exclude=exclude)
 
     def refresh(self, sink: Sink) -> None:
         self._run(self._stack.refresh, sink)

@@ -198,7 +198,8 @@ class ReviewPage(Page):
         try:
             if not await self._consents(review):
                 return
-            journal = await worker.apply(Apply(bool(review.lost_disks), review.has_foreign_lock))
+            consent = Apply(bool(review.lost_disks), review.has_foreign_lock, allow_replace=True)
+            journal = await worker.apply(consent)
         except GpuTuiError as error:
             self._fail(error)
             return
@@ -225,7 +226,7 @@ class ReviewPage(Page):
             disks = ", ".join(review.lost_disks)
             loss = f" The data on {disks} is lost for good." if disks else ""
             text = (
-                f"{review.overrides} {review.tally}{loss}".strip()
+                " ".join(filter(None, (review.unexplained, review.overrides, review.tally + loss)))
                 + "\nType the fleet's name to go on."
             )
             title = f"{self._verb.capitalize()} {review.name}"

@@ -49,15 +49,18 @@ def lay_groundwork(fleet: Fleet) -> Groundwork:
     )
 
 
-def login_metadata(spec: Spec) -> dict[str, str]:
-    return {
-        "ssh-keys": "\n".join(f"{LOGIN}:{key} gpu-tui" for key in spec.keys),
-        "enable-oslogin": "FALSE",  # OS Login would ignore the keys
-    }
+def key_metadata(spec: Spec) -> dict[str, str]:
+    keys = "\n".join(f"{LOGIN}:{key} gpu-tui" for key in spec.keys)
+    return {"ssh-keys": keys} if keys else {}
 
 
 def node_metadata(spec: Spec) -> dict[str, str]:
-    return {**login_metadata(spec), "user-data": spec.user_data, IMAGE_KEY: spec.image}
+    return {
+        **key_metadata(spec),
+        "enable-oslogin": "FALSE",  # OS Login would ignore the keys
+        "user-data": spec.user_data,
+        IMAGE_KEY: spec.image,
+    }
 
 
 def scheduling(spec: Spec) -> dict[str, Any]:
@@ -85,7 +88,10 @@ def _firewall(fleet: Fleet, network: pulumi.Input[str]) -> list[pulumi.Resource]
             allows=allows,
             **source,
         )
-        return compute.Firewall(f"allow-{name}", args, opts=fleet.child())
+        # In an update, the provider would keep this one range beside whichever takes its place.
+        is_open = fleet.existing.output(f"allow-{name}", "sourceRanges") == ["0.0.0.0/0"]
+        options = fleet.child(replace_on_changes=["sourceRanges"] if is_open else [])
+        return compute.Firewall(f"allow-{name}", args, opts=options)
 
     rules = []
     if spec.kind != "kubernetes":  # GKE writes its own rules for traffic between nodes

@@ -14,6 +14,8 @@ from gpu_tui.clouds.spec import Spec
 
 _Disks = list[pulumi.Input[compute.InstanceAttachedDiskArgs]] | None
 _SERIES_KEY = "gpu-tui-series"  # the provider would try in place a change that Google refuses
+# Google adds local SSD to A2 Ultra, A3 and A4 unasked, and the provider would then replace the VM.
+_ADDED_BY_GOOGLE = ["scratchDisks"]
 # An argument that is added to `_node` belongs here too, or a stop would apply it.
 _ALL_BUT_POWER = [
     "name", "project", "zone", "machineType", "guestAccelerators", "bootDisk", "attachedDisks",
@@ -68,9 +70,10 @@ def _node(fleet: Fleet, ground: Groundwork, slot: int, disks: _Disks) -> dict[st
         allow_stopping_for_update=True,
         desired_status="TERMINATED" if spec.stopped else "RUNNING",
     )
+    ignored = _ALL_BUT_POWER if fleet.stop else ["bootDisk.initializeParams.image"]
     options = fleet.child(
         depends_on=ground.ready,
-        ignore_changes=_ALL_BUT_POWER if fleet.stop else ["bootDisk.initializeParams.image"],
+        ignore_changes=[*ignored, *_ADDED_BY_GOOGLE],
         replace_on_changes=[f'metadata["{key}"]' for key in (IMAGE_KEY, _SERIES_KEY)],
     )
     interface = compute.Instance(f"node-{slot}", args, opts=options).network_interfaces[0]

@@ -5,10 +5,14 @@ from typing import Any
 import pulumi_gcp as gcp
 
 from gpu_tui.clouds.gcp import machines
-from gpu_tui.clouds.gcp.program.groundwork import Groundwork, login_metadata
+from gpu_tui.clouds.gcp.program.groundwork import Groundwork, key_metadata
 from gpu_tui.clouds.program import Fleet
 
 # `gcp.container` is named inside functions only: it loads slowly, and other shapes do not need it.
+
+# GKE fills these in for machines with local SSD, and the provider would replace the pool for it.
+_ADDED_BY_GKE = ["nodeConfig.ephemeralStorageLocalSsdConfig", "nodeConfig.localNvmeSsdBlockConfig"]
+_OS_LOGIN = "enable-oslogin"  # reserved in a pool; one that has it all the same may keep it
 
 
 def declare(fleet: Fleet, ground: Groundwork) -> dict[str, Any]:
@@ -43,6 +47,7 @@ def declare(fleet: Fleet, ground: Groundwork) -> dict[str, Any]:
     driver = container.NodePoolNodeConfigGuestAcceleratorGpuDriverInstallationConfigArgs(
         gpu_driver_version="LATEST" if machines.needs_gvnic(offer) else "DEFAULT"
     )
+    metadata = fleet.existing.output("gpu-pool", "nodeConfig.metadata") or {}
     gpu_config = {
         "machine_type": offer.machine,
         "disk_size_gb": spec.profile.node.boot_disk_gb,
@@ -52,8 +57,9 @@ def declare(fleet: Fleet, ground: Groundwork) -> dict[str, Any]:
         "gvnic": container.NodePoolNodeConfigGvnicArgs(enabled=True)
         if machines.needs_gvnic(offer)
         else None,
-        "metadata": {"disable-legacy-endpoints": "true", **login_metadata(spec)}
-        if spec.keys
+        # Left out, it would keep the former SSH keys.
+        "metadata": {"disable-legacy-endpoints": "true", **key_metadata(spec)}
+        if spec.keys or "ssh-keys" in metadata
         else None,
         "guest_accelerators": [
             container.NodePoolNodeConfigGuestAcceleratorArgs(
@@ -66,23 +72,27 @@ def declare(fleet: Fleet, ground: Groundwork) -> dict[str, Any]:
         total_max_node_count=scale.most,
         location_policy="ANY" if spec.profile.node.spot else "BALANCED",
     )
-    sizing = {"autoscaling": bounds} if scale.autoscaled else {"node_count": scale.count}
+    sizing: dict[str, Any] = {"node_count": scale.count}
+    if scale.autoscaled:
+        sizing = {"autoscaling": bounds, "node_count": scale.most if _must_shrink(fleet) else None}
     # GKE keeps other pods off GPU nodes only if a pool without GPUs already exists.
-    container.NodePool(
-        "gpu-pool", pool("gpu", gpu_config, **sizing), opts=fleet.child(depends_on=[system])
-    )
+    kept = [f'nodeConfig.metadata["{_OS_LOGIN}"]'] if _OS_LOGIN in metadata else []
+    options = fleet.child(depends_on=[system], ignore_changes=[*_ADDED_BY_GKE, *kept])
+    container.NodePool("gpu-pool", pool("gpu", gpu_config, **sizing), opts=options)
     return {"cluster": spec.prefix, "zone": spec.location, "endpoint": cluster.endpoint}
+
+
+def _must_shrink(fleet: Fleet) -> bool:
+    """Return whether the maximum is being lowered below the pool's size.
+
+    GKE would leave the busy nodes running, at a price that no review has shown.
+    """
+    was, members, most = fleet.existing.spec, fleet.existing.members, fleet.spec.profile.scale.most
+    return bool(was and members and most < min(was.profile.scale.most, members.wanted))
 
 
 def _cluster(fleet: Fleet, ground: Groundwork) -> "gcp.container.Cluster":
     container, spec = gcp.container, fleet.spec
-    allowed = [
-        container.ClusterMasterAuthorizedNetworksConfigCidrBlockArgs(cidr_block=source)
-        for source in spec.profile.access.allow_from
-    ]
-    only_allowed = container.ClusterMasterAuthorizedNetworksConfigArgs(
-        cidr_blocks=allowed, gcp_public_cidrs_access_enabled=False
-    )
     args = container.ClusterArgs(
         name=spec.prefix,
         project=spec.project,
@@ -90,7 +100,7 @@ def _cluster(fleet: Fleet, ground: Groundwork) -> "gcp.container.Cluster":
         network=ground.network,
         subnetwork=ground.subnetwork,
         min_master_version=spec.profile.node.kubernetes_version,
-        master_authorized_networks_config=only_allowed if allowed else None,
+        master_authorized_networks_config=_authorized_networks(fleet),
         resource_labels=spec.labels,
         deletion_protection=False,
         # GKE insists on a first pool, which the provider removes at once.
@@ -98,9 +108,26 @@ def _cluster(fleet: Fleet, ground: Groundwork) -> "gcp.container.Cluster":
         initial_node_count=1,
         node_config=container.ClusterNodeConfigArgs(service_account=ground.account),
     )
+    unpinned = [] if spec.profile.node.kubernetes_version else ["minMasterVersion"]
     options = fleet.child(
         depends_on=ground.ready,
-        ignore_changes=["nodeConfig"],  # is read back from whichever pool comes first
+        ignore_changes=["nodeConfig", *unpinned],  # that is read from whichever pool comes first
         additional_secret_outputs=["masterAuth"],
     )
     return container.Cluster("cluster", args, opts=options)
+
+
+def _authorized_networks(
+    fleet: Fleet,
+) -> "gcp.container.ClusterMasterAuthorizedNetworksConfigArgs | None":
+    """Left out, a list that the cluster has would stay. So that one is opened to everybody."""
+    container, allowed = gcp.container, fleet.spec.profile.access.allow_from
+    if not (allowed or fleet.existing.output("cluster", "masterAuthorizedNetworksConfig")):
+        return None
+    return container.ClusterMasterAuthorizedNetworksConfigArgs(
+        cidr_blocks=[
+            container.ClusterMasterAuthorizedNetworksConfigCidrBlockArgs(cidr_block=source)
+            for source in allowed or ("0.0.0.0/0",)
+        ],
+        gcp_public_cidrs_access_enabled=not allowed,
+    )

@@ -124,9 +124,8 @@ class Draft:
     @property
     def ending(self) -> str:
         """With a data disk, what keeps it, if the cloud can."""
-        if not self._has_data_disk or why_not_stoppable(self.cloud, self.kind):
-            return "destroy"
-        return "destroy" if self.cloud.stop_doubt(self.machines[self.machine]) else "stop"
+        can_keep = self._has_data_disk and not why_not_stoppable(self.cloud, self.kind)
+        return "stop" if can_keep else "destroy"
 
     @property
     def _has_data_disk(self) -> bool:

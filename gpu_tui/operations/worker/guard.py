@@ -1,0 +1,113 @@
+"""Finding the steps that would destroy a machine, a pool or a disk for no reason that we know.
+
+A provider can see a difference where nobody made one, and an upgrade can declare something new.
+"""
+
+from functools import cached_property
+from typing import Any
+
+from msgspec.structs import replace
+
+from gpu_tui.base.properties import differences, overlap
+from gpu_tui.clouds.resources import Harm
+from gpu_tui.clouds.spec import Spec
+from gpu_tui.fleets.history import past_operations
+from gpu_tui.operations.messages import Change
+from gpu_tui.operations.plan import planned_resources
+from gpu_tui.operations.worker.changes import steps_by_urn
+from gpu_tui.operations.worker.situation import Situation
+
+
+def mark_unexplained(
+    seen: Situation, spec: Spec, planned: tuple[Change, ...], events: list[dict[str, Any]]
+) -> tuple[Change, ...]:
+    """Return the changes, with `unexplained` set on each destructive one that has no cause."""
+    causes = _Causes(seen, spec, planned, events)
+
+    def marked(change: Change) -> Change:
+        if change.op == "create" or change.harm < Harm.WIPE or causes.explain(change):
+            return change
+        return replace(change, unexplained=True, harmful_paths=causes.paths_without_cause(change))
+
+    return tuple(map(marked, planned))
+
+
+class _Causes:
+    def __init__(
+        self,
+        seen: Situation,
+        spec: Spec,
+        planned: tuple[Change, ...],
+        events: list[dict[str, Any]],
+    ) -> None:
+        self._seen, self._spec, self._events = seen, spec, events
+        self._changes = {change.urn: change for change in planned}
+
+    def explain(self, change: Change) -> bool:
+        tainted = (r["urn"] for r in self._seen.snapshot.resources if r.get("taint"))
+        if change.urn in (*self._seen.stack.replaces, *tainted):
+            return True
+        if change.op in ("create", "delete"):
+            was_declared, is_declared = (change.name in each for each in self._declared)
+            was_found_gone = change.op == "create" and change.urn in self._seen.record.drifted
+            return not self._is_settled or was_declared != is_declared or was_found_gone
+        if not change.harmful_paths:  # replaced only because something that it refers to is
+            return bool(self._following(change))
+        doubtful = self.paths_without_cause(change)
+        if change.op == "update":
+            return not doubtful
+        # One argument with a cause is enough: the resource would be replaced for that alone.
+        return bool(set(map(_argument, change.harmful_paths)) - set(map(_argument, doubtful)))
+
+    def paths_without_cause(self, change: Change) -> tuple[str, ...]:
+        if not change.harmful_paths:
+            return ()
+        # Only drift that a person has seen in `refresh` counts: a preview's own refresh would
+        # also excuse whatever the cloud fills in late.
+        drifted = self._seen.record.drifted.get(change.urn, ())
+        known = [*self._edited(change), *drifted, *self._following(change)]
+        return tuple(p for p in change.harmful_paths if not any(overlap(p, each) for each in known))
+
+    @cached_property
+    def _declared(self) -> list[dict[str, Any]]:
+        """What today's program declares for the deployed spec, and for the wanted one.
+
+        Both come from the same code, so whatever differs between them is the profile's doing.
+        """
+        existing = self._seen.stack.existing
+        specs = (self._seen.spec_at_real_size or self._spec, self._spec)
+        return [{r["name"]: r["inputs"] for r in planned_resources(s, existing)} for s in specs]
+
+    @cached_property
+    def _is_settled(self) -> bool:
+        """Whether the deployed spec was applied whole. A stop finishes no failed change."""
+        record = self._seen.record
+        if record.state != "stopped" or record.backend:
+            return record.state == "deployed"
+        past = past_operations(self._seen.stack.folder)
+        deployments = (each for each in past if each.action in ("up", "scale", "start"))
+        return next((each.outcome == "succeeded" for each in deployments), False)
+
+    def _edited(self, change: Change) -> list[str]:
+        """Return the paths that the profile changes. After a change that did not finish, the
+        deployed spec says nothing of this resource, and only its own inputs are left to go by."""
+        if self._is_settled:
+            old, new = (declared.get(change.name) for declared in self._declared)
+        else:
+            step = steps_by_urn(self._events)[change.urn]
+            old, new = (step[side].get("inputs") for side in ("old", "new"))
+        return [path for path, _, _ in differences(old, new)]
+
+    def _following(self, change: Change) -> list[str]:
+        """Return the properties that change because what they refer to is new, for a reason."""
+        goal = self._seen.stack.saved_plan()["resourcePlans"][change.urn].get("goal") or {}
+        return [
+            key
+            for key, urns in (goal.get("propertyDependencies") or {}).items()
+            for other in map(self._changes.get, urns or ())
+            if other and other.op != "update" and self.explain(other)
+        ]
+
+
+def _argument(path: str) -> str:
+    return path.partition(".")[0].partition("[")[0]

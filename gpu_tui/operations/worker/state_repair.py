@@ -1,0 +1,62 @@
+"""Corrections to Pulumi's state where a provider leaves it wrong. None touches the cloud."""
+
+from gpu_tui.clouds.registry import cloud_of
+from gpu_tui.clouds.spec import Spec
+from gpu_tui.operations.far_end import cloud_api
+from gpu_tui.operations.worker.sdk import Sink
+from gpu_tui.operations.worker.situation import Situation, look_again
+from gpu_tui.operations.worker.snapshot import Resource, cloud_name
+
+# The bridge's note of how outputs map to Terraform's state, which an edit would make untrue.
+_BRIDGE_NOTE = "__pulumi_raw_state_delta"
+
+
+def with_outputs_corrected(seen: Situation) -> Situation:
+    """Correct outputs that would make the next plan destructive. No refresh would."""
+    if not (spec := seen.spec):
+        return seen
+
+    def corrected(resource: Resource) -> Resource:
+        outputs = resource.get("outputs") or {}
+        right = cloud_of(spec).resource_type(resource["type"]).correct(outputs)
+        if right == outputs:
+            return resource
+        return resource | {"outputs": {k: v for k, v in right.items() if k != _BRIDGE_NOTE}}
+
+    before = seen.snapshot.deployment.get("resources") or []
+    if (after := [corrected(resource) for resource in before]) == before:
+        return seen
+    with seen.stack.folder.held():
+        if seen.stack.snapshot().revision == seen.snapshot.revision:
+            seen.stack.rewrite(seen.snapshot, after)
+    return look_again(seen.stack, seen.record)
+
+
+def unreadable_if_gone(seen: Situation, spec: Spec) -> list[Resource]:
+    """Return the resources that are gone, and whose provider would fail a refresh for that."""
+    cloud = cloud_of(spec)
+    doubtful = [r for r in seen.snapshot.resources if cloud.resource_type(r["type"]).fails_if_gone]
+    if not doubtful:
+        return []
+    found = {(f.type, f.name) for f in cloud_api(seen.stack.runner.home, cloud).inventory(spec)}
+    return [r for r in doubtful if (r["type"], cloud_name(spec, r)) not in found]
+
+
+def refresh(seen: Situation, spec: Spec, sink: Sink) -> None:
+    """Refresh the stack, having first taken out what its provider cannot find to be gone."""
+    now = look_again(seen.stack, seen.record)
+    if gone := {resource["urn"] for resource in unreadable_if_gone(now, spec)}:
+        kept = (r for r in now.snapshot.deployment["resources"] if r["urn"] not in gone)
+        now.stack.rewrite(now.snapshot, [_without_dependencies(r, gone) for r in kept])
+    now.stack.refresh(sink)
+
+
+def _without_dependencies(resource: Resource, gone: set[str]) -> Resource:
+    def kept(urns: list[str] | None) -> list[str]:
+        return [urn for urn in urns or () if urn not in gone]
+
+    by_property = resource.get("propertyDependencies") or {}
+    return resource | {
+        "dependencies": kept(resource.get("dependencies")),
+        "propertyDependencies": {key: kept(urns) for key, urns in by_property.items()},
+    }
