@@ -9,6 +9,7 @@ from pulumi import automation
 
 from gpu_tui.catalog.offers import Catalog
 from gpu_tui.clouds.checking import Context, read_profile
+from gpu_tui.clouds.existing import Existing
 from gpu_tui.clouds.program import program_for
 from gpu_tui.clouds.resolving import resolve
 from gpu_tui.nodes.plugin import serving
@@ -26,7 +27,7 @@ with serving(SimulatedCloud(scratch / "cloud")) as port:
         "PULUMI_SKIP_UPDATE_CHECK": "true",
         "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
     }
-    stack = automation.create_or_select_stack("plain", "plain", program_for(spec))
+    stack = automation.create_or_select_stack("plain", "plain", program_for(spec, Existing()))
     stack.preview()
     print(time.monotonic())
     stack.up()
