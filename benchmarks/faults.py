@@ -157,11 +157,16 @@ def _cloud(home: Home) -> dict[int, Thing]:
     return {thing.serial: thing for thing in everything(home.sandbox_cloud)}
 
 
+def _id(resource: dict) -> str | None:
+    """Return the cloud's id of a resource in the state. OVHcloud's SSH key has only its name."""
+    return resource["inputs"]["name"] if resource.get("id") == "missing ID" else resource.get("id")
+
+
 def _untracked(home: Home) -> set[int]:
     """A group's own members go with it; everything else must be in Pulumi's state."""
     (path,) = home.state.glob(f"state/.pulumi/stacks/*/{NAME}.json")
     resources = json.loads(path.read_text())["checkpoint"].get("latest", {}).get("resources", [])
-    known = {each.get("id") for each in resources if not each.get("pendingReplacement")}
+    known = {_id(each) for each in resources if not each.get("pendingReplacement")}
     return {n for n, thing in _cloud(home).items() if thing.inputs and thing.id not in known}
 
 

@@ -173,10 +173,10 @@ def test_damaged_state_names_the_way_out_and_lost_state_is_no_success(user):
 @pytest.mark.slow
 def test_seeds_of_the_fault_campaign():
     done = subprocess.run(
-        [sys.executable, "-m", "benchmarks.faults", "--seeds", "1", "13", "14"],
+        [sys.executable, "-m", "benchmarks.faults", "--seeds", "1", "13", "14", "15"],
         cwd=ROOT,
         capture_output=True,
         text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    assert " 3 runs" in done.stdout
+    assert " 4 runs" in done.stdout
