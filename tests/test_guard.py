@@ -55,6 +55,26 @@ def test_a_replacement_that_the_profile_asks_for_anyway_goes_ahead(user, misled)
 
 
 @pytest.mark.slow
+def test_an_edit_of_a_secret_property_can_be_finished_after_a_failure(user):
+    user.up("lab", "ovh")
+    before = serials(user)
+    user.save("lab", "ovh", node={"startup_script": "echo edited"})  # user data is secret there
+    refusing = user.with_worker_running("""
+        from gpu_tui.base.errors import GpuTuiError
+        from gpu_tui.sandbox.cloud import SimulatedCloud
+
+        def refuse(*_):
+            raise GpuTuiError("503: try again later")
+
+        SimulatedCloud.delete = refuse
+    """)
+    user.run("up", "lab", "--yes", status=1, **refusing)
+    assert serials(user) == before
+    assert "replace node-" in user.run("up", "lab", "--yes").stdout
+    assert len(serials(user) - before) == 2
+
+
+@pytest.mark.slow
 def test_a_person_must_type_the_name(user, misled):
     terminal = user.terminal("up", "lab")
     terminal.answer("because of interfaceGeneration")

@@ -93,17 +93,26 @@ class _Causes:
         deployed spec says nothing of this resource, and only its own inputs are left to go by."""
         if self._is_settled:
             old, new = (declared.get(change.name) for declared in self._declared)
-        else:
-            step = steps_by_urn(self._events)[change.urn]
-            old, new = (step[side].get("inputs") for side in ("old", "new"))
-        return [path for path, _, _ in differences(old, new)]
+            return [path for path, _, _ in differences(old, new)]
+        step = steps_by_urn(self._events)[change.urn]
+        old, new = (step[side].get("inputs") or {} for side in ("old", "new"))
+        # Events mask every secret alike. The saved plan says which inputs really differ.
+        updated = (self._goal(change).get("inputDiff") or {}).get("updates") or ()
+        secret = [key for key in updated if old.get(key) == new.get(key)]
+        return [*(path for path, _, _ in differences(old, new)), *secret]
+
+    @cached_property
+    def _plan(self) -> dict[str, Any]:
+        return self._seen.stack.saved_plan()
+
+    def _goal(self, change: Change) -> dict[str, Any]:
+        return self._plan["resourcePlans"][change.urn].get("goal") or {}
 
     def _following(self, change: Change) -> list[str]:
         """Return the properties that change because what they refer to is new, for a reason."""
-        goal = self._seen.stack.saved_plan()["resourcePlans"][change.urn].get("goal") or {}
         return [
             key
-            for key, urns in (goal.get("propertyDependencies") or {}).items()
+            for key, urns in (self._goal(change).get("propertyDependencies") or {}).items()
             for other in map(self._changes.get, urns or ())
             if other and other.op != "update" and self.explain(other)
         ]
