@@ -27,6 +27,7 @@ check: $(INSTALLED)
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/deptry gpu_tui
 
 bench: engine
 	$(BIN)/python -m benchmarks
