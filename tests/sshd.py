@@ -77,8 +77,7 @@ class Sshd:
         write_script(self.bin / "who", "")
         # The node is this machine, so nothing may become root through it.
         write_script(self.bin / "sudo", "echo 'sudo: a password is required' >&2; exit 1")
-        # sshd starts in the home that passwd names, whatever HOME is.
-        write_script(folder / "login", 'cd && exec sh -c "${SSH_ORIGINAL_COMMAND:-exec sh}"')
+        self.set_login_shell("sh")
 
     def node(self, name="lab-0", **fields):
         given = {"id": name, "address": self.host, "user": self.user, "port": self.port}
@@ -87,6 +86,12 @@ class Sshd:
     def server(self):
         """An entry for a profile's [[servers]]."""
         return {"host": self.host, "user": self.user, "port": self.port}
+
+    def set_login_shell(self, shell, start_up=""):
+        """`start_up` is POSIX shell text that runs first, as a start-up file would."""
+        # sshd starts in the home that passwd names, whatever HOME is.
+        login = f'cd && exec {required(shell)} -c "${{SSH_ORIGINAL_COMMAND:-exec sh}}"'
+        write_script(self.folder / "login", f"{start_up}\n{login}")
 
     def set_nvidia_smi(self, output, status=0):
         write_script(self.bin / "nvidia-smi", f"printf %s {shlex.quote(output)}; exit {status}")

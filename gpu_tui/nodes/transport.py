@@ -1,5 +1,7 @@
 """How nodes are asked things, and what a failure to reach one means. The sandbox answers too."""
 
+import base64
+import os
 import re
 import shlex
 from typing import Literal, Protocol
@@ -11,6 +13,13 @@ from gpu_tui.base.text import printable
 from gpu_tui.clouds.api import Node
 
 NO_CONNECTION = 255  # ssh's own status; a time-out gets it too
+
+_WORD_LENGTH = 800  # csh refuses long words
+# Joins the words up to a dot, and runs the shell text that they encode.
+_DECODE = (
+    "_text=; until [ $1 = . ]; do _text=$_text$1; shift; done; shift; "
+    '_text=$(echo $_text | base64 -d) && eval "$_text"'
+)
 
 State = Literal[
     "ready",
@@ -49,8 +58,16 @@ class NodeFault(GpuTuiError):
 
 
 def sh(script: str, *arguments: str) -> str:
-    """A command that runs a POSIX script, whichever shell the login has."""
-    return shlex.join(["sh", "-c", script, "sh", *arguments])
+    """Return a command that runs a POSIX script, whichever shell the login has.
+
+    sshd hands a command to that shell, and shells agree on no way to quote a newline, a backslash
+    or a `!`. So the script and its arguments travel as base64. Words that are appended to the
+    command, as rsync does, become further arguments.
+    """
+    run = shlex.join(["exec", "sh", "-c", script, "sh", *arguments])
+    encoded = base64.b64encode(os.fsencode(f'{run} "$@"')).decode()
+    words = [encoded[at : at + _WORD_LENGTH] for at in range(0, len(encoded), _WORD_LENGTH)]
+    return shlex.join(["sh", "-c", _DECODE, "sh", *words, "."])
 
 
 def last_line(text: str) -> str:
