@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.files import write_json
 from gpu_tui.base.formats import Format
 from gpu_tui.base.text import money
+from gpu_tui.catalog.gpu_names import GpuName
 from gpu_tui.profiles.values import folded
 
 BUNDLED = Path(__file__).parent / "data"
@@ -130,16 +130,20 @@ def cheapest_first(offers: Iterable[Offer], spot: bool = False) -> list[Offer]:
     return sorted(offers, key=lambda o: (o.currency, o.price(spot) is None, o.price(spot) or 0))
 
 
-def gpu_key(name: str) -> str:
-    """What is left of a GPU's name without brand, case and punctuation."""
-    return re.sub(r"nvidia|tesla|quadro|[^a-z0-9]", "", folded(name))
-
-
 def gpus_named(written: str, offers: Iterable[Offer]) -> list[str]:
-    """The GPUs that a name could mean: one, several (`A100`), or none."""
-    key = gpu_key(written)
-    models = sorted({(offer.gpu, offer.accelerator) for offer in offers})
-    exact = {gpu for gpu, _ in models if gpu_key(gpu) == key}
-    by_family = {gpu for gpu, _ in models if gpu_key(re.sub(r"-(\d+GB|Ada)$", "", gpu)) == key}
-    by_cloud_name = {gpu for gpu, known in models if known and known == folded(written)}
-    return sorted(exact or by_cloud_name or by_family)
+    """Return the GPUs that a name could mean: one, several (`A100`), or none.
+
+    A stated memory size must be the GPU's. A form factor is ignored: the catalog has none.
+    """
+    wanted = GpuName.parse(written)
+    sold = {(offer.gpu, offer.gpu_memory_gb, offer.accelerator) for offer in offers}
+    by_cloud_name = {gpu for gpu, _, known in sold if known and known == folded(written)}
+    names = {
+        gpu: name
+        for gpu, memory_gb, _ in sold
+        for name in [GpuName.parse(gpu)]
+        if wanted.memory_gb in (None, name.memory_gb or memory_gb or wanted.memory_gb)
+    }
+    by_model = {gpu for gpu, name in names.items() if name.model == wanted.model}
+    by_family = {gpu for gpu, name in names.items() if name.model == f"{wanted.model}ada"}
+    return sorted(by_cloud_name or by_model or by_family)

@@ -6,6 +6,7 @@ import msgspec
 from gpu_tui.base.errors import GpuTuiError, UsageError, choices
 from gpu_tui.base.paths import Home
 from gpu_tui.base.text import money
+from gpu_tui.catalog.gpu_names import gpu_choices
 from gpu_tui.catalog.offers import Catalog, cheapest_first, gpus_named
 from gpu_tui.cli.common import fleet_argument, json_option
 from gpu_tui.cli.output import complain, say, show, show_json, show_table
@@ -44,9 +45,7 @@ def offers(
     if gpu:
         sold = [offer for name in clouds() for offer in catalog.offers(name)]
         if not (meant := gpus_named(gpu, found) or gpus_named(gpu, sold)):
-            raise UsageError(
-                f"No offer has {gpu!r}. {choices(gpu, sorted({o.gpu for o in found}), 30)}"
-            )
+            raise UsageError(f"No offer has {gpu!r}. {gpu_choices(gpu, {o.gpu for o in found})}")
         found = [offer for offer in found if offer.gpu in meant]
     if location:
         place = location.strip().casefold()

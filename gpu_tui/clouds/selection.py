@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import Mistake, choices
-from gpu_tui.catalog.offers import Offer, cheapest_first, gpu_key, gpus_named
+from gpu_tui.catalog.gpu_names import GpuName, gpu_choices
+from gpu_tui.catalog.offers import Offer, cheapest_first, gpus_named
 from gpu_tui.clouds.cloud import Cloud
 from gpu_tui.profiles.model import Node
 from gpu_tui.profiles.values import shown
@@ -23,12 +24,10 @@ def find_gpu(cloud: Cloud, offers: Sequence[Offer], written: str) -> str:
     if found:
         raise NoOffer("node.gpu", f"{shown(written)} could be {' or '.join(found)}. Write one.")
     for gpu, advice in cloud.retired_gpus.items():
-        if gpu_key(gpu) == gpu_key(written):
+        if GpuName.parse(gpu).model == GpuName.parse(written).model:
             raise NoOffer("node.gpu", f"{gpu} is retired on {cloud.title}. {advice}")
-    sold = sorted({offer.gpu for offer in offers})
-    raise NoOffer(
-        "node.gpu", f"{shown(written)} is not sold by {cloud.title}. {choices(written, sold)}"
-    )
+    advice = gpu_choices(written, {offer.gpu for offer in offers})
+    raise NoOffer("node.gpu", f"{shown(written)} is not sold by {cloud.title}. {advice}")
 
 
 def find_location(

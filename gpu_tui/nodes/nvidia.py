@@ -1,11 +1,11 @@
 """Reading nvidia-smi. Whatever is not a number is unknown, never zero."""
 
 import re
-from itertools import pairwise
 
 from msgspec import Struct
 
 from gpu_tui.base.text import printable
+from gpu_tui.catalog.gpu_names import GpuName
 from gpu_tui.nodes.transport import NodeFault, State, last_line
 
 _FIELDS = (
@@ -56,17 +56,7 @@ class Gpu(Struct, frozen=True):
         return "?" if self.utilization is None else f"{self.utilization:.0f}%"
 
     def is_a(self, model: str) -> bool:
-        """By whole words: an L40S is no L40, and an RTX 4000 SFF Ada is an RTX4000-Ada."""
-        words = _words(self.name)
-        have = {*words, *(first + second for first, second in pairwise(words))}
-        wanted = set(_words(model)) - {"nvidia", "tesla", "quadro", "geforce"}
-        if not any(word.endswith("gb") for word in words):  # many names leave out the memory
-            wanted = {word for word in wanted if not word.endswith("gb")}
-        return wanted <= have
-
-
-def _words(name: str) -> list[str]:
-    return re.findall(r"[a-z0-9]+", name.lower())
+        return GpuName.parse(model).describes(GpuName.parse(self.name))
 
 
 def parse_gpus(output: str, status: int = 0) -> tuple[Gpu, ...]:

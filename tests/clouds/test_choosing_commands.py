@@ -24,6 +24,8 @@ def test_offers_filter_by_any_spelling(user):
     assert user.json("offers", "--provider", "linode", "--gpu", "L4") == []
     assert "Nearest: us-ord" in user.run("offers", "--location", "us-ort").stderr
     assert "Nearest: L40S" in user.run("offers", "--gpu", "L40", status=2).stderr
+    assert {o["gpu"] for o in user.json("offers", "--gpu", "H100-80GB")} == {"H100"}
+    assert "Nearest: H100." in user.run("offers", "--gpu", "H100-40GB", status=2).stderr
 
 
 def test_validate_goes_on_past_a_broken_profile(user):
