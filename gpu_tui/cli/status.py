@@ -87,6 +87,8 @@ def status(home: Home, fleet: str, as_json: bool) -> None:
         for reading in readings:
             if reading.detail:
                 show(f"{reading.node.name}: {reading.detail}")
+            if reading.work:
+                show(f"{reading.node.name}: in use by `exec` or `cp`, so it is not idle.")
     if trouble:
         say(f"{trouble.message} {trouble.hint}".strip(), "red")
     if roll.problem not in ("", running_though_stopped(home, found.record)):  # said as an alarm

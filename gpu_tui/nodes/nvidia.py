@@ -8,13 +8,21 @@ from gpu_tui.base.text import printable
 from gpu_tui.catalog.gpu_names import GpuName
 from gpu_tui.nodes.transport import NodeFault, State, last_line
 
-_FIELDS = (
+FIELDS = (
     "index", "uuid", "name", "driver_version", "utilization.gpu", "memory.used", "memory.total",
     "temperature.gpu", "power.draw", "power.limit", "mig.mode.current",
 )  # fmt: skip
-QUERY = f"nvidia-smi --query-gpu={','.join(_FIELDS)} --format=csv,noheader,nounits"
 TIMED_OUT, _KILLED = 124, 137  # the statuses that timeout(1) gives
+_INFOROM_CORRUPTED = 14  # a warning: the GPUs are listed, and work
 
+PERSISTENCE_HINT = "Turn persistence mode on: run `nvidia-smi -pm 1` there as root."
+REPLACE_HINT = "Reboot the node, and replace it if that does not help."
+# Drivers name the GPU by index, by bus address or by both.
+_LOST = re.compile(
+    r"Unable to determine the device handle for GPU ?(?:([0-9]{1,3})(?:: |:?$))?"
+    r"([0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-9a-f])?:? *(.*)",
+    re.IGNORECASE,
+)
 _INSTALL = "Read the boot log. On an adopted server, set install_driver = true under [hetzner]."
 # Texts that nvidia-smi prints, the statuses that mean the same, and our reading of them.
 _FAULTS: tuple[tuple[str, tuple[int, ...], State, str, str], ...] = (
@@ -26,8 +34,8 @@ _FAULTS: tuple[tuple[str, tuple[int, ...], State, str, str], ...] = (
      "The NVIDIA libraries were upgraded under the loaded driver.", "Reboot the node."),
     ("No devices were found", (6,), "GPU missing",
      "The driver finds no GPU.", "Check that its kernel module, open or closed, suits the GPU."),
-    ("Unable to determine the device handle", (15,), "GPU missing",
-     "The driver has lost a GPU.", "Reboot the node, and replace it if that does not help."),
+    ("Unable to determine the device handle|GPU is lost", (15,), "GPU missing",
+     "The driver has lost a GPU.", REPLACE_HINT),
     ("GPU requires reset", (), "GPU missing", "A GPU needs a reset.", "Reboot the node."),
     ("is not a valid field to query", (), "driver mismatch",
      "The NVIDIA driver is too old to report its GPUs.", "Upgrade the driver."),
@@ -59,25 +67,69 @@ class Gpu(Struct, frozen=True):
         return GpuName.parse(model).describes(GpuName.parse(self.name))
 
 
+class GpuFault(NodeFault):
+    """What is wrong with nvidia-smi's answer, and the GPUs that it lists all the same."""
+
+    def __init__(self, state: State, message: str, hint: str, gpus: tuple[Gpu, ...]) -> None:
+        super().__init__(state, message, hint)
+        self.gpus = gpus
+
+
 def parse_gpus(output: str, status: int = 0) -> tuple[Gpu, ...]:
-    """At least one GPU, from both streams of `QUERY`; otherwise a `NodeFault`."""
+    """Return at least one GPU from both streams of a query for `FIELDS`, or raise `GpuFault`."""
+    lines = [printable(line[:1000]).strip() for line in output.splitlines()]
+    by_index = {gpu.index: gpu for gpu in map(_gpu, lines) if gpu}
+    gpus = tuple(by_index[index] for index in sorted(by_index))
+    if faulty := dict.fromkeys(filter(None, map(_fault_of_one_gpu, lines))):
+        raise GpuFault("GPU missing", " ".join(faulty), REPLACE_HINT, gpus)
     for pattern, _, state, cause, hint in _FAULTS:
         if re.search(pattern, output):
-            raise NodeFault(state, cause, hint)
+            raise GpuFault(state, cause, hint, gpus)
     for _, statuses, state, cause, hint in _FAULTS:
         if status in statuses:
-            raise NodeFault(state, cause, hint)
+            raise GpuFault(state, cause, hint, gpus)
     if status in (TIMED_OUT, _KILLED):
-        raise NodeFault("unknown", "nvidia-smi does not answer.", "Reboot the node if this lasts.")
-    gpus = {gpu.index: gpu for gpu in map(_gpu, output.splitlines()) if gpu}
-    if status or not gpus:
-        raise NodeFault(
+        hint = f"{PERSISTENCE_HINT} If that hangs too, reboot the node."
+        raise GpuFault("unknown", "nvidia-smi does not answer.", hint, gpus)
+    if status not in (0, _INFOROM_CORRUPTED) or not gpus:
+        said = last_line("\n".join(line for line in lines if not _gpu(line)))
+        raise GpuFault(
             "unknown",
             f"nvidia-smi's answer is not understood (status {status}): "
-            f"{last_line(output) or 'it is empty'}.",
+            f"{said or ('it gives no reason' if gpus else 'it is empty')}.",
             "Run nvidia-smi on the node.",
+            gpus,
         )
-    return tuple(gpus.values())
+    return gpus
+
+
+def warnings(output: str) -> list[str]:
+    """Return nvidia-smi's warnings, as sentences."""
+    found = dict.fromkeys(re.findall(r"(?m)^WARNING: (.+)", output))
+    return [f"nvidia-smi warns: {last_line(text)}." for text in found]
+
+
+def _fault_of_one_gpu(line: str) -> str:
+    """Return a sentence that names the GPU if this line reports a faulty one."""
+    if lost := _LOST.search(line):
+        index, address, reason = lost.groups()
+        which = " ".join(filter(None, (index, address and f"at {address}")))
+        # The reason's first sentence, since advice to reboot may follow.
+        facts = (which and f"GPU {which}", reason.partition(". ")[0].rstrip("."))
+        return f"{': '.join(filter(None, ('The driver has lost a GPU', *facts)))}."
+    if not (gpu := _gpu(line)):
+        return ""
+    name = f"GPU {gpu.index} ({gpu.uuid})" if gpu.uuid.startswith("GPU-") else f"GPU {gpu.index}"
+    if "GPU requires reset" in line:
+        return f"{name} needs a reset."
+    if "GPU is lost" in line:
+        return f"The driver has lost a GPU: {name}."
+    # An error in the power readings alone also occurs on GPUs that work.
+    if None in (gpu.utilization, gpu.temperature) and (
+        error := re.search(r"ERR!|Unknown Error", line)
+    ):
+        return f"{name} answers with an error ({error[0]})."
+    return ""
 
 
 def number(text: str, most: float = float("inf")) -> float | None:
@@ -88,8 +140,8 @@ def number(text: str, most: float = float("inf")) -> float | None:
 
 def _gpu(line: str) -> Gpu | None:
     """None for a line that is no row, such as a warning."""
-    cells = [cell.strip() for cell in printable(line[:1000]).split(",")]
-    if len(cells) < len(_FIELDS) or not re.fullmatch(r"[0-9]{1,4}", cells[0]):
+    cells = [cell.strip() for cell in line.split(",")]
+    if len(cells) < len(FIELDS) or not re.fullmatch(r"[0-9]{1,4}", cells[0]):
         return None
     index, uuid, *name, driver, use, used, total, temperature, power, limit, mig = cells
     return Gpu(

@@ -1,9 +1,9 @@
 """One round trip to a node: whether it is ready, and what its GPUs are doing."""
 
 import asyncio
-import re
 from collections import Counter
 from collections.abc import AsyncGenerator, Iterable, Mapping
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -11,7 +11,15 @@ from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.text import counted, printable
 from gpu_tui.clouds.api import Node
 from gpu_tui.clouds.spec import Build, Spec
-from gpu_tui.nodes.nvidia import QUERY, TIMED_OUT, number, parse_gpus
+from gpu_tui.nodes.answer import Answer, parse_answer
+from gpu_tui.nodes.nvidia import (
+    FIELDS,
+    PERSISTENCE_HINT,
+    REPLACE_HINT,
+    GpuFault,
+    parse_gpus,
+    warnings,
+)
 from gpu_tui.nodes.reading import Reading
 from gpu_tui.nodes.transport import (
     NO_CONNECTION,
@@ -23,7 +31,9 @@ from gpu_tui.nodes.transport import (
     sh,
 )
 
-TIMEOUT_S = 25.0
+SMI_TIMEOUT_S = 75  # a large machine without persistence mode takes 30 s for each call
+SLOW_SMI_S = 10
+TIMEOUT_S = SMI_TIMEOUT_S + 15.0
 AT_ONCE = 32
 PATIENCE_S = 0.3
 MOST_OPEN = 200  # each holds three of the usual 1,024 file descriptors
@@ -32,44 +42,20 @@ BOOT_LOG = "/var/log/gpu-tui-setup.log"
 BOOT_STAGE_FILE = "/var/lib/gpu-tui/stage"
 SCRIPT_FOLDER = ".gpu-tui/setup"  # in the login's home: an adopted server's start-up script
 
-# Prints `gpu-tui stage=done cpu=12.5 logins=0`, where an empty value is unknown, then the output
-# of nvidia-smi, then `gpu-tui status=0` with its exit status. The first line ends in `fabric=down`
-# on an NVSwitch board whose fabric manager is not running.
-PROBE_COMMAND = sh(rf"""
-export LC_ALL=C
-stage=$(cat {BOOT_STAGE_FILE})
-[ "${{stage:-done}}" = "done" ] && stage=$(cat ~/{SCRIPT_FOLDER}/stage || echo "$stage")
-[ -z "$stage" ] && [ -e /run/cloud-init/status.json ] && [ ! -e /run/cloud-init/result.json ] &&
-  stage=cloud-init
-cpu=$( (head -n 1 /proc/stat; sleep 0.2; head -n 1 /proc/stat) | awk '{{
-  all = $2 + $3 + $4 + $5 + $6 + $7 + $8 + $9 - all; idle = $5 + $6 - idle
-}} END {{ if (NR == 2 && all > 0) printf "%.1f", 100 * (all - idle) / all }}')
-processes=$(ps -e -o args=)
-logins=$([ -n "$processes" ] && {{
-  printf '%s\n' "$processes" | grep '^sshd[^ ]*: .*[@,]pts/'
-  who | grep -v -e '(tmux' -e ':S[.]'
-}} | grep -c .)
-fabric=
-if [ -n "$processes" ] && [ -n "$(ls /proc/driver/nvidia-nvswitch/devices 2>/dev/null)" ]; then
-  printf '%s\n' "$processes" | grep -Eq '^[^ ]*nv-fabricmanager( |$)' || fabric=' fabric=down'
-fi
-echo "gpu-tui stage=$stage cpu=$cpu logins=$logins$fabric"
-timeout -k 2 10 {QUERY} 2>&1
-printf '\ngpu-tui status=%s\n' $?
-""")
+PROBE_SCRIPT = Path(__file__).with_suffix(".sh").read_text()
+PROBE_COMMAND = sh(
+    PROBE_SCRIPT, BOOT_STAGE_FILE, SCRIPT_FOLDER, ",".join(FIELDS), str(SMI_TIMEOUT_S)
+)
+# Fails if there are logs and none can be read. Beside one that can, the complaint is shown.
 BOOT_LOG_COMMAND = sh(f"""
+status=0 shown=
 for log in /var/log/cloud-init-output.log {BOOT_LOG} ~/{SCRIPT_FOLDER}/log; do
   [ -e "$log" ] || continue
-  if [ -r "$log" ]; then tail -v -n 300 "$log"; else sudo -n tail -v -n 300 "$log" 2>&1; fi
+  if [ -r "$log" ]; then root=; else root='sudo -n'; fi
+  if $root tail -v -n 300 "$log" 2>&1; then shown=yes; else status=$?; fi
 done
-true
+[ -n "$shown" ] || exit $status
 """)
-_ANSWER = re.compile(
-    r"gpu-tui stage=(?P<stage>\S*) cpu=(?P<cpu>\S*) logins=(?P<logins>\S*)"
-    r"(?P<fabric_down> fabric=down)?\n"
-    r"(?P<smi>.*?)(?:gpu-tui status=(?P<status>[0-9]{1,3})|\Z)",
-    re.DOTALL,
-)
 _STAGE_NOTES = {
     "": "",
     "done": "",
@@ -99,8 +85,10 @@ async def probe(transport: Transport, spec: Spec, node: Node) -> Reading:
     try:
         reading = await examine(transport, node, spec.offer.gpus, adopted=spec.kind == "servers")
     except NodeFault as fault:
-        if node.state == "starting" and fault.state != "host key changed":
-            return Reading(node, "booting", "The cloud is still starting the machine.")
+        if node.state == "starting" and fault.state in ("unreachable", "key refused"):
+            # The cause is kept, since it may be on this computer, where waiting does not help.
+            detail = f"{sentence(fault)} The cloud is still starting the machine."
+            return Reading(node, "booting", detail)
         return Reading(node, fault.state, sentence(fault))
     except GpuTuiError as error:
         return Reading(node, "unknown", sentence(error))
@@ -125,7 +113,7 @@ async def examine(
 ) -> Reading:
     """Raises `NodeFault` if the node cannot be logged in to."""
     reply = await transport.run(node, PROBE_COMMAND, timeout=TIMEOUT_S)
-    answer = _ANSWER.search(reply.stdout)
+    answer = parse_answer(reply.stdout)
     if not answer:
         _require_connection(node, reply)
         said = last_line(reply.stderr or reply.stdout) or "nothing"
@@ -134,36 +122,42 @@ async def examine(
             f"{node.name} did not run our command, and said: {said}.",
             f"Check that {node.user} has a shell there.",
         )
-    stage, logins = answer["stage"], number(answer["logins"])
+    return _reading(node, answer, paid_for, adopted)
+
+
+def _reading(node: Node, answer: Answer, paid_for: int, adopted: bool) -> Reading:
+    stage = answer.stage
     note = _STAGE_NOTES.get(stage, f"The set-up is at the stage {last_line(stage)}.")
-    logged_in = None if logins is None else logins > 0
-    installing = stage in _STAGE_NOTES.keys() - {"", "done", "failed", "startup-script"}
-    reading = Reading(node, "ready", note, (), number(answer["cpu"], 100), logged_in, installing)
+    reading = Reading(
+        node,
+        "ready",
+        note,
+        cpu=answer.cpu,
+        logged_in=None if answer.logins is None else answer.logins > 0,
+        installing=stage in _STAGE_NOTES.keys() - {"", "done", "failed", "startup-script"},
+        work=answer.work,
+    )
+    awaits_driver = stage in ("driver", "rebooting")
     try:
-        # A driver that hangs in the kernel outlasts even timeout(1), so that no status follows.
-        gpus = parse_gpus(answer["smi"], int(answer["status"] or TIMED_OUT))
-    except NodeFault as fault:
-        if stage in ("driver", "rebooting"):
+        gpus = parse_gpus(answer.smi, answer.status)
+    except GpuFault as fault:
+        if awaits_driver and not fault.gpus:
             return replace(reading, state="driver installing")
-        if stage in ("", "cloud-init") and not adopted:
+        if stage in ("", "cloud-init") and not (adopted or fault.gpus):
             detail = f"The set-up has not begun; read the boot log if this lasts. {fault.message}"
             return replace(reading, state="booting", detail=detail)
-        return replace(reading, state=fault.state, detail=f"{sentence(fault)} {note}".strip())
+        detail = f"{sentence(fault)} {note}".strip()
+        return replace(reading, state=fault.state, detail=detail, gpus=fault.gpus)
+    reading, problem = replace(reading, gpus=gpus), answer.fabric_fault
     if len(gpus) < paid_for:
-        detail = (
-            f"nvidia-smi sees {len(gpus)} of {counted(paid_for, 'GPU')}. "
-            f"Reboot the node, and replace it if that does not help. {note}"
-        )
-        reading = replace(reading, state="GPU missing", detail=detail.strip())
-    elif answer["fabric_down"] and stage in ("driver", "rebooting"):
-        reading = replace(reading, state="driver installing")
-    elif answer["fabric_down"]:
-        detail = (
-            "CUDA cannot use the GPUs: this NVSwitch board's fabric manager is not running. "
-            f"See `systemctl status nvidia-fabricmanager` there. {note}"
-        )
-        reading = replace(reading, state="GPU missing", detail=detail.strip())
-    return replace(reading, gpus=gpus)
+        problem = f"nvidia-smi sees {len(gpus)} of {counted(paid_for, 'GPU')}. {REPLACE_HINT}"
+    elif problem and awaits_driver:
+        return replace(reading, state="driver installing")
+    remarks = [problem, note, *warnings(answer.smi)]
+    if answer.seconds and answer.seconds >= SLOW_SMI_S and not awaits_driver:
+        remarks.append(f"nvidia-smi took {answer.seconds:.0f} s. {PERSISTENCE_HINT}")
+    detail = " ".join(filter(None, remarks))
+    return replace(reading, state="GPU missing" if problem else "ready", detail=detail)
 
 
 async def probe_all(
@@ -193,6 +187,14 @@ async def boot_log(transport: Transport, node: Node) -> str:
     """The ends of cloud-init's log and of the set-up's, fit to be shown."""
     reply = await transport.run(node, BOOT_LOG_COMMAND, timeout=TIMEOUT_S)
     _require_connection(node, reply)
+    if reply.status:
+        said = printable(f"{reply.stdout}{reply.stderr}").strip()
+        raise GpuTuiError(
+            f"The boot log of {node.name} cannot be read (status {reply.status}): "
+            f"{last_line(said) or 'no reason was given'}.",
+            f"Check that {node.user} has a shell there, and is root or has passwordless sudo.",
+            said,
+        )
     return printable(reply.stdout or reply.stderr) or f"{node.name} has no boot log.\n"
 
 

@@ -17,6 +17,7 @@ class Reading(Struct, frozen=True):
     cpu: float | None = None
     logged_in: bool | None = None
     installing: bool = False  # our own set-up is at work, so the use is not the user's
+    work: int = 0  # processes seen that gpu-tui started for a user, from any computer
 
     @property
     def is_in_service(self) -> bool:

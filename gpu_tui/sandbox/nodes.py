@@ -40,12 +40,8 @@ class SandboxNodes:
             return Reply(0)
         if not booted:
             missing = "timeout: failed to run command 'nvidia-smi': No such file or directory"
-            return Reply(
-                0, f"gpu-tui stage=driver cpu=90 logins=0\n{missing}\ngpu-tui status=127\n"
-            )
-        return Reply(
-            0, f"gpu-tui stage=done cpu={load} logins=0\n{self._gpus(node, load)}gpu-tui status=0\n"
-        )
+            return _probed("driver", 90, f"{missing}\n", 127)
+        return _probed("done", load, self._gpus(node, load), 0)
 
     def _gpus(self, node: Node, load: float) -> str:
         offer = self._builds.get(node.name, self._spec.build).offer if self._spec else None
@@ -71,6 +67,12 @@ class SandboxNodes:
             }
             joined.append({"metadata": {"name": member.name}, "status": status})
         return json.dumps({"items": joined})
+
+
+def _probed(stage: str, cpu: float, smi: str, status: int) -> Reply:
+    """Return probe.sh's answer. Nobody can log in to a simulated node, or start work on it."""
+    ending = f"gpu-tui status={status} seconds=0 logins=0 work=0 manager= unit="
+    return Reply(0, f"gpu-tui stage={stage} cpu={cpu}\n{smi}{ending}\n")
 
 
 def _has_booted(thing: Thing) -> bool:

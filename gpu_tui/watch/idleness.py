@@ -31,7 +31,8 @@ def prolonged(spell: Spell | None, holds: bool, now: float, needed: float) -> Sp
 def is_idle(reading: Reading) -> bool:
     uses = [gpu.utilization for gpu in reading.gpus]
     all_idle = bool(uses) and all(use is not None and use <= IDLE_GPU_PERCENT for use in uses)
-    return reading.is_in_service and reading.logged_in is False and all_idle
+    unattended = reading.logged_in is False and not reading.work
+    return reading.is_in_service and unattended and all_idle
 
 
 def fleet_is_idle(readings: Sequence[Reading]) -> bool:

@@ -39,9 +39,15 @@ def test_warnings_and_repeats_are_not_gpus():
     assert [gpu.index for gpu in parse_gpus(output)] == [0, 1]
 
 
-def test_rows_from_a_failed_run_are_not_trusted():
-    with pytest.raises(NodeFault, match="status 3"):
+def test_rows_from_a_failed_run_are_shown_but_not_trusted():
+    with pytest.raises(NodeFault, match="status 3") as failure:
         parse_gpus(L40S, 3)
+    assert failure.value.gpus == parse_gpus(L40S)
+
+
+def test_an_error_in_the_power_reading_alone_is_no_fault():
+    (gpu,) = parse_gpus(L40S.replace("110.23", "[Unknown Error]"))
+    assert (gpu.utilization, gpu.power) == (9, None)
 
 
 @given(

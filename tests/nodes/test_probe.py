@@ -23,7 +23,7 @@ FAILURES = [
     (NOT_LOADED, 9, "GPU missing", "not loaded"),
     (MISMATCH, 18, "driver mismatch", "Reboot"),
     ("No devices were found", 6, "GPU missing", "kernel module"),
-    (f"{L40S}Unable to determine the device handle for GPU1", 15, "GPU missing", "lost a GPU"),
+    ("Unable to determine the device handle for GPU1", 15, "GPU missing", "lost a GPU: GPU 1."),
     ('Field "mig.mode.current" is not a valid field to query.', 2, "driver mismatch", "too old"),
     ("Failed to initialize NVML: Unknown Error", 255, "GPU missing", "container"),
     ("", 124, "unknown", "does not answer"),
@@ -122,6 +122,14 @@ async def test_a_refused_key(ssh, spec, sshd, tmp_path):
     sshd.authorize(make_key(tmp_path / "other"))
     reading = await probe(ssh, spec, sshd.node())
     assert reading.state == "key refused" and "identity_file" in reading.detail
+
+
+@pytest.mark.parametrize("state", ["running", "starting"])
+async def test_a_fault_on_this_computer_is_shown_whatever_the_node_does(ssh, spec, sshd, state):
+    sshd.identity_file.chmod(0o644)
+    assert "chmod 600" in (await probe(ssh, spec, sshd.node(state=state))).detail
+    with pytest.raises(GpuTuiError, match="chmod 600"):
+        await boot_log(ssh, sshd.node())
 
 
 async def test_a_closed_port(ssh, spec):
@@ -224,32 +232,24 @@ async def test_nodes_that_answer_are_asked_a_few_at_a_time(monkeypatch):
     assert (len(readings), max(counts)) == (100, probing.AT_ONCE)
 
 
-@pytest.mark.parametrize(
-    ("switches", "process", "stage", "state"),
-    [
-        ([], "sshd", "done", "ready"),
-        (["0000:0c:09.0"], "/usr/bin/nv-fabricmanager -c fabricmanager.cfg", "done", "ready"),
-        (["0000:0c:09.0"], "less /usr/bin/nv-fabricmanager", "done", "GPU missing"),
-        (["0000:0c:09.0"], "sshd", "driver", "driver installing"),
-        (["0000:0c:09.0"], None, "done", "ready"),
-    ],
-)
-async def test_an_nvswitch_board_needs_its_fabric_manager(
-    ssh, spec, sshd, switches, process, stage, state
-):
-    (sshd.home / "switches").mkdir()
-    for name in switches:
-        (sshd.home / "switches" / name).touch()
-    (sshd.home / "stage").write_text(stage)
-    write_script(sshd.bin / "ps", f"echo {process}" if process else "exit 127")
-    commands = []
+@pytest.mark.parametrize("shell", ["tcsh", "fish"])
+async def test_any_login_shell_runs_the_probe_and_the_boot_log(ssh, spec, sshd, shell):
+    sshd.set_login_shell(shell)
+    (sshd.home / SCRIPT_FOLDER).mkdir(parents=True)
+    (sshd.home / SCRIPT_FOLDER / "log").write_text("all set!\n")
+    assert (await probe(ssh, spec, sshd.node())).state == "ready"
+    assert "all set!" in await boot_log(ssh, sshd.node())
 
-    class Moved:
-        async def run(self, node, command, **options):
-            commands.append(command)
-            command = command.replace("/proc/driver/nvidia-nvswitch/devices", "switches")
-            return await ssh.run(node, command.replace(probing.BOOT_STAGE_FILE, "stage"), **options)
 
-    reading = await probe(Moved(), spec, sshd.node())
-    assert (reading.state, len(reading.gpus), len(commands)) == (state, 1, 1)
-    assert ("fabric manager" in reading.detail) == (state == "GPU missing")
+async def test_a_boot_log_that_cannot_be_read_is_an_error(ssh, sshd):
+    (sshd.home / SCRIPT_FOLDER).mkdir(parents=True)
+    (sshd.home / SCRIPT_FOLDER / "log").touch()
+    write_script(sshd.bin / "tail", "echo 'tail: Input/output error' >&2; exit 1")
+    with pytest.raises(GpuTuiError, match=r"cannot be read.*Input/output error"):
+        await boot_log(ssh, sshd.node())
+
+
+async def test_a_login_that_runs_no_command_has_no_boot_log_to_show(ssh, sshd):
+    sshd.set_login_shell("sh", start_up="echo 'This account is not available.'; exit 1")
+    with pytest.raises(GpuTuiError, match="account is not available"):
+        await boot_log(ssh, sshd.node())

@@ -94,6 +94,8 @@ def first_decision(*readings):
         ([reading(0), reading(0), None], None),
         ([reading(0), reading(0), reading(None)], None),
         ([reading(0), reading(0, cpu=80)], (600, (1,))),
+        ([reading(0), reading(0, work=1)], (600, (1,))),
+        ([reading(0, work=1)] * 2, None),
     ],
 )
 def test_the_scaling_rule(readings, expected):
@@ -108,6 +110,7 @@ def test_the_scaling_rule(readings, expected):
         reading(None),
         reading(0, logged_in=True),
         reading(0, logged_in=None),
+        reading(0, work=1),
         reading(0, installing=True),
         reading(0, state="GPU missing"),
         Reading(Node("n"), "unreachable"),

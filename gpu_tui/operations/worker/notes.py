@@ -45,8 +45,17 @@ def limit_notes(spec: Spec, clock: Clock | None) -> Iterator[str]:
         yield "Idle nodes above the minimum are removed, with their disks."
     if limits.idle_after or (spec.is_watched and not spec.stopped):
         yield "A watcher on this machine does that, and only while the machine is on."
+    if limits.idle_after or spec.watcher_scales:
+        yield _use_note(spec)
     if not (limits.expires_after or limits.idle_after or spec.stopped or spec.kind == "servers"):
         yield "It has no expiry: it bills until you destroy it."
+
+
+def _use_note(spec: Spec) -> str:
+    counted_as_use = "GPU work, an SSH terminal, and a running `exec` or `cp` count as use."
+    if not spec.profile.limits.idle_after:
+        return f"{counted_as_use} So does CPU work. Editor connections and a detached tmux do not."
+    return f"{counted_as_use} Editor connections, a detached tmux and other CPU work do not."
 
 
 def removal_notes(spec: Spec) -> Iterator[str]:

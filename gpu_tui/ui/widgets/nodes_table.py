@@ -66,8 +66,10 @@ class NodesTable(Table):
         if not self.roll:
             return "asking the cloud"
         asked = [self.readings[node] for node in self.roll.nodes if node in self.readings]
-        unasked = len(self.roll.nodes) - len(asked)
-        return self.roll.describe(asked) + f", {unasked} not asked" * bool(unasked)
+        unasked = sum(node not in self._due for node in self.roll.nodes)
+        others = {"being asked": len(self.roll.nodes) - len(asked) - unasked, "not asked": unasked}
+        counts = [f"{count} {word}" for word, count in others.items() if count]
+        return ", ".join([self.roll.describe(asked), *counts])
 
     def poll(self, record: Record) -> None:
         """Ask whatever is due. Each node has its own turn, so a hung one delays no other."""
@@ -99,6 +101,8 @@ class NodesTable(Table):
     async def _ask_nodes(self, record: Record, nodes: list[Node]) -> None:
         assert record.spec
         pause = _ASK_CLOUD_EVERY_S if record.spec.kind == "kubernetes" else _ASK_NODES_EVERY_S
+        if any(node not in self.readings for node in nodes):
+            self._show()  # a first answer can take a minute
         async with aclosing(read_nodes(self._home, record, nodes)) as arriving:
             async for reading in arriving:
                 node = reading.node
@@ -117,9 +121,13 @@ class NodesTable(Table):
 
     def _rows(self, node: Node) -> Iterator[Row]:
         reading = self.readings.get(node)
-        state = reading.state if reading else "not asked"
+        unanswered = "asking" if node in self._due else "not asked"
+        state = reading.state if reading else unanswered
         width = 40 if self.size.width > 140 else 8
-        for position, gpu in enumerate((reading and reading.gpus) or [Gpu(0, "")]):
+        # A lost GPU keeps its row, so that the node's own row is always GPU 0.
+        listed = {gpu.index: gpu for gpu in reading.gpus} if reading else {}
+        for position in range(max(listed, default=0) + 1):
+            gpu = listed.get(position, Gpu(position, ""))
             own = (
                 (node.name, node.address or "-", state)
                 if position == 0
