@@ -32,7 +32,7 @@ FOREIGN = ("PULUMI_", "XDG_", "AWS_", "GPU_TUI_", "SSH_AUTH_SOCK", "KUBECONFIG",
 def isolated(tmp_path, monkeypatch):
     credentials = [prefix for cloud in clouds().values() for prefix in cloud.credential_prefixes]
     for name in list(os.environ):
-        if name.startswith((*FOREIGN, *credentials)):
+        if name.startswith((*FOREIGN, *credentials)) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     (tmp_path / "user").mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "user"))

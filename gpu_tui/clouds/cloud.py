@@ -1,6 +1,7 @@
 """What each cloud's folder provides. Its `rules.py` holds one of these, as `CLOUD`."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from importlib import import_module
 from types import ModuleType
@@ -13,7 +14,7 @@ from gpu_tui.base.text import money
 from gpu_tui.catalog.offers import Offer
 from gpu_tui.clouds.api import Check, CloudApi, Node
 from gpu_tui.clouds.cost import Cost
-from gpu_tui.clouds.failures import explain
+from gpu_tui.clouds.failures import PROVIDER_ERRORS, explain
 from gpu_tui.clouds.resources import ResourceType
 from gpu_tui.clouds.spec import Spec
 from gpu_tui.profiles.model import Profile
@@ -35,6 +36,7 @@ class Cloud:
     kinds: tuple[str, ...]
     settings: type[Struct]  # its table in a profile
     plugin: Plugin | None = None
+    cli = ""  # its own command line, where that has a default project
     project_variables: tuple[str, ...] = ()  # empty where the cloud has no projects
     credential_prefixes: tuple[str, ...] = ()  # of the variables that the sandbox must not see
     fixed_settings: tuple[str, ...] = ()  # cannot change under a deployed fleet
@@ -109,6 +111,23 @@ class Cloud:
         from_environment = (os.environ.get(name, "").strip() for name in self.project_variables)
         return str(profile.settings.get("project") or next(filter(None, from_environment), ""))
 
+    def suggested_project(self) -> str:
+        """Return the default project of the cloud's own CLI, or an empty string.
+
+        It is never used unasked: people switch it for other work, and a profile would follow.
+        """
+        return ""
+
+    def project_hint(self) -> str:
+        """Return how to set a project."""
+        table, variable = f"[{self.name}]", self.project_variables[0]
+        if re.fullmatch(r"[\w.:-]+", project := self.suggested_project()):
+            return (
+                f"{self.cli} uses {project}. To do so too, add "
+                f'project = "{project}" under {table}, or export {variable}={project}'
+            )
+        return f"Add project under {table}, or set {variable}."
+
     def part(self, name: str) -> ModuleType:
         """One of the folder's files. Loaded on demand: programs and clients import slowly."""
         return import_module(f"{__package__}.{self.name}.{name}")
@@ -118,7 +137,8 @@ class Cloud:
         return cost
 
     def explain(self, text: str) -> Failure:
-        return explain(text, self.part("errors").KNOWN)
+        shared = PROVIDER_ERRORS if self.plugin else ()
+        return explain(text, (*shared, *self.part("errors").KNOWN))
 
     def resource_type(self, token: str) -> ResourceType:
         types: Mapping[str, ResourceType] = self.part("resources").TYPES

@@ -15,6 +15,8 @@ from gpu_tui import __version__
 from gpu_tui.base.errors import Failed, Failure, GpuTuiError
 from gpu_tui.base.text import printable
 from gpu_tui.clouds.cloud import Cloud
+from gpu_tui.clouds.failures import PROXY, TRANSIENT, TRY_LATER
+from gpu_tui.clouds.network import connection_failure, proxy_hint, proxy_variable
 
 Reply = TypeVar("Reply")
 Signer = Callable[[requests.PreparedRequest], Mapping[str, str]]
@@ -43,6 +45,7 @@ class Http:
         self.cloud = cloud
         self.deadline = time.monotonic() + (patience_s or PATIENCE_S)
         self._secrets: list[str] = []
+        self._proxy = ""  # the variable that the latest call went by
         self._session = requests.Session()
         self._session.headers["User-Agent"] = f"gpu-tui/{__version__}"
 
@@ -72,14 +75,24 @@ class Http:
     def explained(self, text: str) -> Failure:
         return self.cloud.explain(self.redact(text)[:4000])
 
-    def timeout(self) -> float:
+    def begin(self, url: str, *, direct: bool = False) -> float:
+        """Return the timeout for a call to `url`, and note its proxy for any error to name."""
+        self._proxy = "" if direct else proxy_variable(url)
         left = self.deadline - time.monotonic()
         if left <= 0:
             raise self.too_slow()
         return min(left, TIMEOUT_S)
 
     def too_slow(self) -> GpuTuiError:
-        return GpuTuiError(f"{self.cloud.title} did not answer in time.", _TRY_AGAIN)
+        route = f", through the proxy in {self._proxy}" if self._proxy else ""
+        return GpuTuiError(
+            f"{self.cloud.title} did not answer in time{route}.",
+            proxy_hint(self._proxy) if self._proxy else _TRY_AGAIN,
+        )
+
+    def unreachable(self, url: str, error: Exception) -> GpuTuiError:
+        subject = self.redact(f"{self.cloud.title} cannot be reached at {url}")
+        return connection_failure(subject, error, self._proxy, _TRY_AGAIN)
 
     def incomplete(self, reason: str) -> GpuTuiError:
         return GpuTuiError(
@@ -87,9 +100,18 @@ class Http:
         )
 
     def send(
-        self, url: str, sign: Signer | None = None, method: str = "GET", **options: Any
+        self,
+        url: str,
+        sign: Signer | None = None,
+        method: str = "GET",
+        *,
+        direct: bool = False,
+        **options: Any,
     ) -> requests.Response:
-        """Every call that we make only reads, or stops a VM, so each may be repeated."""
+        """Every call that we make only reads, or stops a VM, so each may be repeated.
+
+        A `direct` one goes through no proxy.
+        """
 
         # As `auth`, this sees the final URL, and keeps ~/.netrc from replacing our credentials.
         def signed(request: requests.PreparedRequest) -> requests.PreparedRequest:
@@ -103,21 +125,22 @@ class Http:
                     method,
                     url,
                     auth=signed,
-                    timeout=self.timeout(),
+                    timeout=self.begin(url, direct=direct),
+                    proxies={"http": "", "https": "", "all": ""} if direct else None,
                     allow_redirects=False,
                     **options,
                 )
             except requests.Timeout:
                 problem = self.too_slow()
             except (OSError, ValueError) as error:  # a bad URL or CA file comes unwrapped
-                problem = self._unreachable(url, error)
+                problem = self.unreachable(url, error)
                 if not isinstance(error, requests.ConnectionError):
                     break
             else:
                 if response.status_code < 300:
                     return response
-                problem = self._refusal(response)
-                if response.status_code not in _PASSING:
+                problem = refusal = self._refusal(response)
+                if refusal.failure.kind != TRANSIENT:
                     break
                 pause = max(pause, _retry_after(response))
             if attempt == ATTEMPTS or time.monotonic() + pause >= self.deadline:
@@ -146,25 +169,23 @@ class Http:
                 return items
         raise self.incomplete(f"it had not ended after {MAX_PAGES} pages")
 
-    def _unreachable(self, url: str, error: Exception) -> GpuTuiError:
-        return GpuTuiError(
-            self.redact(f"{self.cloud.title} cannot be reached at {url}."),
-            _TRY_AGAIN,
-            self.redact(str(error)),
-        )
-
     def _refusal(self, response: requests.Response) -> Refused:
         try:
             said = ", ".join(dict.fromkeys(_texts(response.json())))
         except requests.JSONDecodeError:
             said = response.text.strip()
         status = response.status_code
+        if status == 407 and self._proxy:
+            message = f"The proxy in {self._proxy} wants a user and password that it accepts."
+            return Refused(Failure(message, proxy_hint(self._proxy), kind=PROXY), status)
         failure = self.explained(
             f"{self.cloud.title} answered {status} to {_call(response)}: {said or response.reason}"
         )
-        if status in _PASSING and not failure.hint:
+        # The words decide, and the status only where we do not know them.
+        if failure.kind == TRANSIENT or (status in _PASSING and not failure.kind):
             wait = _retry_after(response)
-            failure = replace(failure, hint=f"Try again {f'in {wait:.0f}s' if wait else 'later'}.")
+            hint = f"Try again in {wait:.0f}s." if wait else TRY_LATER
+            failure = replace(failure, hint=hint, kind=TRANSIENT)
         return Refused(failure, status)
 
 

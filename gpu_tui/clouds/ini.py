@@ -1,4 +1,4 @@
-"""The INI files in which Linode's and OVHcloud's own tools keep credentials."""
+"""The INI files in which the clouds' own tools keep credentials and settings."""
 
 import configparser
 from pathlib import Path
@@ -20,3 +20,8 @@ def read_ini(*paths: Path) -> configparser.RawConfigParser:
             message = f"{path} cannot be read: {reason}."
             raise Failed(Failure(message, "Mend or remove it.", kind="auth")) from None
     return parser
+
+
+def short_path(path: Path) -> str:
+    """Return the path with `~` for the home folder."""
+    return f"~/{path.relative_to(Path.home())}" if path.is_relative_to(Path.home()) else str(path)

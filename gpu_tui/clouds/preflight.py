@@ -10,6 +10,7 @@ from gpu_tui.base.errors import Failure, GpuTuiError
 from gpu_tui.base.threads import on_thread
 from gpu_tui.clouds.api import Check
 from gpu_tui.clouds.cloud import Cloud
+from gpu_tui.clouds.failures import PROXY
 from gpu_tui.clouds.http import Http, Refused
 from gpu_tui.clouds.resolving import STAND_IN_PROJECT
 from gpu_tui.clouds.spec import Spec
@@ -17,6 +18,7 @@ from gpu_tui.profiles.model import Profile
 
 PATIENCE_S = 15.0
 CREDENTIALS = "Credentials"
+_CERTAIN_KINDS = ("account", "auth", "billing", "clock", PROXY)
 Probe = Callable[[], list[Check]]
 
 
@@ -47,14 +49,23 @@ def _outcome(http: Http, title: str, future: Future[list[Check]]) -> list[Check]
     failure = Failure.of(problem)
     # Being denied a look at something says nothing about whether the deploy would be denied.
     rejected = title == CREDENTIALS and isinstance(problem, Refused) and problem.status == 401
-    certain = rejected or failure.kind in ("auth", "billing")
-    return [Check(title, "failed" if certain else "unknown", failure.message, failure.hint)]
+    certain = rejected or failure.kind in _CERTAIN_KINDS
+    original = " ".join(failure.detail.split())
+    detail = f"{failure.message} ({original})" if original else failure.message
+    return [Check(title, "failed" if certain else "unknown", detail, failure.hint)]
 
 
 def project_of(cloud: Cloud, spec: Spec | None) -> str:
     """Empty if none is set: a stand-in's name must not be asked about, as a stranger may own it."""
     project = spec.project if spec else cloud.project(Profile())
     return "" if project == STAND_IN_PROJECT else project
+
+
+def describe_project(cloud: Cloud, project: str) -> str:
+    if project:
+        return f"project {project}"
+    suggested = cloud.suggested_project()
+    return "no project is set" + (f" ({cloud.cli} uses {suggested})" if suggested else "")
 
 
 def quota_check(name: str, quota: Quota | None, needed: float, own: float, hint: str) -> Check:

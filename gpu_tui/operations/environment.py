@@ -85,7 +85,8 @@ def _credentials(cloud: Cloud) -> dict[str, str]:
         return {}
     if not all(value.isprintable() for value in variables.values()):
         return {}
-    _secrets_from_files.update(value for name, value in variables.items() if is_secret_name(name))
+    secrets = (value for name, value in variables.items() if is_secret_name(name))
+    _secrets_from_files.update(value for value in secrets if not value.startswith("/"))
     return variables
 
 

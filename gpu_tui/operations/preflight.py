@@ -86,7 +86,10 @@ def watcher_checks(spec: Spec) -> Iterator[Check]:
     """Whether the watcher can work once the user has gone."""
     wanted = (*cloud_of(spec).credential_prefixes, "PULUMI_", "AWS_")
     variables = sorted(
-        name for name in os.environ if name.startswith(wanted) and is_secret_name(name)
+        name
+        for name in os.environ
+        if (name.startswith(wanted) and (is_secret_name(name) or name.endswith("_CONFIG")))
+        or name.lower() in ("https_proxy", "all_proxy")
     )
     if variables:
         yield Check(

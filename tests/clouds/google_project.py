@@ -9,8 +9,15 @@ CLUSTERS = "/container.googleapis.com/v1/projects/proj/locations/{}/clusters"
 ACCOUNTS = "/iam.googleapis.com/v1/projects/proj/serviceAccounts"
 PROJECT = "/cloudresourcemanager.googleapis.com/v1/projects/proj"
 TOKEN_INFO = "/oauth2.googleapis.com/tokeninfo"
+TOKENS = "/oauth2.googleapis.com/token"
 LINK = "https://www.googleapis.com/compute/v1/projects/proj"
 TOKEN = "ya29.secret-token"
+USER = {
+    "type": "authorized_user",
+    "client_id": "id",
+    "client_secret": "client-s3cret",
+    "refresh_token": "refresh-s3cret",
+}
 
 
 def open_project(server, monkeypatch):

@@ -6,8 +6,8 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from gpu_tui.clouds import preflight
-from gpu_tui.clouds.gcp.errors import LOGIN
 from gpu_tui.clouds.gcp.rules import CLOUD
+from gpu_tui.clouds.gcp.sources import LOGIN
 from tests.clouds.api_server import SILENCE, Answer, by_title, serving
 from tests.clouds.google_project import (
     ACCOUNTS,
@@ -16,6 +16,8 @@ from tests.clouds.google_project import (
     PROJECT,
     TOKEN,
     TOKEN_INFO,
+    TOKENS,
+    USER,
     api_off,
     fleet,
     open_project,
@@ -25,17 +27,10 @@ from tests.clouds.google_project import (
 )
 from tests.specs import spec_of
 
-TOKENS = "/oauth2.googleapis.com/token"
 METRICS = (
     "/serviceusage.googleapis.com/v1beta1/projects/proj/services/compute.googleapis.com"
     "/consumerQuotaMetrics/compute.googleapis.com%2F"
 )
-USER = {
-    "type": "authorized_user",
-    "client_id": "id",
-    "client_secret": "client-s3cret",
-    "refresh_token": "refresh-s3cret",
-}
 L4 = "Quota: NVIDIA_L4_GPUS in us-central1"
 
 
@@ -152,8 +147,10 @@ def test_damaged_credentials_are_named_but_not_quoted(logged_out, monkeypatch, v
 
 
 @pytest.mark.parametrize("more", [{}, {"error_subtype": "invalid_rapt"}])
-def test_an_expired_login_gives_the_command(logged_out, monkeypatch, more):
-    monkeypatch.setenv("GOOGLE_CREDENTIALS", json.dumps(USER))
+def test_an_expired_login_gives_the_command(logged_out, tmp_path, more):
+    login = tmp_path / "user/.config/gcloud/application_default_credentials.json"
+    login.parent.mkdir(parents=True)
+    login.write_text(json.dumps(USER))
     logged_out.routes[TOKENS] = Answer(400, {"error": "invalid_grant", **more})
     check = checked()["Credentials"]
     assert (check.result, check.hint) == ("failed", f"Log in again: {LOGIN}")

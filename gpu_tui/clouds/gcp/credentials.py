@@ -1,4 +1,4 @@
-"""Google credentials, looked for where Pulumi's provider looks, and turned into a token.
+"""Google credentials, loaded from their source and turned into a token.
 
 `google.auth.default()` is not used: where it finds nothing, it probes the metadata address unasked.
 """
@@ -22,16 +22,10 @@ from google.oauth2 import credentials as user_credentials
 from google.oauth2 import service_account
 from msgspec import Struct
 
-from gpu_tui.base.errors import Failed, GpuTuiError
-from gpu_tui.clouds.gcp.errors import LOGIN
+from gpu_tui.base.errors import Failed
+from gpu_tui.clouds.gcp.sources import ACCESS_TOKEN, METADATA, find_source, login_hint
 from gpu_tui.clouds.http import Http
 
-_ACCESS_TOKEN = "GOOGLE_OAUTH_ACCESS_TOKEN"
-_KEY_VARIABLES = (
-    "GOOGLE_CREDENTIALS", "GOOGLE_CLOUD_KEYFILE_JSON", "GCLOUD_KEYFILE_JSON",
-    "GOOGLE_APPLICATION_CREDENTIALS",
-)  # fmt: skip
-_GCLOUD_LOGIN = "~/.config/gcloud/application_default_credentials.json"
 _SCOPES = [
     "https://www.googleapis.com/auth/cloud-platform",
     "https://www.googleapis.com/auth/userinfo.email",
@@ -63,42 +57,37 @@ def log_in(http: Http) -> Token:
     transport = Request()
 
     def bounded(url: str, *arguments: Any, **options: Any) -> Any:
-        return transport(routed(url), *arguments, **options | {"timeout": http.timeout()})
+        url = routed(url)
+        options["timeout"] = http.begin(url)
+        try:
+            return transport(url, *arguments, **options)
+        except (google.auth.exceptions.TransportError, OSError, ValueError) as error:
+            raise http.unreachable(url, error) from None  # a bad proxy or CA file comes unwrapped
 
     try:
         if not credentials.valid:
             credentials.refresh(bounded)
-    except google.auth.exceptions.TransportError as error:
-        raise GpuTuiError(
-            "Google's login service cannot be reached.",
-            "Check this machine's network, then try again.",
-            http.redact(str(error)),
-        ) from None
     except (google.auth.exceptions.GoogleAuthError, ValueError, TypeError) as error:
-        raise Failed(http.explained(f"Logging in with {source} failed: {error}")) from None
+        said = " ".join(part for part in error.args if isinstance(part, str)) or error
+        raise Failed(http.explained(f"Logging in with {source} failed: {said}")) from None
     return Token(http.secret(credentials.token, source), source, time.monotonic() + _KEPT_S)
 
 
 def _find(http: Http) -> tuple[Any, str]:
     ready: Any = user_credentials.Credentials
-    if token := http.secret(os.environ.get(_ACCESS_TOKEN, ""), _ACCESS_TOKEN):
-        return ready(token), _ACCESS_TOKEN
-    for name in _KEY_VARIABLES:
-        if value := os.environ.get(name, "").strip():
-            return _load(http, value, name), name
-    if os.access(Path(_GCLOUD_LOGIN).expanduser(), os.F_OK):
-        return _load(http, _GCLOUD_LOGIN, _GCLOUD_LOGIN), _GCLOUD_LOGIN
-    if os.environ.get("GPU_TUI_GCP_METADATA") == "1":
+    source = find_source()
+    if source is None:
+        raise http.bad_login("There are no Google credentials on this machine.", login_hint())
+    if source.name == ACCESS_TOKEN:
+        return ready(http.secret(source.value, source.name)), source.name
+    if source.name == METADATA:
         return ready(_metadata_token(http)), "this VM's service account"
-    raise http.bad_login(
-        "There are no Google credentials on this machine.",
-        f"Log in: {LOGIN}\nOn a Google VM, GPU_TUI_GCP_METADATA=1 uses the VM's service account.",
-    )
+    return _load(http, source.value, source.name), source.name
 
 
 def _load(http: Http, path_or_json: str, source: str) -> Any:
     """No error here quotes the value or the library: either may show a key."""
-    hint = f"Give it a key file's path or its JSON, or remove it and log in: {LOGIN}"
+    hint = login_hint()
     try:
         inline = path_or_json.startswith("{")
         info = json.loads(path_or_json if inline else Path(path_or_json).expanduser().read_bytes())
@@ -142,6 +131,6 @@ def _metadata_token(http: Http) -> str:
     response = http.send(
         f"http://{host}/computeMetadata/v1/instance/service-accounts/default/token",
         headers={"Metadata-Flavor": "Google"},
-        proxies={"http": "", "all": ""},  # the token travels unencrypted
+        direct=True,  # the token travels unencrypted
     )
     return http.hide(http.read(response, _Granted).access_token)

@@ -11,7 +11,7 @@ from gpu_tui.clouds.gcp.quota import quota_checks
 from gpu_tui.clouds.gcp.replies import Reply
 from gpu_tui.clouds.gcp.rules import needed_roles, settings_of
 from gpu_tui.clouds.http import Refused
-from gpu_tui.clouds.preflight import Probe, run_checks
+from gpu_tui.clouds.preflight import Probe, describe_project, run_checks
 from gpu_tui.clouds.spec import Spec
 
 
@@ -38,7 +38,7 @@ def _identity(client: Client) -> str:
     token = client.token()
     form = {"access_token": token.value}  # in the body, since proxies log URLs
     who = client.call("oauth2.googleapis.com/tokeninfo", _TokenInfo, "POST", data=form).email
-    where = f"project {client.project}" if client.project else "no project is set"
+    where = describe_project(client.http.cloud, client.project)
     return f"{who}, from {token.source}; {where}"
 
 

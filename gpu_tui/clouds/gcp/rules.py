@@ -11,7 +11,7 @@ from gpu_tui.base.errors import Mistake
 from gpu_tui.catalog.offers import Offer
 from gpu_tui.clouds.boot.cloud_config import takes_open_module
 from gpu_tui.clouds.cloud import Cloud, Plugin
-from gpu_tui.clouds.gcp import machines
+from gpu_tui.clouds.gcp import machines, sources
 from gpu_tui.clouds.spec import Spec, by_ip_version
 from gpu_tui.profiles import values as v
 from gpu_tui.profiles.model import Profile
@@ -103,6 +103,7 @@ class GoogleCloud(Cloud):
     kinds = ("instances", "group", "kubernetes")
     settings = Settings
     plugin = Plugin("gcp")
+    cli = "gcloud"
     project_variables = (
         "GOOGLE_PROJECT", "GOOGLE_CLOUD_PROJECT", "GCLOUD_PROJECT", "CLOUDSDK_CORE_PROJECT",
     )  # fmt: skip
@@ -122,6 +123,12 @@ class GoogleCloud(Cloud):
         if kind == "instances":
             return {}
         return {"gcp.run_limit": "Google replaces a managed node that has run out"}
+
+    def credentials(self) -> dict[str, str]:
+        return sources.provider_variables()
+
+    def suggested_project(self) -> str:
+        return sources.gcloud_property("project")
 
     def spot_only(self, offer: Offer) -> bool:
         return machines.spot_only(offer)

@@ -4,7 +4,7 @@ from gpu_tui.clouds.failures import Known
 
 LOGIN = (
     "Make a webservice user in Robot's settings, then export HETZNER_ROBOT_USER and "
-    "HETZNER_ROBOT_PASSWORD."
+    "HETZNER_ROBOT_PASSWORD. hcloud's token is for Hetzner Cloud, and Robot does not take it."
 )
 
 KNOWN = (
@@ -14,9 +14,9 @@ KNOWN = (
         "Robot refused the user or the password. Repeated tries can get this address blocked.",
         LOGIN,
     ),
-    Known(
+    Known(  # not retried: the limit is by the hour
         "limit",
-        r"RATE_LIMIT_EXCEEDED",
+        r"Hetzner answered 403.*RATE_LIMIT_EXCEEDED",
         "Robot has had too many requests from this account.",
         "Try again later, or type in the server's address.",
     ),

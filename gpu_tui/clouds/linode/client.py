@@ -8,8 +8,7 @@ import requests
 from msgspec import Struct
 
 from gpu_tui.clouds.http import Http
-from gpu_tui.clouds.linode.credentials import read_token, token_source
-from gpu_tui.clouds.linode.errors import LOGIN
+from gpu_tui.clouds.linode.credentials import LOGIN, find_token
 
 Reply = TypeVar("Reply")
 
@@ -63,10 +62,10 @@ class Client:
         return items
 
     def _token(self) -> str:
-        token = read_token()
-        if not token and not self._public:
+        token = find_token()
+        if not token.value and not self._public:
             raise self.http.bad_login("There is no Linode token.", LOGIN)
-        return self.http.secret(token, token_source())
+        return self.http.secret(token.value, token.source)
 
 
 def _root() -> str:

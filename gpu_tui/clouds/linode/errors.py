@@ -1,12 +1,27 @@
 """Linode's errors."""
 
-from gpu_tui.clouds.failures import STOCKOUT, TRY_ELSEWHERE, Known
-
-LOGIN = "Make a token under API Tokens in Linode's Cloud Manager, then: export LINODE_TOKEN=..."
+from gpu_tui.clouds.failures import STOCKOUT, TRANSIENT, TRY_ELSEWHERE, TRY_LATER, Known
+from gpu_tui.clouds.linode.credentials import login_hint
 
 KNOWN = (
-    Known("auth", r"Invalid Token", "Linode refused the token: it is wrong or has expired.", LOGIN),
-    Known("auth", r"(?i)token is required|missing.{0,20}token", "There is no Linode token.", LOGIN),
+    Known(
+        "auth",
+        r"Invalid (?:OAuth )?Token",
+        "Linode refused the token: it is wrong or has expired.",
+        login_hint,
+    ),
+    Known(
+        "auth",
+        r"(?i)token is required|missing Linode.{0,20}token",
+        "There is no Linode token.",
+        login_hint,
+    ),
+    Known(
+        "account",
+        r"account must be activated",
+        "Linode has not activated the account yet.",
+        "Look for an email from Linode about its review of the account.",
+    ),
     Known(
         "permission",
         r"token is not authorized to use this endpoint",
@@ -14,10 +29,22 @@ KNOWN = (
         "Make one that may write Linodes, Firewalls, Volumes and Kubernetes, and read Events.",
     ),
     Known(
+        "permission",
+        r"(?:\[403\]|Linode answered 403 to .*:) Unauthorized",
+        "The Linode user has no access to this resource.",
+        "Check whose token it is, and ask the account's owner for the grant.",
+    ),
+    Known(
         "limit",
         r"A limit on your account is preventing the deployment",
         "A limit on the Linode account forbids this plan.",
         "Open a support ticket with Linode and ask for access to GPU plans.",
+    ),
+    Known(
+        "limit",
+        r"(?i)account limit reached",
+        "The Linode account has reached one of its limits.",
+        "Remove services that you no longer need, or ask Linode's support for a higher limit.",
     ),
     Known(
         "quota",
@@ -27,8 +54,15 @@ KNOWN = (
     ),
     Known(
         STOCKOUT,
-        r"not currently available in the selected region",
+        r"(?i)\bplan\b.* not currently available in the selected region"
+        r"|no availability for the selected plan",
         "The region is out of stock of this plan.",
         TRY_ELSEWHERE,
+    ),
+    Known(
+        TRANSIENT,
+        r"\[(?:408|429)\]|Linode busy",
+        "Linode is busy, or is limiting the rate of requests.",
+        TRY_LATER,
     ),
 )

@@ -7,8 +7,7 @@ from msgspec import Struct
 
 from gpu_tui.clouds.api import Check
 from gpu_tui.clouds.linode.client import Client, Region, Vlan
-from gpu_tui.clouds.linode.credentials import token_source
-from gpu_tui.clouds.linode.errors import LOGIN
+from gpu_tui.clouds.linode.credentials import find_token, login_hint
 from gpu_tui.clouds.preflight import Probe, run_checks
 from gpu_tui.clouds.spec import Spec
 
@@ -43,7 +42,9 @@ def checks(client: Client, spec: Spec | None) -> list[Check]:
         }
         if _needs_vlan(spec):
             probes["VLANs"] = partial(_vlans, client, spec)
-    return run_checks(client.http, lambda: f"{profile().username}, from {token_source()}", probes)
+    return run_checks(
+        client.http, lambda: f"{profile().username}, from {find_token().source}", probes
+    )
 
 
 def _scopes(spec: Spec, profile: _Profile, scopes: str | None) -> Check:
@@ -57,7 +58,9 @@ def _scopes(spec: Spec, profile: _Profile, scopes: str | None) -> Check:
     held = set(re.split(r"[\s,]+", scopes))
     missing = [s for s in needed if not held & {"*", s, s.replace("read_only", "read_write")}]
     if missing:
-        return Check("Permissions", "failed", f"The token lacks {', '.join(missing)}.", LOGIN)
+        return Check(
+            "Permissions", "failed", f"The token lacks {', '.join(missing)}.", login_hint()
+        )
     if profile.restricted:
         detail = f"The token has the scopes, but {profile.username} is a restricted user."
         return Check("Permissions", "unknown", detail)

@@ -10,7 +10,7 @@ from msgspec import Struct
 from gpu_tui.base.errors import Mistake
 from gpu_tui.catalog.offers import Offer
 from gpu_tui.clouds.cloud import NO_SPOT, Cloud, Plugin
-from gpu_tui.clouds.linode.credentials import read_token
+from gpu_tui.clouds.linode.credentials import find_token
 from gpu_tui.clouds.shapes import check_minor_version
 from gpu_tui.clouds.spec import Spec
 from gpu_tui.profiles import values as v
@@ -84,7 +84,7 @@ class Linode(Cloud):
         return profile.node.image or "linode/ubuntu24.04"
 
     def credentials(self) -> dict[str, str]:
-        return {"LINODE_TOKEN": token} if (token := read_token()) else {}
+        return {"LINODE_TOKEN": token} if (token := find_token().value) else {}
 
     def declares_members(self, kind: str) -> bool:
         return kind == "kubernetes"

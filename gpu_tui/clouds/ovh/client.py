@@ -13,8 +13,7 @@ from msgspec import Struct
 
 from gpu_tui.base.errors import Failed
 from gpu_tui.clouds.http import Http, Signer
-from gpu_tui.clouds.ovh.credentials import KEYS, OAUTH, TOKEN, read_settings, variable
-from gpu_tui.clouds.ovh.errors import LOGIN
+from gpu_tui.clouds.ovh.credentials import KEYS, LOGIN, OAUTH, TOKEN, read_settings, variable
 
 Reply = TypeVar("Reply")
 

@@ -1,19 +1,14 @@
 """OVHcloud's errors."""
 
-from gpu_tui.clouds.failures import STOCKOUT, TRY_ELSEWHERE, Known
+from gpu_tui.clouds.failures import STOCKOUT, TRANSIENT, TRY_ELSEWHERE, TRY_LATER, Known
+from gpu_tui.clouds.ovh.credentials import login_hint
 
-LOGIN = (
-    "Make keys from any browser, on your account's page: https://www.ovh.com/auth/api/createToken "
-    "(ovh-eu), https://ca.api.ovh.com/createToken/ (ovh-ca) or "
-    "https://api.us.ovhcloud.com/createToken/ (ovh-us). Then export OVH_ENDPOINT, "
-    "OVH_APPLICATION_KEY, OVH_APPLICATION_SECRET and OVH_CONSUMER_KEY."
-)
 RAISE_QUOTA = "Raise it under Quota & Regions in OVHcloud's control panel."
 
 KNOWN = (
     Known(
         "quota",
-        r"Quota exceeded for (?:resources: \[')?(\w+)",
+        r"Quota exceeded for (?:resources: \[\W*)?(\w+)",
         r"The project's quota of \1 is too low in this region.",
         RAISE_QUOTA,
     ),
@@ -24,35 +19,62 @@ KNOWN = (
         RAISE_QUOTA,
     ),
     Known(
+        "quota",
+        r"USER_QUOTA_ERROR|VolumeLimitExceeded|VolumeSizeExceedsAvailableQuota",
+        "A quota of the project is too low in this region.",
+        RAISE_QUOTA,
+    ),
+    Known(
         STOCKOUT,
         r"No valid host was found",
         "The region is out of stock of this flavor.",
         TRY_ELSEWHERE,
     ),
     Known(
+        "account",
+        r"This [Ss]ervice is expired",
+        "OVHcloud says that the project has expired.",
+        "See OVHcloud's control panel; a project needs a valid means of payment.",
+    ),
+    Known(
         "auth",
         r"can't use multiple authentication methods",
         "More than one kind of OVHcloud credentials is set.",
-        "Keep one of: application keys, OVH_CLIENT_ID with its secret, or OVH_ACCESS_TOKEN.",
+        "Keep one of: application keys, OVH_CLIENT_ID with its secret, or OVH_ACCESS_TOKEN. "
+        "Those in ovh.conf count too.",
     ),
     Known(
         "auth",
-        r"unknown endpoint",
+        r"unknown endpoint \W",
         "OVH_ENDPOINT is missing or wrong.",
-        "Set it to ovh-eu, ovh-ca or ovh-us.",
+        "Set it, or `endpoint` in ovh.conf, to ovh-eu, ovh-ca or ovh-us.",
     ),
     Known(
         "permission",
-        r"missing IAM permissions|This call has not been granted",
-        "The OVHcloud credentials may not make this call.",
-        "Grant them GET, POST, PUT and DELETE on /cloud/project/* and /publicCloud/project/*.",
+        r"missing IAM permissions|User not granted for this request",
+        "No IAM policy lets the OVHcloud user make this call.",
+        "Ask the account's owner for a policy that allows it on this Public Cloud project.",
+    ),
+    Known(
+        "permission",
+        r"This call has not been granted",
+        "The OVHcloud keys may not make this call.",
+        "Make keys with GET, POST, PUT and DELETE on /cloud/project/* and /publicCloud/project/*.",
     ),
     Known(
         "auth",
-        r"OVH client seems to be misconfigured|This application key is invalid"
-        r"|This credential (?:is not valid|does not exist)|You must login first"
-        r"|Invalid signature|invalid_client",
-        "The OVHcloud credentials are missing, wrong or expired.",
-        LOGIN,
+        r"This application key is invalid",
+        "OVHcloud does not know the application key. It may be for another endpoint.",
+        login_hint,
     ),
+    Known(
+        "auth",
+        r"This credential (?:is not valid|does not exist)|You must login first"
+        r"|Invalid signature|invalid_client|missing authentication information"
+        # The provider calls any failure of its first request so, even the network's.
+        r"|OVH client seems to be misconfigured(?:\W*$|.*status code 40[013])",
+        "The OVHcloud credentials are missing, wrong or expired.",
+        login_hint,
+    ),
+    Known(TRANSIENT, r"status code 429", "OVHcloud is limiting the rate of requests.", TRY_LATER),
 )

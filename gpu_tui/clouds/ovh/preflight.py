@@ -11,7 +11,7 @@ from gpu_tui.clouds.ovh.client import Client
 from gpu_tui.clouds.ovh.errors import RAISE_QUOTA
 from gpu_tui.clouds.ovh.replies import Flavor, Reply, Server
 from gpu_tui.clouds.ovh.rules import SYSTEM_FLAVOR
-from gpu_tui.clouds.preflight import Probe, Quota, quota_check, run_checks
+from gpu_tui.clouds.preflight import Probe, Quota, describe_project, quota_check, run_checks
 from gpu_tui.clouds.spec import Spec
 
 
@@ -47,7 +47,7 @@ def checks(client: Client, spec: Spec | None) -> list[Check]:
 
 def _identity(client: Client) -> str:
     who = client.call("/auth/details", _Identity)
-    where = f"project {client.project}" if client.project else "no project is set"
+    where = describe_project(client.http.cloud, client.project)
     name = "/".join(filter(None, (who.account, who.user)))
     return f"{name} at {client.settings['endpoint']}; {where}"
 

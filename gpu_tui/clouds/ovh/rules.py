@@ -11,7 +11,7 @@ from gpu_tui.catalog.offers import Offer
 from gpu_tui.clouds.api import Check
 from gpu_tui.clouds.boot.cloud_config import takes_open_module
 from gpu_tui.clouds.cloud import NO_SPOT, Cloud, Plugin
-from gpu_tui.clouds.ovh.credentials import LOCAL_FILE, read_settings, variable
+from gpu_tui.clouds.ovh.credentials import LOCAL_FILE, default_project, read_settings, variable
 from gpu_tui.clouds.shapes import check_minor_version
 from gpu_tui.clouds.spec import Spec
 from gpu_tui.profiles import values as v
@@ -38,6 +38,7 @@ class OvhCloud(Cloud):
     title = "OVHcloud"
     kinds = ("instances", "group", "kubernetes")
     settings = Settings
+    cli = "ovhcloud"
     plugin = Plugin("ovh", "github://api.github.com/ovh/pulumi-ovh")
     project_variables = ("OVH_CLOUD_PROJECT_SERVICE",)
     credential_prefixes = ("OVH_",)
@@ -63,6 +64,9 @@ class OvhCloud(Cloud):
         settings = read_settings()
         has_login = len(settings) > 1  # the endpoint is always there
         return {variable(key): value for key, value in settings.items()} if has_login else {}
+
+    def suggested_project(self) -> str:
+        return default_project()
 
     def watcher_checks(self) -> Iterator[Check]:
         if os.access(LOCAL_FILE, os.F_OK):

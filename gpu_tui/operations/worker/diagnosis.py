@@ -11,6 +11,8 @@ PASSPHRASE, STEPS_SKIPPED, NOT_FOUND = "passphrase", "steps skipped", "not found
 LOCK_LINE = re.compile(r"created by (.*)@(\S+) \(pid (\d+)\) at (\S+)")
 TORN_LOCK = "unexpected end of JSON input"  # all that the engine says of a half-written lock
 _SAYS_NOTHING = re.compile(r"(update|preview|refresh|destroy) (failed|canceled)")
+# Not a 404 inside a name or an address, nor a program that is missing.
+_IS_GONE = re.compile(r"(?<![\w./-])404(?![\w/-]|\.\w)|(?<!command )(?<!file )[Nn]ot ?[Ff]ound")
 _SKIPPED = "but none were seen"
 
 
@@ -55,6 +57,6 @@ def diagnose(folder: FleetFolder, cloud: Cloud | None, errors: list[str], output
         message = f"{folder.name} changed after its review. Only reviewed steps were taken."
         return Failed(Failure(message, "Review it again.", text))
     failure = cloud.explain(text) if cloud else Failure(text)
-    if not failure.kind and re.search(r"\b404\b|[Nn]ot ?[Ff]ound", text):
+    if not failure.kind and _IS_GONE.search(text):
         failure = Failure(text, kind=NOT_FOUND)
     return Failed(failure)
