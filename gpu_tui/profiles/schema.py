@@ -8,10 +8,12 @@ import msgspec
 from msgspec import Struct
 
 from gpu_tui.base.errors import Mistake, choices
+from gpu_tui.base.text import counted
 from gpu_tui.profiles.values import MAX_ITEMS, BadValue, Reader, shown
 
 Table = TypeVar("Table", bound=Struct)
 Entry = Literal["line", "number", "flag", "list", "pairs", "lines", "rows"]
+MAX_REPORTED = 20  # of one table's unknown keys, and of the mistakes in one list of tables
 
 
 class Key(Struct, frozen=True):
@@ -80,7 +82,7 @@ def read_table(
         mistakes.append(Mistake(name, f"{shown(written)} is not a table. Write it as [{name}]."))
         return model()
     known = {field.name: field for field in fields(model)}
-    values = {}
+    values, unknown = {}, 0
     for name, value in written.items():
         if field := known.get(name):
             path = prefix + name
@@ -89,8 +91,11 @@ def read_table(
                 if field.table
                 else _read_key(field, value, mistakes, path)
             )
-        else:
+        elif (unknown := unknown + 1) <= MAX_REPORTED:
             mistakes.append(Mistake(prefix + name[:60], _unknown(name, model, outer or model)))
+    if unknown > MAX_REPORTED:
+        more = counted(unknown - MAX_REPORTED, "more unknown key")
+        mistakes.append(Mistake(prefix.rstrip("."), f"has {more}."))
     mistakes.extend(
         Mistake(prefix + name, f"is missing. {field.key.help}")
         for name, field in known.items()
@@ -110,10 +115,12 @@ def _read_key(field: Field, value: object, mistakes: list[Mistake], path: str) -
                 if not isinstance(row, Mapping):
                     needed = (f"{name} = ..." for name, key in keys(field.key.rows) if key.required)
                     raise BadValue(f"{shown(row)} is not a table. Write {{ {', '.join(needed)} }}.")
-            return tuple(
-                read_table(field.key.rows, row, mistakes, f"{path}[{index}].")
-                for index, row in enumerate(rows)
-            )
+            tables, before = [], len(mistakes)
+            for index, row in enumerate(rows):
+                if len(mistakes) - before >= MAX_REPORTED:
+                    raise BadValue(f"is not checked from [{index}] on. Mend the above first.")
+                tables.append(read_table(field.key.rows, row, mistakes, f"{path}[{index}]."))
+            return tuple(tables)
         assert field.key.read
         return field.key.read(value)
     except BadValue as problem:

@@ -1,13 +1,12 @@
 """Public keys: from a profile's entries, from ~/.ssh, or newly made."""
 
-import base64
-import binascii
 import re
 from pathlib import Path
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.files import private_folder
-from gpu_tui.profiles.toml_in import encoding_of
+from gpu_tui.profiles.key_format import is_whole
+from gpu_tui.profiles.toml_in import NotAFile, encoding_of, read_file
 from gpu_tui.profiles.values import BadValue, shown
 
 _DEFAULT_NAMES = ("id_ed25519", "id_ecdsa", "id_rsa", "id_ed25519_sk", "id_ecdsa_sk")
@@ -25,16 +24,12 @@ def is_key_text(entry: str) -> bool:
 
 def _parse(line: str) -> str:
     """The key without its comment, which could otherwise replace a machine by changing."""
-    if found := _KEY.fullmatch(line.strip()):
-        try:
-            blob = base64.b64decode(found[2], validate=True)
-        except binascii.Error:
-            blob = b""
-        if blob[4:].startswith(found[1].encode()) and len(blob) >= len(found[1]) + 36:
-            return f"{found[1]} {found[2]}"
+    found = _KEY.fullmatch(line.strip())
+    if found and is_whole(found[1], found[2]):
+        return f"{found[1]} {found[2]}"
     raise BadValue(
-        f"{shown(line[:24])} is not a whole public key. Allowed: one line from a .pub file, "
-        "starting with ssh-ed25519, ssh-rsa or ecdsa-."
+        f"{shown(line[:24])} is not a whole public key: it is cut short or damaged. Allowed: one "
+        "line from a .pub file, starting with ssh-ed25519, ssh-rsa or ecdsa-."
     )
 
 
@@ -48,11 +43,11 @@ def public_keys(entry: str) -> list[str]:
             "Give the public key's text or the path of its .pub file."
         )
     try:
-        with Path(entry).expanduser().open("rb") as file:
-            content = file.read(MAX_KEY_FILE + 1)
+        content = read_file(Path(entry).expanduser(), MAX_KEY_FILE)
     except (OSError, RuntimeError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
-        raise (MissingKeyFile if entry.endswith(".pub") else BadValue)(
+        is_missing = entry.endswith(".pub") and not isinstance(error, NotAFile)
+        raise (MissingKeyFile if is_missing else BadValue)(
             f"{entry[:200]} cannot be read: {reason}. Give a public key's text or its .pub file."
         ) from error
     if len(content) > MAX_KEY_FILE:

@@ -1,9 +1,13 @@
 """From the bytes that editors really save to a TOML table, or one clear mistake."""
 
 import codecs
+import errno
+import os
 import re
+import stat
 import tomllib
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +16,56 @@ from gpu_tui.base.errors import InvalidFile, Mistake
 MAX_BYTES = 512 * 1024
 MAX_LINE = 64 * 1024
 MAX_DEPTH = 32
-_DEEP_KEY = re.compile(rf"^[ \t\[]*+(?:[\w\"' -]++\.){{{MAX_DEPTH}}}", re.MULTILINE)
+MAX_KEYS = 20_000
+_TOO_DEEP = re.compile(rf"\.(?:[^.,=\n]*+\.){{{MAX_DEPTH - 1}}}|\[{{{MAX_DEPTH + 1}}}")
+# Closing quotes are optional, so that no stretch of the text is scanned twice.
+_STRING_OR_COMMENT = re.compile(
+    r"""  "{3} (?: [^"\\] | \\. | "(?!"") )*+ "{0,5}
+        | '{3} (?: [^'] | '(?!'') )*+ '{0,5}
+        | " (?: [^"\\\n] | \\. )*+ "?
+        | ' [^'\n]*+ '?
+        | \# [^\n]*+
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+_SHELL_PIPE = re.compile(r"/dev/stdin|/(dev|proc/self)/fd/\d+")
 _ODD_SPACES = re.compile("[\xa0\u2000-\u200b\u202f\u3000\ufeff]")
+
+
+class NotAFile(OSError):
+    """A pipe, socket or device, which could keep a reader waiting for ever."""
 
 
 def _refuse(source: object, problem: str) -> InvalidFile:
     return InvalidFile(str(source), [Mistake("", problem)])
 
 
+def read_file(path: Path, limit: int) -> bytes:
+    """Return a regular file's content, cut one byte past `limit`."""
+    mode = path.stat().st_mode
+    if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
+        raise NotAFile(errno.EINVAL, "It is a pipe, socket or device, not a file", str(path))
+    with open(path, "rb", opener=_without_waiting) as file:
+        return file.read(limit + 1) or b""
+
+
+def _without_waiting(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_NONBLOCK)
+
+
+@cache
+def _read_pipe(path: Path, inode: int) -> bytes:
+    """Return what the shell pipes in, as with `<(...)`. It is kept, since it comes only once."""
+    with open(path, "rb", opener=_without_waiting) as file:
+        os.set_blocking(file.fileno(), True)
+        return file.read(MAX_BYTES + 1)
+
+
 def read_text(path: Path) -> str:
-    """The file's text with Unix line ends, from UTF-8 or UTF-16."""
+    """Return the file's text with Unix line ends, from UTF-8 or UTF-16."""
     try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
+        is_piped = _SHELL_PIPE.fullmatch(str(path)) and path.is_fifo()
+        content = _read_pipe(path, path.stat().st_ino) if is_piped else read_file(path, MAX_BYTES)
     except OSError as error:
         raise _refuse(path, f"cannot be read: {error.strerror}. Check the path.") from error
     if len(content) > MAX_BYTES:
@@ -50,35 +91,37 @@ def parse(text: str, source: object) -> dict[str, Any]:
 
 
 def mend(text: str, source: object) -> tuple[str, dict[str, Any]]:
-    """The table, and the text without the pasted non-breaking spaces that kept it from parsing."""
+    """Return the text without the pasted non-breaking spaces that would keep it from parsing, and
+    its table."""
     lines = text.split("\n")
     for number, line in enumerate(lines, 1):
         if len(line) > MAX_LINE:
             raise _refuse(source, f"line {number} is too long. Allowed: {MAX_LINE} characters.")
+    # Checked before parsing: tomllib's time and memory grow with the square of a key's parts.
+    structure = _STRING_OR_COMMENT.sub(lambda found: "\n" * found[0].count("\n"), text)
     too_deep = _refuse(source, f"is nested too deeply. Allowed: {MAX_DEPTH} levels.")
-    if _DEEP_KEY.search(text):
+    if _TOO_DEEP.search(structure):
         raise too_deep
-    for _ in range(100):
-        try:
-            table = tomllib.loads(text)
-        except RecursionError:
-            raise too_deep from None
-        except ValueError as error:
-            found = re.search(r"at line (\d+)", str(error))
-            index = int(found[1]) - 1 if found else len(lines) - 1
-            problem = _diagnose(text, lines[index], error)
-            if not _ODD_SPACES.search(lines[index]):
-                break
+    if sum(map(structure.count, "=.[{")) > MAX_KEYS:
+        raise _refuse(source, f"has too many keys, tables and lists. Allowed: {MAX_KEYS}.")
+    for index, bare in enumerate(structure.split("\n")):
+        if _ODD_SPACES.search(bare):
             lines[index] = _ODD_SPACES.sub(" ", lines[index])
-            text = "\n".join(lines)
-        else:
-            for depth, value in _walk(table):
-                if depth > MAX_DEPTH:
-                    raise too_deep
-                if isinstance(value, int) and value.bit_length() > 63:
-                    raise _refuse(source, "holds a number that is too large. Allowed: 64 bits.")
-            return text, table
-    raise _refuse(source, problem)
+    text = "\n".join(lines)
+    try:
+        table = tomllib.loads(text)
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        found = re.search(r"\(at line (\d+), column \d+\)$", str(error))
+        line = lines[int(found[1]) - 1 if found else -1]
+        raise _refuse(source, _diagnose(text, line, error)) from None
+    for depth, value in _walk(table):
+        if depth > MAX_DEPTH:
+            raise too_deep
+        if isinstance(value, int) and value.bit_length() > 63:
+            raise _refuse(source, "holds a number that is too large. Allowed: 64 bits.")
+    return text, table
 
 
 def _walk(table: dict[str, Any]) -> Iterator[tuple[int, Any]]:

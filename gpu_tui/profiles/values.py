@@ -15,6 +15,7 @@ from gpu_tui.base.errors import choices
 Reader = Callable[[Any], Any]
 
 MAX_ITEMS = 1000
+MAX_TEXT = 4096  # holds the longest RSA key
 MAX_DURATION_S = 3650 * 86400
 _UNITS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
@@ -45,6 +46,8 @@ def text(value: object) -> str:
         raise BadValue(f"{shown(value)} is not text. Put it in quotes.")
     if not (stripped := value.strip()):
         raise BadValue("is empty. Give a value or remove the key.")
+    if len(stripped) > MAX_TEXT:
+        raise BadValue(f"{shown(value)} is too long. Allowed: {MAX_TEXT} characters.")
     if not stripped.replace("\xa0", " ").isprintable():
         raise BadValue(f"{shown(value)} holds a line break or control character. Remove it.")
     return stripped
@@ -70,7 +73,7 @@ def matching(pattern: str, allowed: str, mend: Callable[[str], str] | None = Non
 
 def one_of(*allowed: str, aliases: Mapping[str, str] | None = None) -> Reader:
     def read(value: object) -> str:
-        word = folded(str(value))
+        word = folded(str(value)[:MAX_TEXT])
         word = (aliases or {}).get(word, word)
         if word not in allowed:
             raise BadValue(f"{shown(value)} is not known. {choices(word, allowed)}")
@@ -84,7 +87,7 @@ def boolean(value: object) -> bool:
 
 
 def _number(value: object, allowed: str) -> float:
-    if isinstance(value, str) and re.fullmatch(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)", value.strip()):
+    if isinstance(value, str) and re.fullmatch(r"[+-]?([0-9]++\.?[0-9]*|\.[0-9]+)", value.strip()):
         value = float(value)
     if isinstance(value, bool) or not isinstance(value, int | float) or value != value:
         raise BadValue(f"{shown(value)} is not a number. Allowed: {allowed}.")
@@ -213,6 +216,8 @@ def _read_all(jobs: list[tuple[Reader, object]]) -> list[Any]:
             values.append(read(written))
         except BadValue as problem:
             problems.append(str(problem))
+            if len(problems) == 10:
+                break
     if problems:
-        raise BadValue(" ".join(problems[:10]))
+        raise BadValue(" ".join(problems))
     return values
