@@ -3,7 +3,10 @@
 tomlkit is imported where it is used, because the quick commands load this module and never write.
 """
 
+import json
+import tomllib
 from collections.abc import Mapping
+from difflib import SequenceMatcher
 from typing import Any
 
 from msgspec import Struct
@@ -11,23 +14,49 @@ from msgspec import Struct
 from gpu_tui.base.errors import UsageError
 from gpu_tui.base.text import span
 from gpu_tui.profiles.model import Profile
+from gpu_tui.profiles.quoting import quoted, triple_quoted
 from gpu_tui.profiles.schema import as_data, keys
 from gpu_tui.profiles.toml_in import mend
 from gpu_tui.profiles.values import duration
 
 
+def changed(table: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a copy with each dotted key set to its value, or removed if that is None."""
+    result = dict(table)
+    for path, value in changes.items():
+        name, _, rest = path.partition(".")
+        if rest and isinstance(result.get(name), dict):
+            result[name] = changed(result[name], {rest: value})
+        elif value is not None:
+            result[name] = changed({}, {rest: value}) if rest else value
+        elif not rest:
+            result.pop(name, None)
+    return result
+
+
 def edited(text: str, changes: Mapping[str, Any]) -> str:
-    """Set each dotted key to its value, or remove it if that is None."""
+    """Return the text with those same changes. Raise rather than change anything else."""
     import tomlkit
     from tomlkit.exceptions import TOMLKitError
 
+    text, table = mend(text, "the file")
     try:
-        document = tomlkit.parse(mend(text, "the file")[0])
+        # Without a last line break, tomlkit may write a new heading onto the last line.
+        document = tomlkit.parse(text and text.removesuffix("\n") + "\n")
         for path, value in changes.items():
             _change(document, path.split("."), value)
-    except TOMLKitError as error:
-        raise UsageError(f"The file cannot be rewritten: {error}", "Edit it by hand.") from error
-    return tomlkit.dumps(document)
+        text = tomlkit.dumps(document)
+        if _meaning(tomllib.loads(text)) == _meaning(changed(table, changes)):
+            return text
+        problem = "its layout does not take this change."
+    except (TOMLKitError, ValueError) as error:
+        problem = str(error)
+    raise UsageError(f"The file cannot be rewritten: {problem}", "Edit it by hand.")
+
+
+def _meaning(table: dict[str, Any]) -> str:
+    filled = {name: value for name, value in table.items() if value != {}}
+    return json.dumps(filled, sort_keys=True, default=repr)
 
 
 def _change(table: Any, path: list[str], value: Any) -> None:
@@ -44,22 +73,81 @@ def _change(table: Any, path: list[str], value: Any) -> None:
             del table[name]
     elif value is None:
         table.pop(name, None)
-    elif isinstance(value, dict) and isinstance(table.get(name), Mapping):
-        for key in {*table[name]} - {*value}:
-            del table[name][key]
-        for key, item in value.items():
-            _change(table[name], [key], item)
-    elif name not in table or table[name] != value:
-        multiline = isinstance(value, str) and "\n" in value and "\r" not in value
-        table[name] = tomlkit.string(value, multiline=True) if multiline else value
-        if multiline and value.startswith("\n"):  # TOML drops a newline that follows the quotes
-            table[name] = value
+    elif name in table:
+        _update(table, name, value)
+    else:
+        table[_key(name)] = _item(value, inline=_is_inline(table))
+
+
+def _update(parent: Any, place: str | int, value: Any) -> None:
+    """Replace only the parts that differ, so that the others keep their spelling and comments."""
+    old = parent[place]
+    if isinstance(value, dict) and isinstance(old, Mapping):
+        gone = dict.fromkeys(name for name in old if name not in value)
+        for name, item in (value | gone).items():
+            _change(parent[place], [name], item)  # `old` goes stale if its keys lie apart
+    elif value and isinstance(value, list) and isinstance(old, list) and _takes(old, value):
+        matcher = SequenceMatcher(None, [*map(_exact, old)], [*map(_exact, value)], autojunk=False)
+        for _, start, end, first, last in reversed(matcher.get_opcodes()):
+            kept = min(end - start, last - first)
+            for offset in range(kept):
+                _update(old, start + offset, value[first + offset])
+            for offset in range(kept, last - first):
+                old.insert(start + offset, _item(value[first + offset], _is_inline(old)))
+            for index in reversed(range(start + kept, end)):
+                del old[index]
+    elif _exact(old) != _exact(value):
+        parent[place] = _item(value, inline=_is_inline(parent))
+
+
+def _takes(array: Any, entries: list[Any]) -> bool:
+    """Return whether these can be the array's entries: [[headings]] hold only tables."""
+    return _is_inline(array) or all(isinstance(entry, dict) for entry in entries)
+
+
+def _is_inline(container: Any) -> bool:
+    from tomlkit.items import Array, InlineTable
+
+    return isinstance(container, Array | InlineTable)
+
+
+def _exact(value: Any) -> str:
+    """Return text to compare values by. To Python, true equals 1."""
+    return repr(value.unwrap() if hasattr(value, "unwrap") else value)
+
+
+def _key(name: str) -> Any:
+    import tomlkit
+    from tomlkit.items import KeyType, SingleKey
+
+    if name.isprintable():
+        return tomlkit.key(name)
+    return SingleKey(name, KeyType.Basic, original=quoted(name))
+
+
+def _item(value: Any, inline: bool) -> Any:
+    """Return a value as tomlkit's item. Its own strings leave some control characters raw, and
+    spell others in a way that only TOML 1.1 reads."""
+    import tomlkit
+
+    if isinstance(value, str):
+        return tomlkit.value(triple_quoted(value) if "\n" in value else quoted(value))
+    if isinstance(value, dict):
+        table = tomlkit.inline_table() if inline else tomlkit.table()
+        for name, item in value.items():
+            table[_key(name)] = _item(item, inline)
+        return table
+    if isinstance(value, list):
+        are_tables = bool(value) and not inline and all(isinstance(e, dict) for e in value)
+        array = tomlkit.aot() if are_tables else tomlkit.array()
+        for entry in value:
+            array.append(_item(entry, inline=not are_tables))
+        return array
+    return value
 
 
 def as_toml(profile: Profile, settings: type[Struct]) -> str:
     """A profile's text, for a fleet whose own file is not on this machine."""
-    import tomlkit
-
     data = as_data(profile)
     if own := data.pop("settings", None):
         data[profile.provider] = own
@@ -69,4 +157,4 @@ def as_toml(profile: Profile, settings: type[Struct]) -> str:
             data[table][name] = (
                 span(seconds) if duration(span(seconds)) == seconds else f"{seconds}s"
             )
-    return tomlkit.dumps(data)
+    return edited("", data)

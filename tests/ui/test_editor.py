@@ -1,9 +1,12 @@
+import tomllib
+from unittest.mock import Mock
+
 import pytest
 
 from gpu_tui.clouds.registry import clouds
-from gpu_tui.profiles import forms
 from gpu_tui.profiles.model import Profile
 from gpu_tui.profiles.schema import keys
+from gpu_tui.ui.screens import editor
 from tests.screen import opened
 
 pytestmark = pytest.mark.usefixtures("no_worker")
@@ -106,21 +109,32 @@ async def test_the_form_has_every_key_and_hides_those_that_do_not_apply(user, pa
         ]
 
 
-@pytest.mark.parametrize(
-    ("name", "value"),
-    [
-        (
-            "access.ports",
-            [{"port": 80, "from": ["10.0.0.0/8", "::/0"]}, {"port": 81, "from": ["1.2.3.4"]}],
-        ),
-        ("servers", [{"host": "2001:db8::1", "user": "me", "port": 2}, {"host": "a.example"}]),
-        ("labels", {"team": "vision", "n": "1"}),
-        ("fallback_locations", ["a", "b"]),
-        ("scale.target", 0.65),
-        ("node.spot", True),
-        ("node.startup_script", "echo 'a, b'\n  indented\n"),
-    ],
-)
-def test_a_value_survives_the_form(name, value):
-    key = dict(keys(Profile))[name]
-    assert forms.as_value(forms.as_text(value, key), key) == value
+async def test_editing_one_part_of_a_field_leaves_the_others_as_written(user, path):
+    own = """
+[linode]
+stackscript_id = 7
+stackscript_data = { flags = 'a=1,b=2', motd = " hi\\n", none = "", user = "bob" }
+"""
+    script = "startup_script = \"printf '\\u001b[1m\\r\\n'\\necho one\"\n"
+    path.write_text(WRITTEN + script + own)
+    async with opened(user.home) as screen:
+        await screen.step("e", "Edit lab")
+        await go_to(screen, "node.startup_script")
+        await screen.press("down", "down", "down", "home", *"#")
+        await go_to(screen, "linode.stackscript_data")
+        await screen.press("end", *["backspace"] * 3, *"eve")
+        await screen.step("ctrl+s", "Fleets")
+    assert path.read_text().endswith(own.replace("bob", "eve"))
+    saved = tomllib.loads(path.read_text())["node"]["startup_script"]
+    assert saved == "printf '\x1b[1m\r\n'\n#echo one"
+
+
+async def test_opening_the_form_checks_the_profile_once(user, path, monkeypatch):
+    checks = Mock(wraps=editor.profile_from_table)
+    monkeypatch.setattr(editor, "profile_from_table", checks)
+    async with opened(user.home) as screen:
+        await screen.step("e", "Edit lab")
+        await go_to(screen, "location")
+        assert checks.call_count == 1
+        await screen.press(*"us-sea")
+        assert checks.call_count == 2

@@ -12,8 +12,7 @@ from textual.widgets import Input, TextArea
 
 from gpu_tui.base.errors import GpuTuiError, InvalidFile, Mistake, UsageError
 from gpu_tui.base.files import write_atomically
-from gpu_tui.base.text import printable
-from gpu_tui.clouds.checking import read_profile
+from gpu_tui.clouds.checking import profile_from_table
 from gpu_tui.clouds.cost import Cost
 from gpu_tui.clouds.registry import cloud_named, clouds
 from gpu_tui.clouds.resolving import price
@@ -23,7 +22,7 @@ from gpu_tui.fleets.overview import Fleet
 from gpu_tui.profiles import forms, toml_in
 from gpu_tui.profiles.model import KINDS, Profile
 from gpu_tui.profiles.schema import Key, keys
-from gpu_tui.profiles.toml_out import edited
+from gpu_tui.profiles.toml_out import changed, edited
 from gpu_tui.profiles.values import BadValue
 from gpu_tui.ui import flows
 from gpu_tui.ui.page import Page, flow
@@ -85,20 +84,26 @@ class EditorPage(Page):
         self._fleet, self._original = fleet, text
         self._path: Path = fleet.path or saved.saved_path(self.app.fleets, fleet.name)
         self._keys = _all_keys()
-        table = toml_in.parse(text, self._path)
+        self._table = toml_in.parse(text, self._path)
+        self._values = {path: forms.value_at(self._table, path) for path in self._keys}
         self._fields = {
-            path: _field(path, key, forms.as_text(forms.value_at(table, path), key))
+            path: _field(path, key, forms.as_text(self._values[path], key))
             for path, key in self._keys.items()
         }
-        self._at_first = {path: _text(field) for path, field in self._fields.items()}
+        self._at_first = self._texts
+        self._checked: dict[str, str] = {}
         self._mistakes: list[Mistake] = []
         self._help = TextPane(id="help", classes="plain")
         self._price = TextPane(id="price", classes="boxed", title="Price")
         self._price.can_focus = False
 
     @property
+    def _texts(self) -> dict[str, str]:
+        return {path: _text(field) for path, field in self._fields.items()}
+
+    @property
     def has_unsaved_work(self) -> bool:
-        return any(_text(field) != self._at_first[path] for path, field in self._fields.items())
+        return self._texts != self._at_first
 
     def body(self) -> ComposeResult:
         yield _Form(*self._fields.values(), id="form", classes="boxed")
@@ -133,31 +138,34 @@ class EditorPage(Page):
     def _changes(self) -> tuple[dict[str, Any], list[Mistake]]:
         """Only what was touched, so that all else stays as it was written."""
         changes, mistakes = {}, []
-        for path, field in self._fields.items():
-            if _text(field) != self._at_first[path]:
+        for path, text in self._texts.items():
+            if text != self._at_first[path]:
                 try:
-                    changes[path] = forms.as_value(_text(field), self._keys[path])
+                    changes[path] = forms.as_value(text, self._keys[path], self._values[path])
                 except BadValue as problem:
                     mistakes.append(Mistake(path, str(problem)))
         return changes, mistakes
 
-    def _judge(self, base: str) -> tuple[str, Cost | None]:
+    def _judge(self, table: dict[str, Any]) -> Cost | None:
+        """Note the mistakes that the table has with the form's changes, and return its price."""
         changes, self._mistakes = self._changes()
         context = self.app.fleets.context(self._fleet.record.live_spec)
         try:
-            text = edited(base, changes)
-            profile = read_profile(text, self._path, context)
+            profile = profile_from_table(changed(table, changes), self._path, context)
             if "name" in changes and profile.name != self._fleet.name:
                 self._mistakes.append(Mistake("name", "is changed with m, in the list of fleets."))
-            return text, price(profile, context)
+            return price(profile, context)
         except GpuTuiError as error:
             self._mistakes += (
                 error.mistakes if isinstance(error, InvalidFile) else [Mistake("", str(error))]
             )
-            return base, None
+            return None
 
     def _check(self) -> None:
-        _, cost = self._judge(self._original)
+        if self._checked == self._texts:  # each field reports a change when it is mounted
+            return
+        self._checked = self._texts
+        cost = self._judge(self._table)
         beside: dict[str, str] = {}
         for mistake in self._mistakes:
             beside.setdefault(re.sub(r"\[.*", "", mistake.key), mistake.problem)
@@ -190,13 +198,13 @@ class EditorPage(Page):
             question = "The file was changed on disk meanwhile. Put your changes on top of those?"
             if not await confirmed(app, question):
                 return
-        text, _ = self._judge(on_disk)
+        self._judge(toml_in.parse(on_disk, self._path))
         if self._mistakes:
             raise UsageError(
                 "Not saved: the profile has mistakes.", "\n".join(map(str, self._mistakes))
             )
         if self.has_unsaved_work or not self._path.exists():
-            write_atomically(self._path, text)
+            write_atomically(self._path, edited(on_disk, self._changes()[0]))
         await app.pop_screen()
         await app.reload()
         if then_review:
@@ -222,6 +230,6 @@ class EditorPage(Page):
 def _field(path: str, key: Key, text: str) -> Field:
     if key.entry != "lines":
         return Field(path, line_input(text), aside=key.help)
-    script = _Script(printable(text), compact=True)
+    script = _Script(text, compact=True)
     script.cursor_blink = False
     return Field(path, script, aside=key.help)
