@@ -29,7 +29,7 @@ class Screen:
         for key in keys:
             typed = len(key) == 1
             await self.app.on_event(Key(_character_to_key(key), key) if typed else Key(key, None))
-        await self.app.typed.join()
+        await self.app.all_delivered.wait()
 
     async def until(self, condition, what="a condition", patience=60):
         deadline = time.monotonic() + patience

@@ -1,14 +1,15 @@
 """The app: what all screens share, and how it starts and ends."""
 
 import asyncio
+import codecs
 import gc
 import os
 import signal
 import sys
 import time
 import traceback
-from collections.abc import Coroutine, Iterable
-from contextlib import suppress
+from collections.abc import Coroutine, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +20,7 @@ from textual.app import SystemCommand
 from textual.binding import Binding
 from textual.screen import Screen
 
-from gpu_tui.base.errors import Failure, GpuTuiError, from_os_error
+from gpu_tui.base.errors import Failed, GpuTuiError
 from gpu_tui.base.paths import Home
 from gpu_tui.base.text import printable
 from gpu_tui.base.threads import in_background
@@ -27,11 +28,12 @@ from gpu_tui.fleets.overview import Fleets
 from gpu_tui.operations.environment import Scrubber, records_may_lag
 from gpu_tui.profiles.config import load_config, remember
 from gpu_tui.ui.board import Board, read_board
+from gpu_tui.ui.failures import EXPECTED, ReportsFailures, failure_of
 from gpu_tui.ui.frugal import SendsOnlyChanges
 from gpu_tui.ui.page import Page
 from gpu_tui.ui.screens.fleets import FleetsPage
 from gpu_tui.ui.themes import load_themes
-from gpu_tui.ui.typeahead import KeysInOrder
+from gpu_tui.ui.typeahead import QUIT_KEYS, KeysInOrder, is_quit
 from gpu_tui.ui.widgets.lines import Line
 from gpu_tui.watch.presence import ensure_watcher
 
@@ -40,15 +42,16 @@ if TYPE_CHECKING:
 
 _SYNC_EVERY_S = 60
 _RESTART_WATCHER_AFTER_S = 10
+_PROBLEM_SHOWS_S = 12
 
 
-class GpuTui(KeysInOrder, SendsOnlyChanges):
+class GpuTui(KeysInOrder, SendsOnlyChanges, ReportsFailures):
     CSS_PATH = "app.tcss"
     TITLE = "gpu-tui"
     BINDINGS = [
         Binding("colon,ctrl+p", "command_palette", "Command palette", show=False),
         Binding(
-            "ctrl+c,ctrl+q",
+            ",".join(QUIT_KEYS),
             "quit",
             "Quit, from any screen; operations go on",
             show=False,
@@ -64,8 +67,11 @@ class GpuTui(KeysInOrder, SendsOnlyChanges):
         self.fleets = Fleets(home)
         self.board = read_board(self.fleets, Board())
         self.crash = ""
+        self._has_opened = False
         self._spare: Worker | None = None
-        self._watcher_started = 0.0
+        self._watcher_started = float("-inf")
+        self._failing: dict[str, str] = {}  # of each recurring job that fails now, the cause
+        self._reported_at: dict[str, float] = {}
         self._choose_theme()
 
     def _choose_theme(self) -> None:
@@ -97,13 +103,14 @@ class GpuTui(KeysInOrder, SendsOnlyChanges):
     def takes(self, event: events.Event) -> bool:
         """Nothing is confirmed behind the notice that the terminal is too small."""
         is_covered = isinstance(self.screen, Page) and self.screen.is_too_small
-        return not is_covered or getattr(event, "key", "") in ("ctrl+c", "ctrl+q")
+        return not is_covered or is_quit(event)
 
     def get_default_screen(self) -> Screen[None]:
         return FleetsPage()
 
     def on_mount(self) -> None:
-        self.theme_changed_signal.subscribe(self, lambda _: self.attempt(self._remember_theme()))
+        self._has_opened = True
+        self.theme_changed_signal.subscribe(self, lambda _: self.call_later(self._remember_theme))
         for problem in self._startup_problems:
             self.call_after_refresh(self.tell, str(problem), "warning")
         self.run_worker(self._keep_board_fresh())
@@ -114,7 +121,7 @@ class GpuTui(KeysInOrder, SendsOnlyChanges):
         if self._spare:
             self._spare.close()
 
-    async def _remember_theme(self) -> None:
+    def _remember_theme(self) -> None:
         if self.theme != self._remembered_theme and not self.read_only:
             self._remembered_theme = self.theme
             remember(self.home, "theme", self.theme)
@@ -131,16 +138,35 @@ class GpuTui(KeysInOrder, SendsOnlyChanges):
     @property
     def alarm_lines(self) -> list[Line]:
         alarms = sorted(self.board.alarms, key=lambda alarm: not alarm.urgent)
-        return [[(f"! {alarm.text}", "error" if alarm.urgent else "warning")] for alarm in alarms]
+        lines: list[Line] = [[(f"! {job}: {why}", "error")] for job, why in self._failing.items()]
+        lines += ([(f"! {alarm.text}", "error" if alarm.urgent else "warning")] for alarm in alarms)
+        return lines
+
+    @contextmanager
+    def _alarm_on_failure(self, what: str) -> Iterator[None]:
+        """Show a recurring job's failure as an alarm, until the job succeeds again."""
+        before = self._failing.get(what)
+        try:
+            yield
+        except EXPECTED as error:
+            self._failing[what] = failure_of(error).message
+        else:
+            self._failing.pop(what, None)
+        if self._failing.get(what) != before and isinstance(self.screen, Page):
+            self.screen.update_bars()
 
     async def _keep_board_fresh(self) -> None:
         while True:
-            if self.board.watcher_alive is False and not self.read_only:
-                if time.time() - self._watcher_started > _RESTART_WATCHER_AFTER_S:
-                    self._watcher_started = time.time()
-                    ensure_watcher(self.home, [f.record for f in self.board.fleets.values()])
+            is_due = time.monotonic() - self._watcher_started > _RESTART_WATCHER_AFTER_S
+            is_wanted = self.board.watcher_alive is False and not self.read_only
+            if is_due or not is_wanted:
+                with self._alarm_on_failure("The watcher cannot start"):
+                    if is_wanted:
+                        self._watcher_started = time.monotonic()
+                        ensure_watcher(self.home, [f.record for f in self.board.fleets.values()])
             await asyncio.sleep(1)
-            await self.reload()
+            with self._alarm_on_failure("This screen is out of date"):
+                await self.reload()
 
     async def reload(self) -> None:
         before = self.board
@@ -170,8 +196,8 @@ class GpuTui(KeysInOrder, SendsOnlyChanges):
 
             try:
                 problems = await sync(self.home)
-            except GpuTuiError as error:
-                problems = (f"{error}\nShowing what this machine last saw.",)
+            except EXPECTED as error:
+                problems = (f"{Failed(failure_of(error))}\nShowing what this machine last saw.",)
             for problem in set(problems) - set(told):
                 self.tell(problem, "warning")
             told = problems
@@ -195,11 +221,10 @@ class GpuTui(KeysInOrder, SendsOnlyChanges):
         async def guarded() -> None:
             try:
                 await work
-            except (GpuTuiError, OSError) as error:
+            except EXPECTED as error:
                 from gpu_tui.ui.screens.dialogs import Reader
 
-                known = from_os_error(error) if isinstance(error, OSError) else error
-                self.push_screen(Reader.of(Failure.of(known)))
+                self.push_screen(Reader.of(failure_of(error)))
 
         if self.is_running:
             self.run_worker(guarded(), description="attempt")
@@ -207,8 +232,22 @@ class GpuTui(KeysInOrder, SendsOnlyChanges):
             work.close()
 
     def tell(self, text: str, severity: Any = "information") -> None:
-        seconds = 4 if severity == "information" else 12
+        seconds = 4 if severity == "information" else _PROBLEM_SHOWS_S
         self.notify(printable(text), severity=severity, markup=False, timeout=seconds)
+
+    def report(self, error: GpuTuiError | OSError) -> None:
+        """Show an error that nothing else has caught, unless it is on the screen already."""
+        text, now = str(Failed(failure_of(error))), time.monotonic()
+        if now - self._reported_at.get(text, float("-inf")) > _PROBLEM_SHOWS_S:
+            self._reported_at[text] = now
+            self.tell(text, "error")
+
+    async def run_action(self, action: Any, *arguments: Any, **keywords: Any) -> bool:
+        try:
+            return await super().run_action(action, *arguments, **keywords)
+        except EXPECTED as error:
+            self.report(error)
+            return True
 
     async def action_quit(self) -> None:
         if any(getattr(screen, "has_unsaved_work", False) for screen in self.screen_stack):
@@ -236,8 +275,12 @@ class GpuTui(KeysInOrder, SendsOnlyChanges):
         yield SystemCommand("Theme", "Choose the colours", self.action_change_theme)
 
     def _handle_exception(self, error: Exception) -> None:
-        """Textual's own report prints local variables, which may hold tokens."""
+        """Take what a worker, timer or callback has raised. A bug ends the app, and not with
+        Textual's own report: that prints local variables, which may hold tokens."""
         cause = getattr(error, "error", error)
+        if isinstance(cause, EXPECTED) and self._has_opened and self.is_running:
+            self.report(cause)
+            return
         self.crash = self.crash or "".join(traceback.format_exception(cause))
         self._exception = self._exception or error
         self._exception_event.set()
@@ -250,6 +293,15 @@ def _collect_garbage_again() -> None:
 
 
 def run_app(home: Home, read_only: bool) -> int:
+    encoding = sys.stderr.encoding  # Textual draws on stderr, and reads keys as UTF-8
+    if codecs.lookup(encoding).name != "utf-8":
+        setting = (
+            "PYTHONIOENCODING=utf-8" if os.environ.get("PYTHONIOENCODING") else "LC_ALL=C.UTF-8"
+        )
+        raise GpuTuiError(
+            f"The app needs UTF-8, and this terminal's encoding is {encoding}.",
+            f"Switch the terminal to UTF-8 and set {setting}, or use the commands: gpu-tui --help",
+        )
     app = GpuTui(home, read_only)
 
     async def run() -> None:

@@ -189,25 +189,35 @@ async def export(app: GpuTui, fleet: Fleet) -> None:
         )
 
 
-async def _words(app: GpuTui, title: str, text: str, value: str) -> list[str] | None:
-    return await app.push_screen_wait(Prompt(title, text, terminal.split_words, value))
+def _remote_line(typed: str) -> list[str]:
+    """Return `exec`'s arguments. The line stays one argument, so the node's shell reads it."""
+    line = re.sub(r"^--detach(\s+--)?(\s+|$)", "", typed)
+    if not line:
+        raise UsageError("There is no command to run.")
+    return ["--", line] if line == typed else ["--detach", "--", line]
 
 
 async def run_everywhere(app: GpuTui, fleet: Fleet) -> None:
     login(app.home, deployed_spec(fleet))
-    text = "The command. Start with --detach to leave it running."
-    if words := await _words(app, f"Run on all of {fleet.name}", text, "nvidia-smi"):
-        flags = words[:1] if words[0] == "--detach" else []
-        terminal.run_command(app, "exec", fleet.name, *flags, "--", *words[len(flags) :])
+    text = "A line for each node's shell. Start with --detach to leave it running."
+    prompt = Prompt(f"Run on all of {fleet.name}", text, _remote_line, "nvidia-smi")
+    if arguments := await app.push_screen_wait(prompt):
+        terminal.run_command(app, "exec", fleet.name, *arguments)
+
+
+async def _complete_and_run(app: GpuTui, title: str, text: str, value: str, *words: str) -> None:
+    """Ask for the rest of a command's line, and give it to this computer's shell."""
+    text += f"\nYour shell on this computer reads it after: {app.home.command(' '.join(words))}"
+    if rest := await app.push_screen_wait(Prompt(title, text, str, value)):
+        terminal.run_typed(app, *words, rest=rest)
 
 
 async def copy_files(app: GpuTui, fleet: Fleet) -> None:
     login(app.home, deployed_spec(fleet))
     text = f"From and to. {fleet.name}:PATH is all nodes, {fleet.name}/0:PATH the first."
-    if words := await _words(app, "Copy files", text, f"data/ {fleet.name}:data/"):
-        terminal.run_command(app, "cp", "--", *words)
+    await _complete_and_run(app, "Copy files", text, f"data/ {fleet.name}:data/", "cp")
 
 
 async def pulumi(app: GpuTui, fleet: Fleet) -> None:
-    if words := await _words(app, f"Pulumi on {fleet.name}", "Its arguments:", "stack"):
-        terminal.run_command(app, "pulumi", fleet.name, "--", *words)
+    title = f"Pulumi on {fleet.name}"
+    await _complete_and_run(app, title, "Its arguments.", "stack", "pulumi", fleet.name, "--")

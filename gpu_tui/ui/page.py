@@ -9,6 +9,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.screen import Screen
 
+from gpu_tui.ui.failures import ReportsFailures
 from gpu_tui.ui.widgets.bar import Bar, length
 from gpu_tui.ui.widgets.lines import Line, Lines, Span
 from gpu_tui.ui.widgets.table import Table
@@ -38,7 +39,7 @@ def key_name(binding: Binding) -> str:
     return binding.key_display or _KEY_NAMES.get(binding.key, binding.key).replace("ctrl+", "^")
 
 
-class Page(Screen[None]):
+class Page(Screen[None], ReportsFailures):
     app: "GpuTui"
     ALLOW_SELECT = False
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (150, "-wide")]

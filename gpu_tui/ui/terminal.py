@@ -26,27 +26,33 @@ def _lend(app: "GpuTui", command: Sequence[str]) -> int:
     before = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl+C is for the other program
     try:
         with app.suspend():  # nothing may be raised in here, or the screen is never restored
-            return subprocess.run(["/bin/sh", "-c", *command]).returncode
+            try:
+                return subprocess.run(["/bin/sh", "-c", *command]).returncode
+            except OSError as error:
+                failure = error
+        raise failure
     except SuspendNotSupported as error:
         raise GpuTuiError("This terminal cannot be lent to another program.") from error
     finally:
         signal.signal(signal.SIGINT, before)
 
 
+def _own_command(app: "GpuTui", words: Sequence[str]) -> list[str]:
+    return [sys.executable, "-P", "-m", "gpu_tui", *["--sandbox"] * app.home.sandbox, *words]
+
+
 def run_command(app: "GpuTui", *words: str, pause: bool = True) -> None:
-    """One of our own commands. Its output stays until Enter if it fails, or with `pause`."""
-    own = [sys.executable, "-P", "-m", "gpu_tui", *["--sandbox"] * app.home.sandbox]
-    _lend(app, [_THEN_PAUSE, "pause" if pause else "quietly", *own, *words])
+    """Run one of our own commands. Its output stays until Enter if it fails, or with `pause`."""
+    _lend(app, [_THEN_PAUSE, "pause" if pause else "quietly", *_own_command(app, words)])
+
+
+def run_typed(app: "GpuTui", *words: str, rest: str) -> None:
+    """Run one of our own commands in the user's shell, which reads `rest` as if typed after it."""
+    line = f"{shlex.join(_own_command(app, words))} {rest}"
+    _lend(app, [_THEN_PAUSE, "pause", os.environ.get("SHELL") or "/bin/sh", "-c", line])
 
 
 def edit_file(app: "GpuTui", path: Path) -> None:
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     if status := _lend(app, [f"{editor} {shlex.quote(str(path))}"]):
         raise GpuTuiError(f"{editor} ended with status {status}.", "Set EDITOR to your editor.")
-
-
-def split_words(line: str) -> list[str]:
-    try:
-        return shlex.split(line)
-    except ValueError as error:
-        raise GpuTuiError(f"That cannot be split into words: {error}.") from error

@@ -2,13 +2,25 @@
 arrival, so `Enter 2` would type the 2 into the screen that Enter is about to leave."""
 
 import asyncio
+import time
+from collections import deque
 from contextlib import suppress
 
 from textual import events
 from textual.app import App
 from textual.message_pump import MessagePump
 
+from gpu_tui.base.text import printable
+
+QUIT_KEYS = ("ctrl+c", "ctrl+q")
 _LONGEST_WAIT_S = 1  # a widget that closes meanwhile never answers
+_QUIT_WAITS_S = 2  # for the keys before it, which may save or confirm something
+
+Typed = events.Key | events.Paste
+
+
+def is_quit(event: events.Event) -> bool:
+    return isinstance(event, events.Key) and event.key in QUIT_KEYS
 
 
 class KeysInOrder(App[None]):
@@ -16,23 +28,33 @@ class KeysInOrder(App[None]):
 
     def __init__(self, *, ansi_color: bool | None) -> None:
         super().__init__(ansi_color=ansi_color)
-        self.typed: asyncio.Queue[events.Event] = asyncio.Queue()
+        self.all_delivered = asyncio.Event()
+        self.all_delivered.set()
+        self._typed: deque[Typed] = deque()
+        self._has_typed = asyncio.Event()
+        self._quit_deadlines: deque[float] = deque()  # one for each quit key in `_typed`
 
     def on_mount(self) -> None:
         self.run_worker(self._deliver())
 
     async def on_event(self, event: events.Event) -> None:
-        if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
-            self.typed.put_nowait(event)
-        else:
+        if not isinstance(event, Typed) or event.is_forwarded:
             await super().on_event(event)
+            return
+        if isinstance(event, events.Paste):  # Textual's fields would draw escape sequences raw
+            event.text = printable(event.text.replace("\r\n", "\n").replace("\r", "\n"))
+        if is_quit(event):
+            self._quit_deadlines.append(time.monotonic() + _QUIT_WAITS_S)
+        self._typed.append(event)
+        self.all_delivered.clear()
+        self._has_typed.set()
 
     def takes(self, event: events.Event) -> bool:
         return True
 
     async def _deliver(self) -> None:
-        while True:
-            event = await self.typed.get()
+        while await self._has_typed.wait():
+            event = self._next_event()
             route = (self.focused or self.screen).ancestors_with_self
             if self.takes(event):
                 await super().on_event(event)
@@ -40,7 +62,30 @@ class KeysInOrder(App[None]):
                 await _drained(node)
             await _drained(self)  # an action may have posted more,
             await _drained(self.screen)  # or opened a screen, which has yet to take the focus
-            self.typed.task_done()
+            if not self._typed:
+                self._has_typed.clear()
+                self.all_delivered.set()
+
+    def _next_event(self) -> Typed:
+        """Take the next key. All the text that waits for a field goes in at once, as a paste."""
+        typed = self._typed
+        if self._quit_deadlines and time.monotonic() > self._quit_deadlines[0]:
+            while not is_quit(typed[0]):  # as a terminal drops what was typed before Ctrl+C
+                typed.popleft()
+        if is_quit(typed[0]):
+            self._quit_deadlines.popleft()
+        text = ""
+        while typed and (character := self._as_text(typed[0])):
+            text += character
+            typed.popleft()
+        return events.Paste(text) if text else typed.popleft()
+
+    def _as_text(self, event: Typed) -> str:
+        """Return the key's character, if the focus is on a field that would insert it."""
+        if isinstance(event, events.Key) and event.is_printable and self.focused:
+            if self.focused.check_consume_key(event.key, event.character):
+                return event.character or ""
+        return ""
 
 
 async def _drained(node: MessagePump) -> None:

@@ -3,6 +3,7 @@
 import re
 import shlex
 import signal
+import threading
 
 import psutil
 import pytest
@@ -147,3 +148,70 @@ def test_a_shell_on_a_real_node_comes_back_to_the_app(engine, tmp_path):
             come_back(terminal, "\r")
             terminal.step("\x04", "Review: release box", "goes on billing")
     user.end_background_processes()
+
+
+def run_line(terminal, key, title, line, *texts):
+    terminal.step(key, title)
+    since = len(terminal.output)
+    terminal.send(f"{line}\r")
+    wait_until(lambda: terminal.read(0.05) and b"Press Enter to go" in terminal.output[since:])
+    said = terminal.output[since:].rpartition(LEAVES_THE_FULL_SCREEN)[2].decode()
+    assert all(text in said for text in texts), said
+    come_back(terminal, "\r")
+
+
+@pytest.mark.slow
+def test_a_typed_line_is_a_shell_line(engine, tmp_path):
+    user, here = User(tmp_path / "home", sandbox=False), tmp_path / "user"
+    (here / "my notes.txt").write_text("notes")
+    with ssh_lab(tmp_path / "lab") as lab:
+        box, access = lab(), {"identity_file": str(lab.identity_file)}
+        (box.home / "proj" / "out").mkdir(parents=True)
+        (box.home / "proj" / "train.py").write_text("echo trained")
+        user.up("box", "hetzner", "servers", servers=[box.server()], access=access)
+        with Terminal(user.command(), user.environment(SHELL="/bin/sh"), cwd=here) as terminal:
+            terminal.sees("box", "deployed")
+            terminal.step("\r", "1 ready")
+            run = ("R", "Run on all of box")
+            run_line(terminal, *run, "rm -rf proj/out && sh proj/train.py", ": trained")
+            assert [path.name for path in (box.home / "proj").iterdir()] == ["train.py"]
+            run_line(terminal, *run, "--detach cat ~/proj/*.py | wc -w > n; echo $NNODES >> n")
+            wait_until(lambda: [n.read_text() for n in box.home.glob("n")] == ["2\n1\n"])
+            run_line(terminal, "C", "Copy files", "~/my*.txt box: && echo $((6 * 7))", "42")
+            assert (box.home / "my notes.txt").read_text() == "notes"
+            run_line(terminal, "P", "Pulumi on box", "stack export | grep -c urn > ~/count")
+            assert int((here / "count").read_text()) > 0
+            run_line(terminal, "F", "Ports to forward", "8888 && ls", "&&")
+    user.end_background_processes()
+
+
+@pytest.mark.parametrize(
+    ("keys", "title", "flood"),
+    [("/", "Search", "x" * 5000), ("n", "Where should", "jk?\x1b[B?" * 1000)],
+    ids=["into a field", "at a screen"],
+)
+def test_ctrl_c_is_heard_behind_a_flood_of_keys(user, keys, title, flood):
+    with Terminal(user.command(), user.environment()) as terminal:
+        terminal.sees("No fleets yet")
+        terminal.step(keys, title)
+        threading.Thread(target=terminal.send, args=[flood + "\x03"], daemon=True).start()
+        assert terminal.ends(patience=30) == 0
+
+
+def test_the_app_says_that_it_needs_utf_8_and_takes_the_c_locale(user):
+    with Terminal(user.command(), user.environment(PYTHONIOENCODING="latin-1")) as terminal:
+        assert terminal.ends() == 1
+        terminal.sees("The app needs UTF-8", "iso8859-1", "PYTHONIOENCODING=utf-8")
+    with Terminal(user.command(), user.environment(LC_ALL="C")) as terminal:
+        terminal.sees("No fleets yet", "┃")
+
+
+def test_on_a_full_disk_a_write_is_refused_and_the_app_stays(user):
+    before = (path := user.save("lab")).read_text()
+    with Terminal(["prlimit", "--fsize=0", *user.command()], user.environment()) as terminal:
+        terminal.sees("lab", "keys")
+        terminal.step("m", "The new name")
+        terminal.step("other\r", "other.toml", "large")
+        terminal.send("\x03")
+        assert terminal.ends() == 0
+    assert [file.read_text() for file in path.parent.iterdir()] == [before]

@@ -8,13 +8,14 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Container
 
-from gpu_tui.base.errors import Failure, GpuTuiError, from_os_error
+from gpu_tui.base.errors import Failure
 from gpu_tui.base.files import write_atomically
 from gpu_tui.base.text import span
 from gpu_tui.clouds.registry import clouds, verb_for
 from gpu_tui.fleets import progress as fold
 from gpu_tui.fleets.following import Follower
 from gpu_tui.fleets.overview import Fleet
+from gpu_tui.ui.failures import EXPECTED, failure_of
 from gpu_tui.ui.page import flow
 from gpu_tui.ui.screens.dialogs import Reader, copy_text
 from gpu_tui.ui.screens.fleet_actions import FleetKeys
@@ -116,10 +117,8 @@ class DeployPage(FleetKeys):
     def _poll(self) -> None:
         try:
             changed = self.follower.advance(_BYTES_PER_POLL)
-        except (GpuTuiError, OSError) as error:
-            self._unreadable = Failure.of(
-                from_os_error(error) if isinstance(error, OSError) else error
-            )
+        except EXPECTED as error:
+            self._unreadable = failure_of(error)
             changed = self.follower.ended = True
         if changed:
             self._log.take_new()

@@ -11,8 +11,9 @@ from textual.screen import ModalScreen
 from textual.widget import Widget
 from textual.widgets import Input
 
-from gpu_tui.base.errors import Failure, GpuTuiError
+from gpu_tui.base.errors import Failure
 from gpu_tui.base.text import printable
+from gpu_tui.ui.failures import EXPECTED, ReportsFailures, failure_of
 from gpu_tui.ui.widgets.field import line_input
 from gpu_tui.ui.widgets.lines import Line
 from gpu_tui.ui.widgets.table import Column, Row, Table
@@ -25,11 +26,11 @@ Answer = TypeVar("Answer")
 
 
 def copy_text(app: "GpuTui", text: str) -> None:
-    app.copy_to_clipboard(text)
+    app.copy_to_clipboard(printable(text))
     app.tell("Sent to your terminal's clipboard. In tmux that needs: set -g set-clipboard on")
 
 
-class Dialog(ModalScreen[Answer | None]):
+class Dialog(ModalScreen[Answer | None], ReportsFailures):
     app: "GpuTui"
     BINDINGS = [Binding("escape", "answer(None)", show=False)]
 
@@ -85,8 +86,8 @@ class Prompt(Dialog[Answer]):
     def on_input_submitted(self, event: Input.Submitted) -> None:
         try:
             self.action_answer(self._accept(event.value.strip()))
-        except GpuTuiError as error:
-            self._mistake.show(failure_lines(Failure.of(error)))
+        except EXPECTED as error:
+            self._mistake.show(failure_lines(failure_of(error)))
         except ValueError as error:
             self._mistake.show(failure_lines(Failure(str(error))))
 

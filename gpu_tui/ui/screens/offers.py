@@ -114,7 +114,7 @@ class OffersPage(Page):
         self.action_sort(0)
 
     def searched(self) -> None:
-        words = self.search.casefold().split()
+        words = set(self.search.casefold().split())
         rows = [row for row in self._rows if all(word in row.value for word in words)]
         by = _COLUMNS[self._column]
         columns = list(_COLUMNS)

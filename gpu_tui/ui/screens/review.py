@@ -14,6 +14,7 @@ from gpu_tui.fleets.overview import Fleet
 from gpu_tui.operations.client import Worker
 from gpu_tui.operations.messages import SIGNS, Apply, Request, Review
 from gpu_tui.operations.requests import keep_profile_in_step
+from gpu_tui.ui.failures import EXPECTED, failure_of
 from gpu_tui.ui.page import Page, flow
 from gpu_tui.ui.screens.deploy import DeployPage
 from gpu_tui.ui.screens.dialogs import Prompt, Reader, confirmed
@@ -119,9 +120,6 @@ class ReviewPage(Page):
         yield self._notes
 
     def on_mount(self) -> None:
-        self._worker = self.app.take_worker()
-        if self._fleet.spec and self._request.action in ("up", "scale", "stop", "start"):
-            self._worker.warm(self._fleet.spec.profile.provider)
         self.action_again()
 
     def on_unmount(self) -> None:
@@ -144,21 +142,27 @@ class ReviewPage(Page):
         self._show("Starting Pulumi…")
         self.run_worker(self._ask())  # ends with this screen
 
+    def _take_worker(self) -> Worker:
+        worker = self.app.take_worker()
+        if self._fleet.spec and self._request.action in ("up", "scale", "stop", "start"):
+            worker.warm(self._fleet.spec.profile.provider)
+        return worker
+
     async def _ask(self) -> None:
-        assert self._worker
         try:
+            self._worker = self._worker or self._take_worker()
             self.review = await self._worker.review(self._request, lambda m: self._show(f"{m}…"))
             self._failure = self.review.refusal
-        except GpuTuiError as error:
+        except EXPECTED as error:
             self._fail(error)
         self._working = False
         self._show()
 
-    def _fail(self, error: GpuTuiError) -> None:
-        """With a new worker for the next try, in case that this one is the trouble."""
-        assert self._worker
-        self._worker.close()
-        self.review, self._failure, self._worker = None, Failure.of(error), self.app.take_worker()
+    def _fail(self, error: GpuTuiError | OSError) -> None:
+        """Keep the error to show. The next try gets a new worker, in case this one is at fault."""
+        if self._worker:
+            self._worker.close()
+        self.review, self._failure, self._worker = None, failure_of(error), None
 
     def _show(self, status: str = "") -> None:
         review = self.review
@@ -200,7 +204,7 @@ class ReviewPage(Page):
                 return
             consent = Apply(bool(review.lost_disks), review.has_foreign_lock, allow_replace=True)
             journal = await worker.apply(consent)
-        except GpuTuiError as error:
+        except EXPECTED as error:
             self._fail(error)
             return
         finally:
@@ -209,7 +213,7 @@ class ReviewPage(Page):
         if isinstance(app.screen_stack[-2], DeployPage):  # what it says is about to be outdated
             app.pop_screen()
         await app.switch_screen(DeployPage(review.name, journal, self._then))
-        refresh_watcher(app.home)
+        app.call_later(refresh_watcher, app.home)  # apart, so that one's failure spares the other
         keep_profile_in_step(app.fleets, self._fleet, self._request, review)
         await app.reload()
 

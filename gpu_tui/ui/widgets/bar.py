@@ -2,7 +2,7 @@
 
 from rich.cells import cell_len, set_cell_size
 
-from gpu_tui.ui.widgets.lines import Line, Lines, Span
+from gpu_tui.ui.widgets.lines import Line, Lines, Span, as_drawn
 
 
 def length(line: Line) -> int:
@@ -14,7 +14,7 @@ class Bar(Lines):
     _right: Line = ()
 
     def show(self, left: Line, right: Line = ()) -> None:
-        self._left, self._right = left, right
+        self._left, self._right = as_drawn(left), as_drawn(right)
         self.redraw(1)
 
     def line_at(self, y: int) -> Line:

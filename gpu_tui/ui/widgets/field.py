@@ -5,12 +5,12 @@ from textual.containers import Horizontal, Vertical
 from textual.widget import Widget
 from textual.widgets import Input, Static
 
-from gpu_tui.base.text import printable
+from gpu_tui.ui.widgets.lines import one_line
 from gpu_tui.ui.widgets.text_pane import TextPane, paragraphs
 
 
 def line_input(value: str = "", placeholder: str = "", id: str | None = None) -> Input:
-    entry = Input(printable(value).replace("\n", " "), placeholder, compact=True, id=id)
+    entry = Input(one_line(value), one_line(placeholder), compact=True, id=id)
     entry.cursor_blink = False  # blinking costs 2 kB a second
     return entry
 

@@ -8,6 +8,7 @@ from rich.segment import Segment
 from rich.style import Style
 from textual.binding import Binding
 from textual.color import Color
+from textual.content import Content
 from textual.geometry import Region, Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
@@ -17,6 +18,15 @@ from gpu_tui.base.text import printable
 Tone = Literal["", "bold", "muted", "primary", "success", "warning", "error", "cursor", "badge"]
 Span = tuple[str, Tone]
 Line = Sequence[Span]
+
+
+def one_line(text: str) -> str:
+    """Return text as it is drawn, so that it can be measured."""
+    return text if text.isprintable() else printable(text).replace("\n", " ").replace("\t", " ")
+
+
+def as_drawn(line: Line) -> Line:
+    return [(one_line(text), tone) for text, tone in line]
 
 
 class Lines(ScrollView, can_focus=True, inherit_bindings=False):
@@ -69,12 +79,13 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
         super().notify_style_update()
         self._tones.clear()
 
+    def render_str(self, text_content: str | Content) -> Content:
+        """Return a border's title as plain text. Textual would read it as markup."""
+        return Content(one_line(str(text_content)))
+
     def render_line(self, y: int) -> Strip:
         line = self._drawn[y] = self.line_at(y)
-        segments = [
-            Segment(printable(text).replace("\n", " ").replace("\t", " "), self._style(tone))
-            for text, tone in line
-        ]
+        segments = [Segment(one_line(text), self._style(tone)) for text, tone in line]
         return Strip(segments).adjust_cell_length(self.size.width, self._style("")).simplify()
 
     def _style(self, tone: Tone) -> Style:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len, chop_cells
 
-from gpu_tui.base.text import counted
+from gpu_tui.base.text import counted, printable
 from gpu_tui.fleets.progress import SEVERITIES, LogLine
 from gpu_tui.ui.widgets.lines import Line, Lines, Tone
 
@@ -80,7 +80,7 @@ class LogPane(Lines):
     @property
     def text(self) -> str:
         lines = (self._log[index] for index in dict.fromkeys(self._shown))
-        return "".join(f"{_stamp(line)}{line}\n" for line in lines)
+        return printable("".join(f"{_stamp(line)}{line}\n" for line in lines))
 
     def watch_scroll_y(self, old_value: float, new_value: float) -> None:
         super().watch_scroll_y(old_value, new_value)

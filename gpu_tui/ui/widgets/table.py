@@ -8,12 +8,15 @@ from rich.cells import cell_len, set_cell_size
 from textual import events
 from textual.message import Message
 
-from gpu_tui.base.text import printable
-from gpu_tui.ui.widgets.lines import Line, Lines, Tone
+from gpu_tui.ui.widgets.lines import Line, Lines, Tone, one_line
+
+_LEAST = 16  # a text column's, unless it names its own
+_LONG = 40  # past this a value is cut, before any column is dropped for it
 
 
 class Column(Struct, frozen=True):
-    """Where room is short, `optional` columns go first, then those with a `least` width shrink."""
+    """Where room is short, `optional` columns go first, then text shrinks towards its `least`
+    width. `right` is for figures, which are the last to be cut."""
 
     heading: str
     right: bool = False
@@ -28,9 +31,33 @@ class Row(Struct, frozen=True):
     tone: Tone = ""  # of the table's `toned` column, or of the whole row if it has none
 
 
+def fit(columns: Sequence[Column], natural: Sequence[int], room: int) -> tuple[dict[int, int], int]:
+    """Return the width of each column that is shown, by its index, and the gap between them."""
+    widths = {index: min(width, room) for index, width in enumerate(natural)}
+
+    def excess(gap: int, longest: int = room) -> int:
+        return sum(min(width, longest) + gap for width in widths.values()) - gap - room
+
+    for index in reversed([i for i in widths if columns[i].optional]):
+        if excess(2, _LONG) > 0:
+            del widths[index]
+    gap = 1 if excess(2, _LONG) > 0 else 2
+    texts = [index for index in widths if not columns[index].right]
+    for floors in (
+        {index: columns[index].least or _LEAST for index in texts},
+        dict.fromkeys(texts, _LEAST // 2),
+        dict.fromkeys(widths, 1),
+    ):
+        for _ in range(excess(gap)):
+            spare, index = max(((widths[i] - floors[i], i) for i in floors), default=(0, 0))
+            if spare > 0:
+                widths[index] -= 1
+    return widths, gap
+
+
 def matches(words: str, text: str) -> bool:
     folded = text.casefold()
-    return all(word in folded for word in words.casefold().split())
+    return all(word in folded for word in set(words.casefold().split()))
 
 
 class Table(Lines):
@@ -71,26 +98,14 @@ class Table(Lines):
         self.columns, self.rows = columns, rows
         self.cursor = next((i for i, row in enumerate(rows) if row.key == wanted), 0)
         cells = zip([column.heading for column in columns], *(r.cells for r in rows), strict=False)
-        self._natural = [max(map(cell_len, set(column))) for column in cells]
+        self._natural = [max(cell_len(one_line(cell)) for cell in set(column)) for column in cells]
         self.lay_out(reveal=at is not None or not self.current or self.current.key != was)
         if (self.current.key if self.current else None) != was:
             self.post_message(self.Highlighted())
 
     def lay_out(self, reveal: bool = True) -> None:
-        widths, room = dict(enumerate(self._natural)), self.width - 1
-
-        def excess() -> int:
-            return sum(widths.values()) + len(self._gap) * (len(widths) - 1) - room
-
-        self._gap = "  "
-        for index in reversed([i for i in widths if self.columns[i].optional]):
-            if excess() > 0:
-                del widths[index]
-        self._gap = " " if excess() > 0 else "  "
-        for _ in range(excess()):
-            if shrinkable := [i for i in widths if 0 < self.columns[i].least < widths[i]]:
-                widths[max(shrinkable, key=lambda i: widths[i] - self.columns[i].least)] -= 1
-        self._widths = widths
+        self._widths, gap = fit(self.columns, self._natural, self.width - 1)
+        self._gap = " " * gap
         self.redraw(len(self.rows) + 1)
         if reveal:
             self.call_after_refresh(self.action_move, 0)
@@ -145,7 +160,7 @@ class Table(Lines):
     def _fitted(self, cells: Sequence[str]) -> dict[int, str]:
         fitted = {}
         for index, width in self._widths.items():
-            text = printable(cells[index])
+            text = one_line(cells[index])
             if cell_len(text) > width:  # names, unlike prose, often differ only at their end
                 tail = "" if " " in text else text[len(text) - width // 3 :]
                 text = f"{set_cell_size(text, max(0, width - 1 - cell_len(tail)))}…{tail}"

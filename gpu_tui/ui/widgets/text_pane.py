@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from typing import cast
 
-from rich._wrap import divide_line
 from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Span, Text
 from textual.geometry import Region
 from textual.strip import Strip
 
 from gpu_tui.base.errors import Failure
 from gpu_tui.base.text import printable
-from gpu_tui.ui.widgets.lines import Line, Lines, Tone
+from gpu_tui.ui.widgets.lines import Line, Lines, Tone, as_drawn
 
+_CONSOLE = Console()  # never printed to; wrapping asks for one
 _HANGING = re.compile(r"(?:[ │]|[├└]─)*(?:[!?✓✗•] )?")
 
 
@@ -25,6 +28,7 @@ def failure_lines(failure: Failure) -> list[Line]:
 
 def wrapped(line: Line, width: int) -> Iterator[Line]:
     """Later lines hang under the first one's text, and carry a tree's branches down."""
+    line = as_drawn(line)
     text = "".join(piece for piece, _ in line)
     if cell_len(text) <= width:
         yield line
@@ -32,14 +36,17 @@ def wrapped(line: Line, width: int) -> Iterator[Line]:
     found = _HANGING.match(text)
     lead = found[0][: width // 2] if found else ""
     indent = re.sub(r"[^│]", " ", lead.replace("├", "│"))
-    cuts = [len(lead) + cut for cut in divide_line(text[len(lead) :], width - len(lead))]
-    for start, end in zip([0, *cuts], [*cuts, len(text)], strict=True):
-        part: list[tuple[str, Tone]] = [(indent, "muted")] if start else []
-        offset = 0
-        for piece, tone in line:
-            part.append((piece[max(0, start - offset) : max(0, end - offset)], tone))
-            offset += len(piece)
-        yield part
+    whole = Text()
+    for piece, tone in line:
+        whole.append(piece)
+        whole.spans.append(Span(len(whole) - len(piece), len(whole), tone))
+    head, rest = whole.divide([len(lead)])
+    for number, part in enumerate(rest.wrap(_CONSOLE, width - len(lead))):
+        yield [(indent, "muted"), *_spans(part)] if number else [*_spans(head), *_spans(part)]
+
+
+def _spans(text: Text) -> Line:
+    return [(text.plain[start:end], cast(Tone, tone)) for start, end, tone in text.spans]
 
 
 class TextPane(Lines):
