@@ -6,7 +6,8 @@ import subprocess
 import pytest
 
 from gpu_tui.clouds.gcp.api import gke_kubeconfig
-from tests.sshd import free_port, required, ssh_lab
+from tests.released import released_code
+from tests.sshd import USER, free_port, required, ssh_lab
 from tests.user import User
 
 pytestmark = pytest.mark.usefixtures("engine")
@@ -64,6 +65,12 @@ def test_servers_are_adopted_used_and_released(owner, lab, tmp_path):
     )
     assert (shell.returncode, shell.stdout) == (7, "train()")
 
+    line = 'cat code.py | tr a-z A-Z; printf " $GPU_TUI_WORK"; exit 4'
+    assert owner.run("ssh", "rack", "--", line, status=4).stdout == "TRAIN() 1"
+    assert owner.run("ssh", "rack", names[1], "--", "echo", "-n", "$a  b").stdout == "$a  b"
+    assert owner.run("ssh", "rack", "--", "echo", "0").stdout == "0\n"
+    assert owner.terminal("ssh", "rack", "--", "test -t 0").status() == 0
+
     config = tmp_path / "exported"
     config.write_text(owner.run("export", "rack", "--as", "ssh-config").stdout)
     subprocess.run(["ssh", "-F", config, "-oBatchMode=yes", names[1], "true"], check=True)
@@ -101,6 +108,44 @@ def test_a_server_that_cannot_be_logged_in_to_is_not_adopted(owner, lab):
     save_servers(owner, lab, [{"host": "127.0.0.1", "port": free_port()}])
     assert "refused" in owner.run("up", "rack", "--yes", status=1).stderr
     assert owner.record("rack").nodes == ()
+
+
+def test_an_alias_is_adopted_and_followed(lab, tmp_path):
+    owner, server = User(tmp_path / "hôme \u202a", sandbox=False), lab()
+    defaults = lab.config.read_text()
+    lab.config.write_text(f"{defaults}Host gpubox\n HostName 127.0.0.1\n Port {server.port}\n")
+    save_servers(owner, lab, [{"host": "gpubox"}])
+    try:
+        assert "1 ready" in owner.run("up", "rack", "--yes", "--wait").stdout
+        assert [node.port for node in owner.record("rack").nodes] == [server.port]
+        done = owner.run("exec", "rack", "--", "echo $MASTER_ADDR")
+        assert done.stdout == "rack-gpubox: 127.0.0.1\n"
+        config = tmp_path / "exported"
+        config.write_text(owner.run("export", "rack", "--as", "ssh-config").stdout)
+        pinned = ["-oBatchMode=yes", "-oStrictHostKeyChecking=yes"]
+        subprocess.run(["ssh", "-F", config, *pinned, "rack-gpubox", "true"], check=True)
+
+        server.stop()
+        was, server.port = server.port, None
+        server.start()
+        lab.config.write_text(lab.config.read_text().replace(str(was), str(server.port)))
+        assert owner.json("status", "rack")["ready"] == 1
+        lab.config.write_text("Mistake here\n")
+        assert "Bad configuration option: mistake" in owner.run("status", "rack").text
+        owner.run("destroy", "rack", "--yes")
+    finally:
+        owner.end_background_processes()
+
+
+@pytest.mark.slow
+def test_a_server_that_the_first_release_adopted_keeps_its_login(owner, lab, tmp_path):
+    server = lab()
+    user = {} if USER == "root" else {"user": USER}  # only root can log in as root here
+    save_servers(owner, lab, [{"host": server.host, "port": server.port} | user])
+    owner.run("up", "rack", "--yes", **released_code(tmp_path / "released"))
+    lab.config.write_text(f"{lab.config.read_text()}User somebody-else\n")
+    assert "Nothing to do." in owner.run("up", "rack", "--yes").stdout
+    assert owner.json("status", "rack")["ready"] == 1
 
 
 def test_sandbox_nodes_boot_and_report_and_are_never_connected_to(user):

@@ -50,22 +50,41 @@ def _report(outcomes: Sequence["Outcome"]) -> int:
     return int(any(outcome.status for outcome in outcomes))
 
 
-@click.command()
+class _OptionalNode(click.Command):
+    """Keeps the first word after `FLEET --` from being taken for NODE."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        after_dashes = args[args.index("--") + 1 :] if "--" in args else []
+        rest = super().parse_args(ctx, args)
+        if len(after_dashes) == len(ctx.params.get("command") or ()) + 1 and ctx.params["node"]:
+            ctx.params.update(node="", command=tuple(after_dashes))
+        return rest
+
+
+@click.command(cls=_OptionalNode)
 @fleet_argument()
 @click.argument("node", default="")
+@click.argument("command", nargs=-1, metavar="[-- COMMAND...]")
 @click.option("--forward", "-L", "forwards", multiple=True, metavar="PORT", help="Or LOCAL:REMOTE.")
 @click.pass_obj
-def ssh(home: Home, fleet: str, node: str, forwards: tuple[str, ...]) -> None:
-    """Open a shell on a node, and forward ports.
+def ssh(
+    home: Home, fleet: str, node: str, command: tuple[str, ...], forwards: tuple[str, ...]
+) -> None:
+    """Open a shell or run a command on a node, and forward ports.
 
     \b
-    Example:
+    Examples:
       gpu-tui ssh trainers 0 -L 8888
+      gpu-tui ssh trainers -- 'tail -f train.log | grep loss'
     """
+    from gpu_tui.nodes.execute import remote_command
+
+    remote = remote_command(command) if command else ""
     login, nodes = _logged_in(home, fleet)
-    command = login.shell_command(pick_node(nodes, node), forwards)
+    terminal = os.isatty(0) and os.isatty(1)  # a terminal there would alter piped bytes
+    argv = login.shell_command(pick_node(nodes, node), forwards, remote, terminal=terminal)
     try:
-        os.execvp(command[0], command)
+        os.execvp(argv[0], argv)
     except FileNotFoundError as error:
         raise GpuTuiError("ssh is not installed.", "Install OpenSSH's client.") from error
 
@@ -78,6 +97,7 @@ def ssh(home: Home, fleet: str, node: str, forwards: tuple[str, ...]) -> None:
 def run_everywhere(home: Home, fleet: str, command: tuple[str, ...], detach: bool) -> int:
     """Run a command on all nodes at once.
 
+    One COMMAND argument is a shell line. Several arrive as they are.
     It gets NODE_RANK, NNODES, MASTER_ADDR, NCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME.
 
     \b
@@ -95,20 +115,26 @@ def run_everywhere(home: Home, fleet: str, command: tuple[str, ...], detach: boo
 @click.command()
 @click.argument("source")
 @click.argument("destination")
+@click.option(
+    "--exclude", "excludes", multiple=True, metavar="PATTERN", help="Leave out, as rsync does."
+)
 @click.pass_obj
-def cp(home: Home, source: str, destination: str) -> int:
+def cp(home: Home, source: str, destination: str, excludes: tuple[str, ...]) -> int:
     """Copy files to or from nodes, with rsync.
 
     One side is FLEET:PATH for all nodes, or FLEET/NODE:PATH for one.
 
     \b
     Example:
-      gpu-tui cp data/ trainers:data/
+      gpu-tui cp code trainers: --exclude .git
     """
-    from gpu_tui.nodes.copy import Transfer, copy
+    from gpu_tui.nodes.copy import Transfer, copy, upload_warning
 
-    transfer = Transfer.parse(source, destination)
-    return _report(wait_for(copy(*_logged_in(home, transfer.fleet), transfer)))
+    transfer = Transfer.parse(source, destination, excludes)
+    login, nodes = _logged_in(home, transfer.fleet)
+    if warning := wait_for(upload_warning(transfer)):
+        say(warning, "yellow")
+    return _report(wait_for(copy(login, nodes, transfer)))
 
 
 @click.command()
@@ -124,7 +150,11 @@ def export(home: Home, fleet: str, form: str) -> None:
     """
     from gpu_tui.operations.access import exported
 
-    show(wait_for(exported(home, *members(home, fleet), form)).rstrip("\n"))
+    text = wait_for(exported(home, *members(home, fleet), form)).rstrip("\n")
+    if os.isatty(1):
+        show(text)
+    else:  # a file needs each path's own bytes, whatever a terminal could show
+        click.echo(os.fsencode(text) if form == "ssh-config" else text.encode())
 
 
 @click.command()

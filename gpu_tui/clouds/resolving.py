@@ -13,7 +13,7 @@ from gpu_tui.clouds.selection import NoOffer, pick_offer
 from gpu_tui.clouds.shapes import shape_warnings
 from gpu_tui.clouds.spec import Spec, resized
 from gpu_tui.profiles import ssh_keys
-from gpu_tui.profiles.model import Profile
+from gpu_tui.profiles.model import Profile, Server
 from gpu_tui.profiles.values import BadValue
 
 # Stand-ins for the sandbox and for `plan`. The key's 32 bytes are zeros: it has no private half.
@@ -59,6 +59,8 @@ def resolve(profile: Profile, context: Context, fleet_id: str) -> Spec:
     elif cloud.project_variables:
         project = profile.settings.get("project") if context.sandbox else cloud.project(profile)
         spec = replace(spec, project=project or STAND_IN_PROJECT)
+    if profile.servers:
+        spec = _with_settled_logins(spec, context)
     keys = _keys(profile, context)
     if profile.kind == "kubernetes":
         return replace(spec, keys=keys)
@@ -116,6 +118,22 @@ def _offers(cloud: Cloud, profile: Profile, context: Context) -> list[Offer]:
     places = dict.fromkeys([location, profile.location, *profile.fallback_locations])
     offers = context.offers(cloud, node.gpu)
     return [pick_offer(cloud, offers, node, place, kept) for place in places]
+
+
+def _with_settled_logins(spec: Spec, context: Context) -> Spec:
+    """Fill in the user and port of each server for which ssh's configuration has no say.
+
+    Those are the sandbox's, and any that release 0.1.0 adopted and whose entry is unchanged.
+    """
+    servers, deployed = spec.profile.servers, context.deployed
+    if context.sandbox:
+        servers = tuple(Server(*server.with_defaults) for server in servers)
+    elif deployed and deployed.profile.servers and not deployed.servers_as_written:
+        adopted = {each: each for each in deployed.profile.servers if each.user and each.port}
+        servers = tuple(adopted.get(server, server) for server in servers)
+    else:
+        return replace(spec, servers_as_written=True)
+    return replace(spec, profile=replace(spec.profile, servers=servers))
 
 
 def _keys(profile: Profile, context: Context) -> tuple[str, ...]:

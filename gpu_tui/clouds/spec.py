@@ -3,7 +3,7 @@
 import os
 import re
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
 from gpu_tui.base.formats import Format
@@ -61,6 +61,8 @@ class Spec(Struct, frozen=True, kw_only=True):
     slots: tuple[int, ...] = ()  # the numbers of the nodes that the program itself declares
     stopped: bool = False
     ever_autoscaled: bool = False
+    # Set if the servers' entries hold only what the profile states. Release 0.1.0 filled them in.
+    servers_as_written: bool | UnsetType = UNSET
     author: str = ""  # who last deployed or scaled it; a stop, start or watcher leaves this
 
     @property

@@ -4,7 +4,9 @@ import asyncio
 import codecs
 import io
 import os
+import re
 import resource
+import shlex
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 
@@ -17,11 +19,14 @@ from gpu_tui.nodes.names import checked_address, in_rank_order
 from gpu_tui.nodes.probe import sentence
 from gpu_tui.nodes.process import STDERR, STDOUT, run_process
 from gpu_tui.nodes.ssh import Ssh
+from gpu_tui.nodes.ssh_errors import complaint
 from gpu_tui.nodes.transport import NO_CONNECTION, Reply, connection_fault, last_line, sh
 
 MAX_LINE = 64 * 1024
 _DETACH_TIMEOUT_S = 60
 _KEPT_BYTES = 8192  # enough for ssh's longest complaint
+# In the environment of all that runs for the user, so that the idle limit can see it.
+WORK_MARK = "GPU_TUI_WORK=1"
 
 OnLine = Callable[[Node, str, bool], None]  # the node, the line, and whether it came on stderr
 
@@ -50,12 +55,19 @@ exit $status
 """
 _DETACHED = """
 log=$HOME/.gpu-tui/logs/$1
-shift
-program=$(for word; do case $word in *=*) ;; *) printf %s "$word"; break ;; esac; done)
-command -v -- "$program" >/dev/null || { printf '%s is not found\\n' "$program" >&2; exit 127; }
+check=$2
+shift 2
+for last; do :; done
+sh -c "$check" sh "$last" || exit
 (umask 077 && mkdir -p "${log%/*}" && : >"$log") || exit
 setsid -f env "$@" </dev/null >>"$log" 2>&1 && printf '\\n%s\\n' "$log"
 """
+# People type bash's words, such as `source`. The login's shell has read its start-up file already.
+_LINE_SHELL = 'command -v bash >/dev/null && exec bash --norc "$@"; exec sh "$@"'
+_IS_FOUND = (
+    """command -v -- "$0" >/dev/null || { printf '%s is not found\\n' "$0" >&2; exit 127; }"""
+)
+_SIMPLE_COMMAND = re.compile(r"\s*([\w./+-]+)(?:[ \t][^;&|()\n]*)?")
 
 
 class Outcome(Struct, frozen=True):
@@ -67,32 +79,60 @@ class Outcome(Struct, frozen=True):
     log: str = ""
 
 
+def command_words(command: Sequence[str]) -> list[str]:
+    """Return `env`'s arguments. One argument is a shell line, and several stay as they are."""
+    is_line = len(command) == 1
+    if not command or (is_line and not command[0].strip()) or "\0" in "".join(command):
+        raise UsageError("There is no command to run.", "Give it after --, as in: -- nvidia-smi -L")
+    return [WORK_MARK, *(_line_shell("-c", "--", *command) if is_line else command)]
+
+
+def remote_command(command: Sequence[str]) -> str:
+    """Return what ssh must send to run the user's command, with its input and its terminal."""
+    return sh('exec env "$@"', *command_words(command))
+
+
+def _line_shell(*arguments: str) -> list[str]:
+    return ["sh", "-c", _LINE_SHELL, "sh", *arguments]
+
+
+def _start_check(command: Sequence[str]) -> str:
+    """Return shell text that fails if the command plainly cannot start. `$1` is its last word."""
+    if len(command) > 1:
+        program = next((word for word in command if word[:5] == "PATH=" or "=" not in word), "=")
+        return "" if "=" in program else shlex.join(["sh", "-c", _IS_FOUND, program])
+    check = f'{shlex.join(_line_shell("-n", "-c", "--"))} "$1"'
+    if simple := _SIMPLE_COMMAND.fullmatch(command[0]):
+        check += f" && {shlex.join(_line_shell('-c', _IS_FOUND, simple[1]))}"
+    return check
+
+
 async def execute(
     ssh: Ssh, nodes: Iterable[Node], argv: Sequence[str], on_line: OnLine, *, detach: bool = False
 ) -> list[Outcome]:
     """Outcomes in rank order. Cancelling ends the command on the nodes, unless it is detached."""
-    if not argv or any("\0" in argument for argument in argv):
-        raise UsageError("There is no command to run.", "Give it after --, as in: -- nvidia-smi -L")
+    command = command_words(argv)
     ranked = in_rank_order(nodes)
+    master = ssh.peer_address(ranked[0]) if ranked else ""
     ranks = {node: rank for rank, node in enumerate(ranked)}
     log_name = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}.log"
 
     async def run_on(node: Node) -> Outcome:
-        master = ranked[0].private_address or ranked[0].address or ""
         words = [
             f"NODE_RANK={ranks[node]}",
             f"NNODES={len(ranked)}",
             f"MASTER_ADDR={master}",
-            *argv,
+            *command,
         ]
         login = [*ssh.batch_command(node), checked_address(node)]
         private = node.private_address or ""
         if detach:
-            command = [*login, sh(_CHOOSE_INTERFACE + _DETACHED, private, log_name, *words)]
-            reply = await run_process(command, timeout=_DETACH_TIMEOUT_S)
+            start = sh(_CHOOSE_INTERFACE + _DETACHED, private, log_name, _start_check(argv), *words)
+            reply = await run_process([*login, start], timeout=_DETACH_TIMEOUT_S)
             if reply.status == 0:
                 return Outcome(node, 0, log=last_line(reply.stdout))
-            return _failure(node, reply, f"The command did not start: {last_line(reply.stderr)}.")
+            problem = f"The command did not start: {complaint(reply.stderr)}."
+            return await _failure(ssh, node, reply, problem)
         streams = {fd: _Lines(node, fd == STDERR, on_line) for fd in (STDOUT, STDERR)}
         reply = await run_process(
             [*login, sh(_CHOOSE_INTERFACE + _ATTACHED, private, *words)],
@@ -104,7 +144,7 @@ async def execute(
             lines.feed(b"", final=True)
         if reply.status == 0:
             return Outcome(node, 0)
-        return _failure(node, reply, f"The command ended with status {reply.status}.")
+        return await _failure(ssh, node, reply, f"The command ended with status {reply.status}.")
 
     return await on_each(ranked, run_on)
 
@@ -132,12 +172,10 @@ async def on_each(
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
-def _failure(node: Node, reply: Reply, problem: str) -> Outcome:
-    if reply.status == NO_CONNECTION:
-        fault = connection_fault(node, reply.stderr)
-        # A command may end with 255 too, so only a complaint that we know is taken for ssh's.
-        if fault.state != "unreachable" or "ssh: " in reply.stderr:
-            return Outcome(node, reply.status, sentence(fault))
+async def _failure(ssh: Ssh, node: Node, reply: Reply, problem: str) -> Outcome:
+    if reply.status == NO_CONNECTION:  # which may also be the command's own status
+        if said := await ssh.failure(node, reply.stderr):
+            return Outcome(node, reply.status, sentence(connection_fault(node, said)))
         problem = f"{problem} That status can also mean a failed connection."
     return Outcome(node, reply.status, problem)
 

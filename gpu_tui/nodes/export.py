@@ -1,5 +1,6 @@
 """A fleet's nodes, in the formats that other tools read."""
 
+import os
 import re
 import shlex
 from collections.abc import Callable, Iterable, Mapping
@@ -9,22 +10,54 @@ from gpu_tui.clouds.api import Node
 from gpu_tui.clouds.spec import Build, Spec
 from gpu_tui.nodes.names import checked_address, in_rank_order
 from gpu_tui.nodes.probe import probe_all
-from gpu_tui.nodes.ssh import Ssh
+from gpu_tui.nodes.ssh import Ssh, config_word
 from gpu_tui.nodes.transport import Transport
+from gpu_tui.profiles.ssh_config import host_settings
+
+# Settings of the user's that decide whether a host is reached. Forwards and commands stay behind.
+_ROUTE = (
+    *("ProxyJump", "ProxyCommand", "ProxyUseFdpass", "AddressFamily", "BindAddress"),
+    *("BindInterface", "IdentityFile", "IdentitiesOnly", "IdentityAgent", "CertificateFile"),
+    *("PKCS11Provider", "PubkeyAcceptedAlgorithms", "HostKeyAlgorithms", "KexAlgorithms"),
+    *("Ciphers", "MACs"),
+)
 
 
 def ssh_config(ssh: Ssh, nodes: Iterable[Node]) -> str:
-    """A `Host` per node name, which trusts the same host keys as we do."""
+    """Return a `Host` per node name, which reaches the same machine and trusts our host keys.
+
+    ssh applies no `Host` block to a `HostName`, so the user's settings for the address are copied.
+    """
+    built_in = host_settings("any", [f"-F{os.devnull}"])
 
     def entry(node: Node, address: str) -> str:
-        settings = {"HostName": address} | ssh.settings(node)
-        return f"Host {node.name}\n" + "".join(f"  {k} {v}\n" for k, v in settings.items())
+        theirs = ssh.configured(node)
+        settings = [("HostName", _value("HostName", theirs["hostname"][0], address))]
+        settings += ssh.settings(node).items()
+        for keyword in _ROUTE:
+            if (values := theirs.get(keyword.lower(), [])) != built_in.get(keyword.lower()):
+                settings += [(keyword, _value(keyword, value, address)) for value in values]
+        return f"Host {node.name}\n" + "".join(f"  {name} {value}\n" for name, value in settings)
 
     return _entries(nodes, entry)
 
 
+def _value(keyword: str, reported: str, address: str) -> str:
+    """Return what `ssh -G` reported for an address, as a block of another name must spell it."""
+    if keyword in ("HostName", "IdentityAgent"):  # reported with their tokens expanded
+        text = reported.replace("%", "%%")
+    else:  # %n is the name that ssh was given
+        text = re.sub("%[%n]", lambda token: address if token[0] == "%n" else "%%", reported)
+    is_bare = keyword in ("ProxyCommand", "ProxyJump") or re.fullmatch(r"[\w@:.,/~+-]+", text)
+    return text if is_bare else config_word(text)
+
+
 async def hostfile(
-    transport: Transport, spec: Spec, nodes: Iterable[Node], builds: Mapping[str, Build] = {}
+    transport: Transport,
+    ssh: Ssh,
+    spec: Spec,
+    nodes: Iterable[Node],
+    builds: Mapping[str, Build] = {},
 ) -> str:
     """For MPI and DeepSpeed. Servers whose profile states no GPU count are asked for it."""
     nodes = list(nodes)
@@ -36,9 +69,7 @@ async def hostfile(
                     f"The number of GPUs is unknown. {reading.detail}", "Or set node.gpus."
                 )
             slots[reading.node] = len(reading.gpus)
-    return _entries(
-        nodes, lambda node, address: f"{node.private_address or address} slots={slots[node]}\n"
-    )
+    return _entries(nodes, lambda node, _: f"{ssh.peer_address(node)} slots={slots[node]}\n")
 
 
 def ansible_inventory(ssh: Ssh, spec: Spec, nodes: Iterable[Node]) -> str:
@@ -68,5 +99,5 @@ def _ini_text(text: str) -> str:
     """Ansible splits a line as a shell would, reads each value as Python, then as a template."""
     if re.fullmatch(r"[a-z][a-z0-9._-]*|[0-9]+(\.[0-9]+){3}", text):
         return text
-    literal = repr(re.sub(r"\{(?=[{%#])", '{{ "{" }}', text))
+    literal = ascii(re.sub(r"\{(?=[{%#])", '{{ "{" }}', text))
     return '"' + re.sub(r'["\\]', r"\\\g<0>", literal) + '"'

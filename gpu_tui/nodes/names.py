@@ -9,6 +9,7 @@ from gpu_tui.clouds.api import Node
 from gpu_tui.profiles.values import shown
 
 _WORD = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]*")
+_USER = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._@-]*")  # a directory's logins hold its domain
 _HOST = re.compile(r"[A-Za-z0-9:][A-Za-z0-9.:_-]*")
 EXPORT_FORMATS = ("ssh-config", "hostfile", "ansible", "kubeconfig")
 
@@ -49,7 +50,7 @@ def checked_address(node: Node) -> str:
     """The address to connect to, once no part of the node could pass for an option or a line."""
     for part, text, pattern in (
         ("name", node.name, _WORD),
-        ("user", node.user, _WORD),
+        ("user", node.user, _USER),
         ("address", node.address, _HOST),
         ("private address", node.private_address or None, _HOST),
     ):

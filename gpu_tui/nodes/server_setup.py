@@ -16,6 +16,7 @@ from gpu_tui.clouds.api import Node
 from gpu_tui.clouds.boot.cloud_config import BootFile, boot_files
 from gpu_tui.clouds.spec import Boot
 from gpu_tui.nodes.probe import BOOT_LOG, BOOT_STAGE_FILE, SCRIPT_FOLDER, TIMEOUT_S
+from gpu_tui.nodes.ssh_errors import complaint
 from gpu_tui.nodes.transport import NO_CONNECTION, Transport, connection_fault, last_line, sh
 
 DRIVER_PATIENCE_S = 45 * 60.0
@@ -126,7 +127,7 @@ async def _run(transport: Transport, node: Node, command: str, stdin: str, hint:
     if reply.status == NO_CONNECTION:
         raise connection_fault(node, reply.stderr)
     if reply.status:
-        cause = last_line(reply.stderr) or f"status {reply.status}"
+        cause = complaint(reply.stderr) or f"status {reply.status}"
         raise GpuTuiError(f"The set-up of {node.name} cannot start: {cause}.", hint)
     return reply.stdout
 

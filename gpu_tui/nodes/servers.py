@@ -6,6 +6,7 @@ from functools import partial
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.paths import Home
@@ -17,6 +18,8 @@ from gpu_tui.nodes.resources import Properties, Resources
 from gpu_tui.nodes.server_setup import install_driver, run_script
 from gpu_tui.nodes.ssh import Ssh
 from gpu_tui.nodes.transport import NodeFault, Transport
+from gpu_tui.profiles.model import Server
+from gpu_tui.profiles.ssh_config import server_login
 
 TransportFor = Callable[[str, str | None], Transport]  # from the fleet's id and its identity_file
 
@@ -32,6 +35,7 @@ class _Server(Struct, frozen=True, rename="camel"):
     host: str
     user: str
     port: int
+    ssh_config_decides: tuple[str, ...] = ()  # of user and port, those that the profile leaves out
     identity_file: str | None = None
     setup: _Setup | None = None
 
@@ -39,9 +43,15 @@ class _Server(Struct, frozen=True, rename="camel"):
     def node(self) -> Node:
         return Node(self.name, self.node_id, self.host, user=self.user, port=self.port)
 
+    def as_configured(self) -> "_Server":
+        """Return it with the user and port that apply on this computer."""
+        entry = Server(self.host, self.user, self.port)
+        user, port = server_login(replace(entry, **dict.fromkeys(self.ssh_config_decides)))
+        return replace(self, user=user, port=port)
+
 
 class Servers(Resources):
-    """The outputs are the inputs and `gpus`, the names of the GPUs found."""
+    """The outputs are the inputs, the `gpus` found, and any `login` that ssh chose."""
 
     def __init__(self, home: Home, transport_for: TransportFor | None = None) -> None:
         self._transport_for: TransportFor = transport_for or partial(Ssh, home)
@@ -51,14 +61,14 @@ class Servers(Resources):
 
     def create(self, token: str, inputs: Properties, fleet: str) -> tuple[str, Properties]:
         server = _server(token, inputs)
-        return server.node_id, inputs | {"gpus": asyncio.run(self._adopt(server, None))}
+        return server.node_id, inputs | asyncio.run(self._adopt(server.as_configured(), None))
 
     def update(self, token: str, resource_id: str, old: Properties, new: Properties) -> Properties:
         had = _server(token, old).setup
-        return new | {"gpus": asyncio.run(self._adopt(_server(token, new), had))}
+        return new | asyncio.run(self._adopt(_server(token, new).as_configured(), had))
 
     def read(self, token: str, resource_id: str, known: Properties) -> Properties:
-        server = _server(token, known)
+        server = _server(token, known).as_configured()
         try:
             reading = asyncio.run(examine(self._transport(server), server.node))
         except NodeFault:  # no sign that the server is gone, and `status` reports it
@@ -72,7 +82,7 @@ class Servers(Resources):
         fleet_id = server.node_id.partition("-")[0]  # a server's id starts with its fleet's
         return self._transport_for(fleet_id, server.identity_file)
 
-    async def _adopt(self, server: _Server, had: _Setup | None) -> list[str]:
+    async def _adopt(self, server: _Server, had: _Setup | None) -> Properties:
         transport, node = self._transport(server), server.node
         old, new = had or _Setup(), server.setup or _Setup()
         reading = await examine(transport, node)
@@ -83,7 +93,10 @@ class Servers(Resources):
             reading = await examine(transport, node)
         if new.boot.startup_script not in ("", old.boot.startup_script):
             await run_script(transport, node, new.boot.startup_script)
-        return [gpu.name for gpu in reading.gpus]
+        found: Properties = {"gpus": [gpu.name for gpu in reading.gpus]}
+        if server.ssh_config_decides:
+            found["login"] = {"user": node.user, "port": node.port}
+        return found
 
 
 def _server(token: str, properties: Properties) -> _Server:

@@ -15,11 +15,14 @@ from gpu_tui.clouds.spec import Spec
 from gpu_tui.nodes.connections import socket_path
 from gpu_tui.nodes.names import checked_address
 from gpu_tui.nodes.process import run_process
-from gpu_tui.nodes.transport import Reply, last_line
+from gpu_tui.nodes.ssh_errors import complaint, names_cause
+from gpu_tui.nodes.transport import NO_CONNECTION, Reply
+from gpu_tui.profiles.ssh_config import Settings, host_settings
 from gpu_tui.profiles.values import shown
 
 _LIST_NODES = ("get", "--raw=/api/v1/nodes")  # --raw skips the slow discovery of the API
 _KUBECTL_TIMEOUT_S = 30
+_REDIAL_TIMEOUT_S = 10
 _MAX_NODE_LIST_BYTES = 64 * 1024 * 1024
 _LIVELY = {"ConnectTimeout": "10", "ServerAliveInterval": "15", "ServerAliveCountMax": "3"}
 _BATCH = {
@@ -49,13 +52,25 @@ class Ssh:
         return cls(home, spec.id, spec.profile.access.identity_file)
 
     async def run(self, node: Node, command: str, *, timeout: float, stdin: bytes = b"") -> Reply:
-        try:
-            socket = socket_path(repr((node, self._pins, self._identity_file)))
-        except OSError as error:
-            raise from_os_error(error) from error
-        reuse = {"ControlMaster": "auto", "ControlPath": _quoted(socket), "ControlPersist": "120"}
-        argv = [*self._command(node, _BATCH | reuse), checked_address(node), command]
-        return await run_process(argv, timeout=timeout, stdin=stdin)
+        argv = [*self.batch_command(node, reuse=True), checked_address(node), command]
+        reply = await run_process(argv, timeout=timeout, stdin=stdin)
+        if reply.status == NO_CONNECTION and (said := await self.failure(node, reply.stderr)):
+            return Reply(reply.status, reply.stdout, said)
+        return reply
+
+    async def failure(self, node: Node, stderr: str) -> str:
+        """Return ssh's words on why a call failed, or nothing if the node can be logged in to.
+
+        Our calls are quiet, to keep banners out of a command's output, and a reused connection
+        silences its jump host. So where `stderr` names no cause, this connects once more, aloud.
+        """
+        if names_cause(node, stderr):
+            return stderr
+        aloud = self._command(node, _BATCH | _OWN_CONNECTION | {"LogLevel": "INFO"})
+        again = await run_process(
+            [*aloud, checked_address(node), "true"], timeout=_REDIAL_TIMEOUT_S
+        )
+        return (again.stderr or "the connection closed") if again.status == NO_CONNECTION else ""
 
     async def kubernetes_nodes(self, kubeconfig: str) -> str:
         self.refuse_sandbox()
@@ -70,20 +85,45 @@ class Ssh:
             )
         if reply.status:
             raise GpuTuiError(
-                f"kubectl cannot list the cluster's nodes: {last_line(reply.stderr)}.",
+                f"kubectl cannot list the cluster's nodes: {complaint(reply.stderr)}.",
                 "Check that access.allow_from holds your address.",
             )
         return reply.stdout
 
-    def shell_command(self, node: Node, forwards: Sequence[str] = ()) -> list[str]:
-        """An interactive shell. A forward is `PORT` or `LOCAL:REMOTE`."""
+    def shell_command(
+        self, node: Node, forwards: Sequence[str] = (), command: str = "", *, terminal: bool = False
+    ) -> list[str]:
+        """An interactive shell, or else `command`. A forward is `PORT` or `LOCAL:REMOTE`."""
         options = _OWN_CONNECTION | ({"ExitOnForwardFailure": "yes"} if forwards else {})
+        if command:
+            options |= {"RemoteCommand": "none", "RequestTTY": "yes" if terminal else "no"}
         tunnels = [f"-L{_forward(text)}" for text in forwards]
-        return [*self._command(node, options), *tunnels, checked_address(node)]
+        login = [*self._command(node, options), *tunnels, checked_address(node)]
+        return [*login, command] if command else login
 
-    def batch_command(self, node: Node) -> list[str]:
+    def batch_command(self, node: Node, *, reuse: bool = False) -> list[str]:
         """ssh with its options, to be followed by the node's address and a command."""
-        return self._command(node, _BATCH | _OWN_CONNECTION)
+        if not reuse:
+            return self._command(node, _BATCH | _OWN_CONNECTION)
+        try:
+            socket = socket_path(repr((node, self._pins, self._identity_file)))
+        except OSError as error:
+            raise from_os_error(error) from error
+        shared = {"ControlMaster": "auto", "ControlPath": _quoted(socket), "ControlPersist": "120"}
+        return self._command(node, _BATCH | shared)
+
+    def configured(self, node: Node) -> Settings:
+        """Return what the user's ssh configuration makes of the node's address."""
+        address = checked_address(node)
+        if self._sandbox:
+            return {"hostname": [address]}
+        return host_settings(address, [f"-l{node.user}", f"-p{node.port}"])
+
+    def peer_address(self, node: Node) -> str:
+        """Return where other machines find the node. They do not know our ssh aliases."""
+        if node.private_address or not node.address:
+            return node.private_address or ""
+        return self.configured(node)["hostname"][0]
 
     def settings(self, node: Node) -> dict[str, str]:
         """Who logs in and which host key is trusted, as ssh_config spells it."""
@@ -130,7 +170,7 @@ def identity_settings(identity_file: str | None) -> dict[str, str]:
     # The path travels with the stack. A teammate who lacks the file uses their own keys.
     key = os.path.expanduser(identity_file or "")  # noqa: PTH111 (Path's can raise)
     if os.access(key, os.F_OK):
-        return {"IdentityFile": _quoted(Path(key)), "IdentitiesOnly": "yes"}
+        return {"IdentityFile": _quoted(Path(key).absolute()), "IdentitiesOnly": "yes"}
     return {}
 
 
@@ -140,13 +180,19 @@ def _alias(node: Node) -> str:
 
 
 def _quoted(path: Path) -> str:
+    """Return a path as the value of a setting in which ssh expands tokens and variables."""
     text = str(path)
     if "${" in text or re.search(r"[\x00-\x1f]", text):  # ssh has no escape for these
         raise GpuTuiError(
             f"ssh cannot be given the path {shown(text)}.",
             "Use one with no ${ and no control character.",
         )
-    escaped = re.sub(r'["\\]', r"\\\g<0>", text).replace("%", "%%")
+    return config_word(text.replace("%", "%%"))
+
+
+def config_word(text: str) -> str:
+    """Return text as one word of ssh's configuration."""
+    escaped = re.sub(r'["\\]', r"\\\g<0>", text)
     return f'"{escaped}"'
 
 

@@ -11,9 +11,13 @@ from msgspec import Struct
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.text import printable
 from gpu_tui.clouds.api import Node
+from gpu_tui.nodes.ssh_errors import complaint, diagnose
 
 NO_CONNECTION = 255  # ssh's own status; a time-out gets it too
 
+_NO_ANSWER = (
+    r"connect to host|no answer within|[Tt]imed out|not responding|closed|reset|Broken pipe"
+)
 _WORD_LENGTH = 800  # csh refuses long words
 # Joins the words up to a dot, and runs the shell text that they encode.
 _DECODE = (
@@ -74,40 +78,15 @@ def last_line(text: str) -> str:
     return printable(text.strip().rpartition("\n")[2].strip()[:300]).rstrip(".")
 
 
-def _unescaped(text: str) -> str:
-    """ssh's messages double a backslash, and give bytes beyond ASCII in octal."""
-
-    def byte(found: re.Match[bytes]) -> bytes:
-        return b"\\" if found[1] == b"\\" else bytes([int(found[1], 8)])
-
-    return re.sub(rb"\\(\\|[0-3][0-7]{2})", byte, text.encode()).decode(errors="replace")
-
-
 def connection_fault(node: Node, stderr: str) -> NodeFault:
-    """Read ssh's complaint."""
-    if changed := re.search(
-        r"Offending \S+ key in ([^\r\n]+):\d+\s.*Host key for (\S+) has changed", stderr, re.DOTALL
-    ):
-        # Taken from ssh's words, since the key may be a jump host's, kept in another file.
-        forget = printable(
-            shlex.join(["ssh-keygen", "-f", _unescaped(changed[1]), "-R", changed[2]])
+    """Return why ssh could not run a command, from all that it printed."""
+    if known := diagnose(node, stderr):
+        return NodeFault(*known)
+    hint = "Try `gpu-tui ssh`, which shows all that ssh says."
+    if not stderr.strip() or re.search(_NO_ANSWER, stderr):
+        hint = (
+            f"A new machine needs a minute or two. Otherwise check that port {node.port} "
+            "is open to your address."
         )
-        return NodeFault(
-            "host key changed",
-            f"A host key on the way to {node.name} is not the one that was pinned: "
-            "the machine was reinstalled, or someone is intercepting the connection.",
-            f"If you expected this, forget the old key: {forget}",
-        )
-    if re.search(r"Permission denied \(|Too many authentication failures", stderr):
-        return NodeFault(
-            "key refused",
-            f"{node.name} refused the login: {last_line(stderr)}.",
-            f"Check that access.identity_file is a key on this computer that {node.user} may use. "
-            "A key with a passphrase must be in the SSH agent.",
-        )
-    return NodeFault(
-        "unreachable",
-        f"{node.name} cannot be reached: {last_line(stderr) or 'the connection closed'}.",
-        f"A new machine needs a minute or two. Otherwise check that port {node.port} "
-        "is open to your address.",
-    )
+    said = complaint(stderr) or "the connection closed"
+    return NodeFault("unreachable", f"{node.name} cannot be reached: {said}.", hint)

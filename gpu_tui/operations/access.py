@@ -40,10 +40,10 @@ async def exported(home: Home, spec: Spec, nodes: tuple[Node, ...], form: str) -
             raise GpuTuiError(f"{spec.name} is no Kubernetes cluster, so it has no kubeconfig.")
         return await fetch_kubeconfig(home, spec)
     _require_logins(spec)
+    ssh = Ssh.of(home, spec)
     if form == "hostfile":
         builds = holdovers(FleetFolder(home, spec.name).load())
-        return await export.hostfile(transport(home, spec), spec, nodes, builds)
-    ssh = Ssh.of(home, spec)
+        return await export.hostfile(transport(home, spec), ssh, spec, nodes, builds)
     if form == "ansible":
         return export.ansible_inventory(ssh, spec, nodes)
     return export.ssh_config(ssh, nodes)

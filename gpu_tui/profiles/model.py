@@ -13,6 +13,7 @@ from gpu_tui.profiles.schema import Key
 
 VERSION = 1
 KINDS = ("instances", "group", "kubernetes", "servers")
+DEFAULT_SSH_USER, DEFAULT_SSH_PORT = "root", 22
 MAX_NODES = 1000
 MAX_FALLBACKS = 20
 MAX_RANGES = 200
@@ -263,10 +264,31 @@ class Limits(Struct, frozen=True, omit_defaults=True):
         return self.action or "destroy"
 
 
-class Server(Struct, frozen=True):
-    host: Annotated[str, Key("The server's name or address.", _host, required=True)] = ""
-    user: Annotated[str, Key("The login. Default root.", _user)] = "root"
-    port: Annotated[int, Key("The SSH port. Default 22.", v.integer(1, 65535), "number")] = 22
+class Server(Struct, frozen=True, omit_defaults=True, eq=False):
+    host: Annotated[str, Key("The server's name, address or ssh alias.", _host, required=True)] = ""
+    user: Annotated[
+        str | None, Key("The login. Default: your ssh configuration's, else root.", _user)
+    ] = None
+    port: Annotated[
+        int | None,
+        Key(
+            "The SSH port. Default: your ssh configuration's, else 22.",
+            v.integer(1, 65535),
+            "number",
+        ),
+    ] = None
+
+    @property
+    def with_defaults(self) -> tuple[str, str, int]:
+        """Host, user and port, where ssh's configuration says nothing."""
+        return self.host, self.user or DEFAULT_SSH_USER, self.port or DEFAULT_SSH_PORT
+
+    # Stored specs may spell the defaults out, and must still equal the profile they came from.
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Server) and self.with_defaults == other.with_defaults
+
+    def __hash__(self) -> int:
+        return hash(self.with_defaults)
 
 
 class Profile(Struct, frozen=True, omit_defaults=True):

@@ -7,8 +7,9 @@ import pytest
 
 from gpu_tui.base.errors import UsageError
 from gpu_tui.clouds.api import Node
-from gpu_tui.nodes.execute import MAX_LINE, execute
-from tests.sshd import free_port, required, wait_for
+from gpu_tui.nodes.execute import MAX_LINE, execute, remote_command
+from gpu_tui.nodes.transport import sh
+from tests.sshd import free_port, required, wait_for, write_script
 
 
 async def run(ssh, nodes, *argv, **options):
@@ -127,3 +128,51 @@ async def test_a_detached_command_gets_the_interface_unless_the_node_sets_one(ss
     node = sshd.node(private_address="127.0.0.1")
     (outcome,), _ = await run(ssh, [node], *SHOW_INTERFACES, detach=True)
     assert wait_for(Path(outcome.log).read_text) == "lo ib1\n"
+
+
+@pytest.mark.parametrize("shell", ["sh", "tcsh"])
+@pytest.mark.parametrize("detach", [False, True])
+async def test_one_argument_is_a_shell_line(ssh, sshd, shell, detach):
+    sshd.set_login_shell(shell)
+    (sshd.home / "proj/out").mkdir(parents=True)
+    (sshd.home / "proj/train").write_text('echo "trained $NODE_RANK $GPU_TUI_WORK!"')
+    line = "rm -rf proj/out && source ~/proj/tr* | tr a-z A-Z >part; mv part done"
+    (outcome,), lines = await run(ssh, [sshd.node()], line, detach=detach)
+    assert (outcome.status, lines) == (0, [])
+    wait_for((sshd.home / "done").exists)
+    assert (sshd.home / "done").read_text() == "TRAINED 0 1!\n"
+    assert [path.name for path in (sshd.home / "proj").iterdir()] == ["train"]
+
+
+@pytest.mark.parametrize(
+    ("argv", "said"),
+    [
+        (["no-such-program --epochs 3"], "no-such-program is not found"),
+        (["A=1", "no-such-program"], "no-such-program is not found"),
+        (["touch ran; echo 'open"], "unexpected EOF"),
+        (["no-such-program || true"], ""),
+        (["source /dev/null"], ""),
+        (["A=1 true"], ""),
+        (["PATH=.", "mine"], ""),
+    ],
+)
+async def test_only_what_cannot_start_is_refused_for_detaching(ssh, sshd, argv, said):
+    write_script(sshd.home / "mine", "true")
+    (outcome,), _ = await run(ssh, [sshd.node()], *argv, detach=True)
+    assert said in outcome.problem and bool(outcome.status) == bool(said)
+    assert not (sshd.home / "ran").exists()
+
+
+async def test_the_users_commands_are_marked_as_work_and_ours_are_not(ssh, sshd):
+    show = ("printenv", "GPU_TUI_WORK")
+    assert (await run(ssh, [sshd.node()], *show))[1] == [("lab-0", "1", False)]
+    (outcome,), _ = await run(ssh, [sshd.node()], *show, detach=True)
+    assert wait_for(Path(outcome.log).read_text) == "1\n"
+    assert (await ssh.run(sshd.node(), remote_command(show), timeout=20)).stdout == "1\n"
+    assert (await ssh.run(sshd.node(), sh('"$@"', *show), timeout=20)).stdout == ""
+
+
+@pytest.mark.parametrize("line", ["", " \n", "a\0"])
+async def test_an_empty_line_is_refused(ssh, line):
+    with pytest.raises(UsageError, match="no command"):
+        await run(ssh, [Node("a", address="127.0.0.1")], line)

@@ -119,7 +119,7 @@ def test_bad_forwards(ssh, text):
 
 
 @pytest.mark.parametrize("field", ["address", "user", "name", "private_address"])
-@pytest.mark.parametrize("text", ["-oProxyCommand=id", "a\n", "a b", "a\tb", "$(id)", "a@b"])
+@pytest.mark.parametrize("text", ["-oProxyCommand=id", "a\n", "a b", "a\tb", "$(id)", "@b"])
 def test_text_that_could_be_an_option_or_a_line_is_refused(home, field, text):
     node = replace(Node("a", address="127.0.0.1"), **{field: text})
     with pytest.raises(GpuTuiError, match="is refused"):

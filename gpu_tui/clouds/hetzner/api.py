@@ -12,6 +12,7 @@ from gpu_tui.clouds.hetzner.resources import server_node
 from gpu_tui.clouds.hetzner.rules import CLOUD
 from gpu_tui.clouds.http import Http, Refused
 from gpu_tui.clouds.spec import Spec
+from gpu_tui.profiles.ssh_config import server_login
 
 _ROBOT = "https://robot-ws.your-server.de"
 _PATIENCE_S = 20
@@ -22,7 +23,7 @@ class AdoptedServers:
         return []  # the servers are the user's, and outlive the fleet
 
     def members(self, spec: Spec) -> Members:
-        nodes = tuple(server_node(spec, server) for server in spec.profile.servers)
+        nodes = tuple(server_node(spec, each, server_login(each)) for each in spec.profile.servers)
         return Members(nodes, len(nodes))
 
     def kubeconfig(self, spec: Spec) -> str:

@@ -19,12 +19,14 @@ def declare(fleet: Fleet) -> dict[str, Any]:
     nodes = []
     for server in spec.profile.servers:
         node = server_node(spec, server)
+        unstated = [key for key in ("user", "port") if getattr(server, key) is None]
         inputs = {
             "name": node.name,
             "nodeId": node.id,
             "host": server.host,
-            "user": server.user,
-            "port": server.port,
+            "user": node.user,
+            "port": node.port,
+            "sshConfigDecides": unstated or None,
             "identityFile": spec.profile.access.identity_file,
             "setup": setup if install_driver or spec.boot.startup_script else None,
         }

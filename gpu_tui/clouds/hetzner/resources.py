@@ -7,7 +7,7 @@ from typing import Any
 from gpu_tui.clouds.api import Node
 from gpu_tui.clouds.resources import Effect, Harm, ResourceType
 from gpu_tui.clouds.spec import SERVER_TYPE, Spec
-from gpu_tui.profiles.model import Server
+from gpu_tui.profiles.model import DEFAULT_SSH_PORT, Server
 
 TYPES = {
     SERVER_TYPE: ResourceType(
@@ -24,15 +24,20 @@ TYPES = {
 
 
 def server_name(server: Server) -> str:
-    """From the address, so that removing one server from the list renames no other."""
-    address = server.host if server.port == 22 else f"{server.host}-{server.port}"
+    """From the profile's address, so that no other entry and no ssh configuration renames it."""
+    host, _, port = server.with_defaults
+    address = host if port == DEFAULT_SSH_PORT else f"{host}-{port}"
     return re.sub(r"[^a-z0-9]+", "-", address.lower()).strip("-")
 
 
-def server_node(spec: Spec, server: Server) -> Node:
+def server_node(spec: Spec, server: Server, login: tuple[str, int] | None = None) -> Node:
+    """`login` is a user and a port in place of the entry's."""
     name = f"{spec.name}-{server_name(server)}"
-    return Node(name, f"{spec.id}-{name}", server.host, user=server.user, port=server.port)
+    user, port = login or server.with_defaults[1:]
+    return Node(name, f"{spec.id}-{name}", server.host, user=user, port=port)
 
 
 def node(spec: Spec, outputs: Mapping[str, Any]) -> Node:
-    return server_node(spec, Server(outputs["host"], outputs["user"], int(outputs["port"])))
+    server = Server(outputs["host"], outputs["user"], int(outputs["port"]))
+    login = outputs.get("login") or outputs
+    return server_node(spec, server, (login["user"], int(login["port"])))

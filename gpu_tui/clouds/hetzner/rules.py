@@ -53,7 +53,11 @@ class Hetzner(Cloud):
     def check(self, profile: Profile, offer: Offer | None) -> Iterator[Mistake]:
         names = [server_name(server) for server in profile.servers]
         if len(set(names)) < len(names):
-            yield Mistake("servers", "two hosts differ only in punctuation. Give one by address.")
+            yield Mistake(
+                "servers",
+                "two entries are one server, or differ only in punctuation. "
+                "Remove one, or give it by address.",
+            )
 
     def warnings(self, spec: Spec) -> Iterator[str]:
         if settings_of(spec.profile).install_driver:
