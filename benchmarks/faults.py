@@ -210,7 +210,7 @@ def _starting_point(run: Run, folder: Path) -> Home:
     return Home(root, root, folder / "cache", sandbox=True)
 
 
-def _load_sdks() -> None:
+def load_sdks() -> None:
     import pulumi_gcp
     import pulumi_ovh
 
@@ -233,7 +233,7 @@ def main() -> int:
         recovery._is_made_from = lambda *_: False
     os.environ.pop("GPU_TUI_SANDBOX_CLOUD", None)
     print(f"Pulumi {ensure_engine(print).version}, gpu-tui from {Path(gpu_tui.__file__).parent}")
-    _load_sdks()
+    load_sdks()
     total, began = Counter[str](), time.monotonic()
     with tempfile.TemporaryDirectory(prefix="gpu-tui-faults-") as folder:
         for seed in options.seeds or range(options.runs):

@@ -1,5 +1,6 @@
 """Errors that a user can act on. Anything else is a bug."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -72,11 +73,28 @@ class Failed(GpuTuiError):
         self.exit_status = failure.exit_status
 
 
+_NEXT_STEPS = {
+    errno.ENOSPC: "Free some space there.",
+    errno.EDQUOT: "Free some space there.",
+    errno.EROFS: "Make it writable.",
+    errno.EBADF: "Redirect it to a file or to /dev/null.",
+}
+
+
 def from_os_error(error: OSError) -> GpuTuiError:
-    where = f"{error.filename}: " if error.filename else ""
-    return GpuTuiError(
-        f"{where}{error.strerror or error}", "Check the path, its permissions and free disk space."
-    )
+    """Return the path, the cause and the next step, in one line."""
+    if not error.filename:
+        return GpuTuiError(f"{error.strerror or error}.")
+    step = _NEXT_STEPS.get(error.errno or 0, "Check the path and its permissions.")
+    return GpuTuiError(f"{error.filename}: {error.strerror}. {step}")
+
+
+def explained(error: Exception) -> GpuTuiError:
+    """Return an `OSError` or an error of ours in the form that is shown."""
+    if isinstance(error, OSError):
+        return from_os_error(error)
+    assert isinstance(error, GpuTuiError)
+    return error
 
 
 def nearest(value: str, allowed: Iterable[str], cutoff: float = 0.0) -> str | None:

@@ -1,5 +1,6 @@
 """Private folders, atomic writes, and locks that die with their holder."""
 
+import errno
 import fcntl
 import os
 import time
@@ -8,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
+
+from gpu_tui.base.errors import from_os_error
 
 
 def private_folder(path: Path) -> Path:
@@ -23,18 +26,40 @@ def open_private(path: Path, flags: int) -> int:
     return os.open(path, flags | os.O_CREAT, 0o600)
 
 
+@contextmanager
+def naming(path: Path | str) -> Iterator[None]:
+    """Put this path on an `OSError`. That of a failed write has none, or a temporary file's."""
+    try:
+        yield
+    except OSError as error:
+        error.filename, error.filename2 = str(path), None
+        raise
+
+
 def write_atomically(path: Path, content: str | bytes) -> None:
     """After a crash or a full disk, the file holds either the old content or the new."""
     path = path.resolve()  # keeps a symlink, as dotfile managers make, pointing at its target
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
-    try:
-        with os.fdopen(open_private(draft, os.O_WRONLY | os.O_EXCL), "wb") as file:
+    with naming(path), os.fdopen(open_private(draft, os.O_WRONLY | os.O_EXCL), "wb") as file:
+        try:
             file.write(content.encode() if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def why_not_writable(folder: Path) -> str:
+    """Return why a small file cannot be written in a folder, or nothing if it can."""
+    probe = folder / f".probe.{os.getpid()}"
+    try:
+        with naming(folder):
+            write_atomically(probe, os.urandom(64 << 10))
+            probe.unlink()
+    except OSError as error:
+        return from_os_error(error).message
+    return ""
 
 
 def write_json(path: Path, value: object) -> None:
@@ -44,7 +69,7 @@ def write_json(path: Path, value: object) -> None:
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Wait for a lock. The kernel frees it when its holder dies, so no pid is ever trusted."""
-    descriptor = open_private(path, os.O_RDWR)
+    descriptor = _open_lock(path)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
@@ -55,7 +80,7 @@ def locked(path: Path) -> Iterator[None]:
 @contextmanager
 def try_lock(path: Path, *, shared: bool = False, patience: float = 0) -> Iterator[bool]:
     """Yield whether the lock was taken. A shared lock is how readers ask if anyone holds it."""
-    descriptor = open_private(path, os.O_RDWR)
+    descriptor = _open_lock(path)
     mode = (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB
     deadline = time.monotonic() + patience
     try:
@@ -64,6 +89,16 @@ def try_lock(path: Path, *, shared: bool = False, patience: float = 0) -> Iterat
         yield taken
     finally:
         os.close(descriptor)
+
+
+def _open_lock(path: Path) -> int:
+    """Open a lock's file, even in a read-only home. Only NFS needs it open for writing."""
+    try:
+        return open_private(path, os.O_RDWR)
+    except OSError as error:
+        if error.errno not in (errno.EROFS, errno.EACCES, errno.EPERM):
+            raise
+        return open_private(path, os.O_RDONLY)
 
 
 def _flock(descriptor: int, mode: int) -> bool:

@@ -60,6 +60,10 @@ class Format(Struct, frozen=True):
             content = path.read_bytes()
         except FileNotFoundError:
             return None
+        except OSError as error:
+            raise Damaged(
+                f"{path} is damaged or unreadable ({error.strerror}).", way_out
+            ) from error
         return self.decode(content, model, path, way_out)
 
     def _current(self, document: Document, source: object) -> Document:

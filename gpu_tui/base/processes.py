@@ -12,6 +12,15 @@ from gpu_tui.base.paths import Home
 _MAX_LOG_BYTES = 1 << 20
 
 
+def _open_log(home: Home) -> int:
+    log = home.background_log
+    try:
+        too_long = log.exists() and log.stat().st_size > _MAX_LOG_BYTES
+        return open_private(log, os.O_WRONLY | os.O_APPEND | (os.O_TRUNC if too_long else 0))
+    except OSError:  # the program must run even so, and reports a home that it cannot write to
+        return os.open(os.devnull, os.O_WRONLY)
+
+
 def spawn_detached(
     home: Home,
     module: str,
@@ -20,9 +29,7 @@ def spawn_detached(
     environment: Mapping[str, str] | None = None,
 ) -> None:
     """In a session of its own, where no hang-up reaches it."""
-    log = home.background_log
-    too_long = log.exists() and log.stat().st_size > _MAX_LOG_BYTES
-    output = open_private(log, os.O_WRONLY | os.O_APPEND | (os.O_TRUNC if too_long else 0))
+    output = _open_log(home)
     try:
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", module, *home.as_arguments(), *arguments],

@@ -1,11 +1,27 @@
 """How foreign text, money and time are shown."""
 
+import codecs
 import re
 import time
 
 HOURS_PER_MONTH = 730
 _SIGNS = {"USD": "$", "EUR": "€"}
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_STAND_INS = {
+    "→": "->", "←": "<-", "€": "EUR ", "–": "-", "—": "-", "−": "-", "─": "-", "×": "x", "·": "-",
+    "…": "...", "±": "+-", "✓": "+", "✗": "x", "°": "", "≥": ">=", "≤": "<=", "≈": "~",
+    "‘": "'", "’": "'", "“": '"', "”": '"',
+}  # fmt: skip
+ASCII_STAND_INS = "gpu-tui-ascii"  # an error handler, for a terminal that is not UTF-8
+
+
+def _stand_in(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    unknown = error.object[error.start : error.end]
+    return "".join(_STAND_INS.get(each, ascii(each)[1:-1]) for each in unknown), error.end
+
+
+codecs.register_error(ASCII_STAND_INS, _stand_in)
 
 
 def printable(text: str) -> str:

@@ -91,7 +91,7 @@ def _refresh(catalog: Catalog, sandbox: bool) -> bool:
 
 def _spec(fleets: Fleets, reference: str) -> tuple[Spec, list[str]]:
     fleet = fleets.find(reference)
-    context = fleets.context(fleet.record.live_spec)
+    context = fleets.context(fleet.record.binding_spec)
     spec = resolving.resolve(require_profile(fleet), context, resolving.STAND_IN_ID)
     missing = [] if fleets.home.sandbox else resolving.missing_parts(spec)
     return spec, [*(f"{part.message} {part.hint}" for part in missing), *resolving.warnings(spec)]

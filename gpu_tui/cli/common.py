@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
-from gpu_tui.base.errors import GpuTuiError, UsageError
+from gpu_tui.base.errors import GpuTuiError, UsageError, explained
 from gpu_tui.base.paths import Home
 from gpu_tui.cli.output import say
 from gpu_tui.fleets.overview import Fleet, Fleets, UnknownFleet
@@ -30,6 +30,7 @@ def _fleet_names(context: click.Context, _parameter: click.Parameter, typed: str
 
     sandbox = context.find_root().params.get("sandbox") or "sandbox" in context.command_path.split()
     names = [f.name for f in Fleets(Home.locate(bool(sandbox))).all() if f.name.startswith(typed)]
+    names = list(filter(str.isprintable, names))  # that of a broken profile is its file's
     return names or [CompletionItem(typed, type="file")]
 
 
@@ -74,8 +75,8 @@ def catch_up(home: Home, name: str | None = None) -> None:
         from gpu_tui.operations.client import sync
 
         problems = wait_for(sync(home, name))
-    except GpuTuiError as error:
-        problems = (f"{error}\nShowing what this machine last saw.",)
+    except (GpuTuiError, OSError) as error:
+        problems = (f"{explained(error)}\nShowing what this machine last saw.",)
     for problem in problems:
         say(problem, "yellow")
 

@@ -1,7 +1,7 @@
 """The entry point: options for all commands, and how errors leave."""
 
 import gc
-import os
+import io
 import sys
 from importlib import import_module
 from typing import NoReturn
@@ -9,9 +9,10 @@ from typing import NoReturn
 import click
 
 from gpu_tui import __version__
-from gpu_tui.base.errors import GpuTuiError, from_os_error
+from gpu_tui.base.errors import GpuTuiError, explained
 from gpu_tui.base.paths import Home
-from gpu_tui.cli.output import complain, has_terminal
+from gpu_tui.cli import streams
+from gpu_tui.cli.output import complain, has_terminal, say
 
 # A command's module loads only when it is used.
 _SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
@@ -87,22 +88,32 @@ def main(context: click.Context, sandbox: bool, read_only: bool) -> None:
         raise click.UsageError("The app needs a terminal. Without one, give a command.")
 
 
+def _flushed() -> bool:
+    try:
+        if sys.stdout:
+            sys.stdout.flush()
+    except OSError:  # a repeat of the failed write, which has been reported
+        streams.abandon(sys.stdout)
+        return False
+    return True
+
+
 def run() -> NoReturn:
     gc.disable()  # start-up makes no garbage worth looking for
     try:
+        streams.prepare()
         status = main.main(prog_name="gpu-tui", standalone_mode=False)
-        sys.stdout.flush()
     except click.ClickException as error:
-        error.show()
+        error.show(usage := io.StringIO())  # it quotes arguments, which may hold anything
+        say(usage.getvalue().rstrip("\n"))
         status = error.exit_code
     except (click.Abort, KeyboardInterrupt):
         status = 130
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit would flush again
+    except BrokenPipeError:  # its reader has seen enough, as `head` does
         status = 1
     except (GpuTuiError, OSError) as error:
-        known = from_os_error(error) if isinstance(error, OSError) else error
-        complain(known)
+        complain(known := explained(error))
         status = known.exit_status
+    status = status if _flushed() else status or 1
     gc.freeze()  # spares the interpreter a last walk over everything
     sys.exit(status if isinstance(status, int) else 0)

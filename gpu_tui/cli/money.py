@@ -95,13 +95,15 @@ def watch(home: Home, once: bool, systemd: bool) -> int:
     if systemd:
         show(systemd_unit(home).rstrip())
         return 0
-    from gpu_tui.watch import loop
+    from gpu_tui.watch.loop import Watcher
 
     refuse_if_read_only()
+    watcher = Watcher(home, show)
     if once:
-        return int(not wait_for(loop.watch_once(home, show)))
+        return int(not wait_for(watcher.look_at_all()))
     try:
-        ours = wait_for(loop.watch_all(home, show))
+        wait_for(watcher.catch_up())
+        ours = wait_for(watcher.run())
     except KeyboardInterrupt:
         ensure_watcher(home, watched_records(home))
         say("\nA detached watcher takes over.")

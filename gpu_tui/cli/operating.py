@@ -1,12 +1,13 @@
 """The course of every command that changes something: review, ask, apply, follow."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gpu_tui.base.errors import Failed, GpuTuiError, UsageError
+from gpu_tui.base.errors import Failed, GpuTuiError, UsageError, explained
 from gpu_tui.base.paths import Home
 from gpu_tui.cli.common import refuse_if_read_only, wait_for
 from gpu_tui.cli.output import has_terminal, say, show, show_table
@@ -78,20 +79,25 @@ def operate(fleets: Fleets, fleet: Fleet, request: Request, answers: Answers) ->
         if review.refusal:
             raise Failed(review.refusal)
         if review.needless:
-            keep_profile_in_step(fleets, fleet, request, review)
+            _warn_on_failure(lambda: keep_profile_in_step(fleets, fleet, request, review))
             show("Nothing to do.")
             return
         journal = wait_for(worker.apply(_consent(review, answers)))
     finally:
         worker.close()
-    refresh_watcher(home)
-    try:
-        keep_profile_in_step(fleets, fleet, request, review)
-    except GpuTuiError as error:
-        say(f"The saved profile could not be updated. {error}", "yellow")
+    _warn_on_failure(lambda: refresh_watcher(home))
+    _warn_on_failure(lambda: keep_profile_in_step(fleets, fleet, request, review))
     say(f"This goes on if you leave. To get back: {_way_back(home, fleet.name)}")
     if not answers.detach:
         follow(home, journal)
+
+
+def _warn_on_failure(step: Callable[[], None]) -> None:
+    """The fleet is as it was asked to be, or soon will be, so the command has not failed."""
+    try:
+        step()
+    except (GpuTuiError, OSError) as error:
+        say(f"warning: {explained(error)}", "yellow")
 
 
 def _consent(review: Review, answers: Answers) -> Apply:
@@ -134,10 +140,11 @@ def follow(home: Home, journal: Path, *, debug: bool = False, to_the_end: bool =
             if follower.ended or not to_the_end:
                 break
             time.sleep(0.03)
-    except KeyboardInterrupt:
-        name = journal.parent.parent.name
-        say(f"\nIt is still running. To get back: {_way_back(home, name)}")
-        say(f"To stop it: {home.command(f'cancel {name}')}")
+    except (KeyboardInterrupt, OSError):
+        if not follower.ended:
+            name = journal.parent.parent.name
+            say(f"\nIt is still running. To get back: {_way_back(home, name)}")
+            say(f"To stop it: {home.command(f'cancel {name}')}")
         raise
     if finished := follower.progress.finished:
         if finished.nodes:

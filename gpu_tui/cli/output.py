@@ -8,7 +8,9 @@ from collections.abc import Iterable, Sequence
 import click
 
 from gpu_tui.base.errors import GpuTuiError
-from gpu_tui.base.text import printable
+from gpu_tui.base.files import naming
+from gpu_tui.base.text import ASCII_STAND_INS, printable
+from gpu_tui.cli import streams
 
 
 def has_terminal() -> bool:
@@ -18,11 +20,15 @@ def has_terminal() -> bool:
 def show(text: str = "", colour: str | None = None, *, err: bool = False) -> None:
     plain = printable(text)
     coloured = colour and not os.environ.get("NO_COLOR")
-    click.echo(click.style(plain, fg=colour) if coloured else plain, err=err)
+    with naming(streams.STDOUT):
+        click.echo(click.style(plain, fg=colour) if coloured else plain, err=err)
 
 
 def say(text: str, colour: str | None = None) -> None:
-    show(text, colour, err=True)
+    try:
+        show(text, colour, err=True)
+    except OSError:  # there is nowhere to report it, and a lost remark must not stop the work
+        streams.abandon(sys.stderr)
 
 
 def complain(error: GpuTuiError) -> None:
@@ -34,10 +40,16 @@ def complain(error: GpuTuiError) -> None:
 
 
 def show_json(value: object) -> None:
-    click.echo(json.dumps(value, indent=2))
+    show(json.dumps(value, indent=2))
+
+
+def _as_shown(cell: object) -> str:
+    """Return a cell's text as it will be printed, so that its width is known."""
+    text, encoding = printable(" ".join(str(cell).split())), sys.stdout.encoding
+    return text.encode(encoding, ASCII_STAND_INS).decode(encoding)
 
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    cells = [list(headings), *([" ".join(str(cell).split()) for cell in row] for row in rows)]
+    cells = [list(headings), *(list(map(_as_shown, row)) for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     show("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))

@@ -17,15 +17,15 @@ from gpu_tui.profiles.config import shared_backend
 
 @click.command()
 def setup() -> None:
-    """Install Pulumi's engine, unless a recent one is on PATH.
+    """Install the version of Pulumi's engine that gpu-tui is tested with.
 
     \b
     Example:
       GPU_TUI_PULUMI_FROM=go gpu-tui setup
     """
-    from gpu_tui.operations.engine import ensure_engine
+    from gpu_tui.operations.engine import set_up_engine
 
-    engine = ensure_engine(say)
+    engine = set_up_engine(say)
     show(f"Pulumi {engine.version} is ready: {engine.path}")
 
 
@@ -62,7 +62,8 @@ def doctor(home: Home, fleet: str | None) -> int:
     if fleet:
         fleets = Fleets(home)
         found = fleets.find(fleet)
-        spec = resolve(require_profile(found), fleets.context(found.record.live_spec), STAND_IN_ID)
+        context = fleets.context(found.record.binding_spec)
+        spec = resolve(require_profile(found), context, STAND_IN_ID)
         missing = [] if home.sandbox else missing_parts(spec)
         checks = [Check("Profile", "failed", part.message, part.hint) for part in missing]
         checks += cloud_checks(home, cloud_of(spec), None) if missing else preflight(home, spec)

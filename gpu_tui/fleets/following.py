@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from gpu_tui.base.errors import Failure, UsageError
+from gpu_tui.base.files import why_not_writable
 from gpu_tui.base.paths import Home
 from gpu_tui.fleets.journal import JournalReader
 from gpu_tui.fleets.progress import Progress
@@ -43,8 +46,14 @@ class Follower:
     def failure(self, home: Home) -> Failure | None:
         if self.progress.finished:
             return self.progress.finished.failure
-        name = self.reader.path.parent.parent.name
-        return interruption(home, name) if self.ended else None
+        if not self.ended:
+            return None
+        folder = self.reader.path.parent.parent
+        failure = interruption(home, folder.name)
+        # A worker that cannot write cannot say so either.
+        if cause := why_not_writable(folder):
+            return replace(failure, message=f"{failure.message} {cause}")
+        return failure
 
 
 def replay(path: Path) -> Progress:

@@ -6,7 +6,9 @@ from typing import Literal, cast
 import msgspec
 from msgspec import Struct
 
+from gpu_tui.base.errors import Failure
 from gpu_tui.base.text import moment, span
+from gpu_tui.clouds.failures import FINAL_KINDS
 from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.journal import JOURNAL_FORMAT, Entry, JournalReader, decode_entry, journals
 from gpu_tui.fleets.record import FleetFolder
@@ -48,15 +50,26 @@ def finishing_action(folder: FleetFolder, spec: Spec | None) -> Finishing:
     return "stop" if spec and spec.stopped else "up"
 
 
-def ways_on(folder: FleetFolder, spec: Spec) -> str:
+def ways_on(folder: FleetFolder, spec: Spec, failure: Failure | None = None) -> str:
     finish, destroy = (
         f"`{folder.home.command(f'{action} {folder.name}')}`"
         for action in (finishing_action(folder, spec), "destroy")
     )
-    return f"{finish} completes it" + (f"; {destroy} removes it." if finish != destroy else ".")
+    is_final = failure and failure.kind in FINAL_KINDS
+    when = " once the cause is put right, and is refused until then" if is_final else ""
+    return f"{finish} completes it{when}" + (
+        f"; {destroy} removes it." if finish != destroy else "."
+    )
 
 
 def _summarise(path: Path) -> Past:
+    try:
+        return _read_ends(path)
+    except OSError as error:  # history is no reason to hold up an operation
+        return Past(path, "?", error.strerror or "", "unreadable", path.lstat().st_mtime, None)
+
+
+def _read_ends(path: Path) -> Past:
     live = JournalReader(path).is_live()
     with path.open("rb") as file:
         heading = file.readline(_TAIL_BYTES)

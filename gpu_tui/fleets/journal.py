@@ -5,8 +5,10 @@ Its writer holds a lock on it, which is how readers tell a running operation fro
 
 import fcntl
 import os
+import re
 import threading
 import time
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,7 +16,7 @@ import msgspec
 from msgspec import Struct
 
 from gpu_tui.base.errors import Failure, GpuTuiError
-from gpu_tui.base.files import open_private, try_lock
+from gpu_tui.base.files import naming, open_private, try_lock
 from gpu_tui.base.formats import Document, Format
 from gpu_tui.clouds.api import Node
 from gpu_tui.fleets.record import FleetFolder
@@ -22,6 +24,7 @@ from gpu_tui.fleets.record import FleetFolder
 JOURNAL_FORMAT = Format()  # a migration is given each line in turn
 MAX_LINE = 16 * 1024 * 1024
 KEPT_JOURNALS = 100
+_STAMP = "%Y%m%dT%H%M%S.%f"
 
 
 class Started(Struct, frozen=True):
@@ -95,24 +98,35 @@ class _Header(Struct):
 _ENTRIES = msgspec.json.Decoder(Entry)
 
 
+def _next_stamp(folder: FleetFolder) -> str:
+    """Return the time, or just after the last journal's if the clock has been set back."""
+    now = datetime.fromtimestamp(time.time(), UTC)
+    stamps = (re.match(r"\d{8}T\d{6}\.\d{3}", path.name) for path in journals(folder))
+    if last := max((stamp[0] for stamp in stamps if stamp), default=None):
+        then = datetime.strptime(last, _STAMP).replace(tzinfo=UTC)
+        now = max(now, then + timedelta(milliseconds=1))
+    return now.strftime(_STAMP)[:-3]
+
+
 class JournalWriter:
     def __init__(self, folder: FleetFolder, started: Started) -> None:
-        now = time.time()
-        stamp = time.strftime("%Y%m%dT%H%M%S", time.gmtime(now))
-        self.id = f"{stamp}.{int(now % 1 * 1000):03}-{started.action}"
+        self.id = f"{_next_stamp(folder)}-{started.action}"
         self._mutex = threading.Lock()
-        path = journal_path(folder, self.id)
+        self._path = path = journal_path(folder, self.id)
         draft = path.with_suffix(".tmp")  # so that no reader finds it unlocked or empty
         self._descriptor = open_private(draft, os.O_WRONLY | os.O_APPEND | os.O_EXCL)
         fcntl.flock(self._descriptor, fcntl.LOCK_EX)
-        self.write(Entry(version=JOURNAL_FORMAT.version, started=started))
-        draft.replace(path)
+        try:
+            self.write(Entry(version=JOURNAL_FORMAT.version, started=started))
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
         for old in journals(folder)[:-KEPT_JOURNALS]:
             old.unlink()
 
     def write(self, entry: Entry | dict[str, Any]) -> None:
         line = msgspec.json.encode({"at": round(time.time(), 3), **msgspec.to_builtins(entry)})
-        with self._mutex:
+        with self._mutex, naming(self._path):
             left = line + b"\n"
             while left:
                 left = left[os.write(self._descriptor, left) :]

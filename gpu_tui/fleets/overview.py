@@ -141,7 +141,7 @@ class Fleets:
         record, record_problem = self._record(name)
         spec, profile, problem = record.live_spec, None, None
         try:
-            profile = self._profile(name, files, spec)
+            profile = self._profile(name, files, record.binding_spec)
             spec = spec or (outline(profile, self.context()) if profile else record.spec)
         except GpuTuiError as error:
             problem = error

@@ -3,16 +3,18 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gpu_tui.base.errors import Failed, Failure
+from gpu_tui.base.errors import Failed, Failure, from_os_error
 from gpu_tui.base.files import try_lock, write_json
 from gpu_tui.base.formats import Format
 from gpu_tui.base.paths import Home
 from gpu_tui.base.text import moment
+from gpu_tui.base.uptime import Boot
 from gpu_tui.clouds.api import Found, Node
 from gpu_tui.clouds.spec import SPEC_FORMAT, Build, Spec
 from gpu_tui.fleets import daemon
@@ -59,6 +61,7 @@ class Record(Struct, frozen=True, kw_only=True):
     seen: float = 0  # when `nodes` was last known to be true
     has_run: bool = False
     clock: Clock | None = None
+    clock_origin: tuple[float, Boot] | None = None  # a `clock.started` set here, and in which boot
     changed_elsewhere: bool = False  # by a teammate, since this home last applied its own profile
     drifted: dict[str, tuple[str, ...]] = {}  # by URN, the paths that `refresh` found changed
     tuned: tuple[str, ...] = ()  # the ids of nodes that were given host settings after their boot
@@ -67,6 +70,12 @@ class Record(Struct, frozen=True, kw_only=True):
     def live_spec(self) -> Spec | None:
         """The spec, if anything may exist in the cloud."""
         return None if self.state in ("saved", "destroyed") else self.spec
+
+    @property
+    def binding_spec(self) -> Spec | None:
+        """The spec that limits edits to the profile. A first deploy that made nothing has none."""
+        made_nothing = self.state == "failed" and not (self.has_run or self.resources or self.nodes)
+        return None if made_nothing else self.live_spec
 
     @property
     def foreign_lock(self) -> Failure | None:
@@ -80,7 +89,13 @@ class Record(Struct, frozen=True, kw_only=True):
         lifetime = spec.profile.limits.expires_after if spec else None
         if not (spec and lifetime and self.clock) or self.clock.paused or self.state == "stopped":
             return None
-        return self.clock.started + lifetime + self.clock.extra
+        return self.started_at(self.clock) + lifetime + self.clock.extra
+
+    def started_at(self, clock: Clock) -> float:
+        """Return when the clock started, by today's wall clock, which may have been set back."""
+        if self.clock_origin and self.clock_origin[0] == clock.started:
+            return clock.started - self.clock_origin[1].clock_setback()
+        return clock.started
 
 
 class FleetFolder:
@@ -100,10 +115,13 @@ class FleetFolder:
         record = self.stored()
         if record.state != "busy":
             return record
-        with try_lock(self._lock, shared=True) as unattended:
-            if not unattended:
-                return record
-            record = self.stored()  # it may have finished between the two looks
+        try:
+            with try_lock(self._lock, shared=True) as unattended:
+                if not unattended:
+                    return record
+                record = self.stored()  # it may have finished between the two looks
+        except OSError as error:
+            raise from_os_error(error) from error
         return replace(record, state="interrupted") if record.state == "busy" else record
 
     def stored(self) -> Record:
@@ -148,8 +166,14 @@ def interruption(home: Home, name: str) -> Failure:
 
 
 def fleet_folders(home: Home) -> list[FleetFolder]:
-    found = sorted(home.fleets.glob("*/record.json"))
-    return [FleetFolder(home, path.parent.name) for path in found]
+    """Return the folders that have a record, or may have one that cannot be seen."""
+    found = sorted(home.fleets.iterdir()) if home.fleets.exists() else []
+    return [FleetFolder(home, path.name) for path in found if may_have_record(path)]
+
+
+def may_have_record(folder: Path) -> bool:
+    is_closed = folder.is_dir() and not os.access(folder, os.X_OK)
+    return is_closed or os.path.lexists(folder / "record.json")
 
 
 def this_host() -> str:

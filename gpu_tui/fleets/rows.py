@@ -15,6 +15,12 @@ def listed_cost(fleet: Fleet) -> Cost | None:
     return cost_now(fleet.record) if fleet.record.live_spec else fleet.cost
 
 
+def _state(fleet: Fleet) -> str:
+    if fleet.record_problem:
+        return "damaged"
+    return "invalid" if fleet.profile_problem and fleet.state == "saved" else fleet.state
+
+
 def _size(record: Record, spec: Spec) -> str:
     """What exists, then what is wanted, where the two are known to differ."""
     is_known = record.state in ("deployed", "stopped", "failed")
@@ -30,11 +36,10 @@ def _gpus(record: Record, spec: Spec) -> str:
 
 
 def row(fleet: Fleet, cost: Cost | None, now: float) -> tuple[str, ...]:
-    spec, record = fleet.spec, fleet.record
-    state = "invalid" if fleet.profile_problem and fleet.state == "saved" else fleet.state
-    if not spec or not cost:
-        return fleet.name, "?", "?", "?", state, "unknown", ""
-    size, price = _size(record, spec), cost.per_hour()
+    spec, record, state = fleet.spec, fleet.record, _state(fleet)
+    if not spec or not cost or fleet.record_problem:  # its profile may not be what is deployed
+        return fleet.name, "?", "?", "?", state, "-" if state == "destroyed" else "unknown", ""
+    size, price = _size(record, spec), "-" if state == "destroyed" else cost.per_hour()
     ends = ""
     if record.deadline:
         left = record.deadline - now

@@ -1,5 +1,7 @@
 """Spending caps. Nothing that the user can pass gets round one."""
 
+from collections.abc import Iterable, Mapping
+
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import Failure
@@ -12,8 +14,8 @@ from gpu_tui.fleets.spend import last_seen_burn
 from gpu_tui.profiles.config import load_config
 
 
-def _worst_case(spec: Spec, record: Record) -> float | None:
-    """At its maximum, in the dearest place where it may land."""
+def worst_case(spec: Spec, record: Record) -> float | None:
+    """Return its cost per hour at its maximum, in the dearest place where it may land."""
     costs = [
         cost_with_holdovers(record, replace(spec, offer=o)).max_hourly
         for o in (spec.offer, *spec.fallbacks)
@@ -21,10 +23,19 @@ def _worst_case(spec: Spec, record: Record) -> float | None:
     return None if None in costs else max(cost or 0 for cost in costs)
 
 
-def over_cap(home: Home, spec: Spec, deployed: Spec | None, record: Record) -> Failure | None:
-    if deployed and spec.stopped and not deployed.stopped:
+def over_cap(
+    home: Home,
+    spec: Spec,
+    deployed: Spec | None,
+    record: Record,
+    shared: Iterable[Record] = (),
+    claims: Mapping[str, float | None] = {},
+) -> Failure | None:
+    """Return why a cap bars the spec. `shared` are the fleets in a shared backend as they are
+    now, and `claims` the costs that fleets are about to have."""
+    if _is_a_stop(spec, deployed):
         return None
-    currency, cost = spec.offer.currency, _worst_case(spec, record)
+    currency, cost = spec.offer.currency, worst_case(spec, record)
     own_cap = spec.profile.limits.max_hourly
     if own_cap is not None and (cost is None or cost > own_cap):
         return Failure(
@@ -35,29 +46,48 @@ def over_cap(home: Home, spec: Spec, deployed: Spec | None, record: Record) -> F
             else "Make the fleet smaller or cheaper, or raise limits.max_hourly.",
             kind="cap",
         )
-    # A shared cap may have come after the fleets, and must not bar the way down to it.
-    if deployed and _adds_nothing(spec, deployed, record):
+    if (cap := shared_cap(home, spec, deployed, record)) is None:
         return None
-    return _over_shared_cap(home, spec, cost)
+    costs = _costs_of_others(home, spec, shared)
+    for name, claimed in claims.items():
+        known = costs.get(name, 0)
+        costs[name] = None if claimed is None or known is None else max(claimed, known)
+    return _over_shared_cap(home, cap, currency, {spec.name: cost} | costs, claims)
+
+
+def shared_cap(home: Home, spec: Spec, deployed: Spec | None, record: Record) -> float | None:
+    """Return the cap on all fleets together, if this change must keep to it."""
+    # It may have come after the fleets, and must not bar the way down to it.
+    if deployed and (_is_a_stop(spec, deployed) or _adds_nothing(spec, deployed, record)):
+        return None
+    return load_config(home).cap(spec.offer.currency)
+
+
+def _is_a_stop(spec: Spec, deployed: Spec | None) -> bool:
+    return bool(deployed and spec.stopped and not deployed.stopped)
 
 
 def _adds_nothing(spec: Spec, deployed: Spec, record: Record) -> bool:
-    cost, before = _worst_case(spec, record), _worst_case(deployed, record)
+    cost, before = worst_case(spec, record), worst_case(deployed, record)
     if cost is not None and before is not None:
         return cost <= before
     sizes = [(each.profile.scale.most, len(each.slots)) for each in (spec, deployed)]
     return spec.offer == deployed.offer and sizes[0] < sizes[1]
 
 
-def _over_shared_cap(home: Home, spec: Spec, worst_case: float | None) -> Failure | None:
-    currency = spec.offer.currency
-    if (cap := load_config(home).cap(currency)) is None:
-        return None
-    costs = {spec.name: worst_case}
-    for other in (folder.stored() for folder in fleet_folders(home) if folder.name != spec.name):
-        if other.live_spec and other.live_spec.offer.currency == currency:
-            wanted = _worst_case(other.live_spec, other)  # less than exists, if a change failed
+def _costs_of_others(home: Home, spec: Spec, shared: Iterable[Record]) -> dict[str, float | None]:
+    recorded = (folder.stored() for folder in fleet_folders(home) if folder.name != spec.name)
+    costs: dict[str, float | None] = {}
+    for other in {record.name: record for record in (*recorded, *shared)}.values():
+        if other.live_spec and other.live_spec.offer.currency == spec.offer.currency:
+            wanted = worst_case(other.live_spec, other)  # less than exists, if a change failed
             costs[other.name] = None if wanted is None else max(wanted, last_seen_burn(other) or 0)
+    return costs
+
+
+def _over_shared_cap(
+    home: Home, cap: float, currency: str, costs: dict[str, float | None], claims: Iterable[str]
+) -> Failure | None:
     unknown = [name for name, cost in costs.items() if cost is None]
     total = round(sum(cost or 0 for cost in costs.values()), 6)
     if not unknown and total <= cap:
@@ -67,6 +97,8 @@ def _over_shared_cap(home: Home, spec: Spec, worst_case: float | None) -> Failur
         if unknown
         else f"their cost at their maximum would be {money(total, currency)}"
     )
+    if changing := ", ".join(claims):
+        why += f", with the change to {changing} that is under way"
     return Failure(
         f"All fleets together would be over the cap of {money(cap, currency)}/h: {why}.",
         f"Destroy or shrink a fleet, or change max_hourly in {home.config_file}.",

@@ -9,11 +9,9 @@ import subprocess
 import tarfile
 import tempfile
 from collections import deque
-from collections.abc import Callable
-from http.client import HTTPException
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO
-from urllib.request import urlopen
 
 from msgspec import Struct
 
@@ -23,11 +21,13 @@ from gpu_tui.base.paths import engine_folder
 
 PINNED = "3.277.0"
 OLDEST = (3, 272, 0)  # as new as the SDK
+_OLDEST_TEXT = ".".join(map(str, OLDEST))
+_NAMED = "GPU_TUI_PULUMI"
 _RELEASES = "https://github.com/pulumi/pulumi/releases/download"
 _MODULE = "github.com/pulumi/pulumi"
 _GO_PACKAGES = 1734
 _BY_HAND = (
-    f"Install Pulumi {'.'.join(map(str, OLDEST))} or later yourself "
+    f"Install Pulumi {_OLDEST_TEXT} or later yourself "
     "(https://www.pulumi.com/docs/install/) and put it on PATH, or install Go and try again."
 )
 Report = Callable[[str], None]
@@ -39,15 +39,43 @@ class Engine(Struct, frozen=True):
 
 
 def find_engine() -> Engine | None:
-    if (on_path := shutil.which("pulumi")) and (version := _usable_version(Path(on_path))):
-        return Engine(Path(on_path).absolute(), version)
-    return Engine(_own(), PINNED) if _own().is_file() else None
+    """Return the engine that the user names, else the tested one, else a recent one on PATH."""
+    if named := os.environ.get(_NAMED):
+        if engine := _engine_called(os.path.expanduser(named)):  # noqa: PTH111
+            return engine
+        raise UsageError(
+            f"{_NAMED} is {named!r}, which is not Pulumi {_OLDEST_TEXT} or a later 3.x.",
+            "Give the path of the `pulumi` program, or unset it.",
+        )
+    return Engine(_own(), PINNED) if _own().is_file() else _engine_called("pulumi")
 
 
 def ensure_engine(report: Report) -> Engine:
+    return find_engine() or _install_own(report)
+
+
+def set_up_engine(report: Report) -> Engine:
+    """Install the tested engine, unless it is there or the user names another."""
+    found = find_engine()
+    if found and (found.version == PINNED or os.environ.get(_NAMED)):
+        return found
+    try:
+        return _install_own(report)
+    except GpuTuiError as error:
+        if not found:
+            raise
+        report(f"{error.message}\nThe one on PATH is used instead; {PINNED} is the tested one.")
+        return found
+
+
+def _engine_called(program: str) -> Engine | None:
+    if (path := shutil.which(program)) and (version := _usable_version(Path(path))):
+        return Engine(Path(path).absolute(), version)
+    return None
+
+
+def _install_own(report: Report) -> Engine:
     """Safe to run twice at once and to interrupt: the binary appears whole or not at all."""
-    if engine := find_engine():
-        return engine
     sources: dict[str, Callable[[Path, Report], None]] = {"release": _download, "go": _build}
     if chosen := os.environ.get("GPU_TUI_PULUMI_FROM"):
         if chosen not in sources:
@@ -111,24 +139,38 @@ def _download(binary: Path, report: Report) -> None:
     archive = binary.with_name(name)
     report(f"Downloading Pulumi {PINNED}")
     try:
-        with urlopen(f"{release}/pulumi-{PINNED}-checksums.txt", timeout=30) as reply:
-            checksums = reply.read().decode(errors="replace").split()
-        with urlopen(f"{release}/{name}", timeout=30) as reply, archive.open("wb") as file:
-            digest = _copy(reply, file, report)
+        listing = b"".join(_fetch(f"{release}/pulumi-{PINNED}-checksums.txt"))
+        checksums = listing.decode(errors="replace").split()
+        with archive.open("wb") as file:
+            digest = _copy(_fetch(f"{release}/{name}"), file, report)
         if (digest, name) not in zip(checksums[::2], checksums[1::2], strict=False):
             raise GpuTuiError(f"{name} does not match its published checksum")
         with tarfile.open(archive) as tar, binary.open("wb") as file:
             member = tar.extractfile("pulumi/pulumi")
             assert member
             shutil.copyfileobj(member, file)
-    except (OSError, HTTPException, tarfile.TarError, KeyError, ValueError) as error:
+    except (OSError, tarfile.TarError, KeyError, ValueError) as error:
         raise GpuTuiError(f"the download failed ({error})") from error
     binary.chmod(0o755)
 
 
-def _copy(source: IO[bytes], target: IO[bytes], report: Report) -> str:
+def _fetch(url: str) -> Iterator[bytes]:
+    import requests  # only here, since it is slow to load
+
+    from gpu_tui.clouds.network import connection_failure, proxy_variable
+
+    try:
+        with requests.get(url, stream=True, timeout=30) as reply:
+            if not reply.ok:
+                raise GpuTuiError(f"the download failed (HTTP {reply.status_code})")
+            yield from reply.iter_content(10 << 20)
+    except (OSError, ValueError) as error:
+        raise connection_failure("the download failed", error, proxy_variable(url), "") from error
+
+
+def _copy(source: Iterable[bytes], target: IO[bytes], report: Report) -> str:
     digest = hashlib.sha256()
-    while chunk := source.read(10 << 20):
+    for chunk in source:
         digest.update(chunk)
         target.write(chunk)
         report(f"Downloading Pulumi {PINNED}: {target.tell() >> 20} MiB")

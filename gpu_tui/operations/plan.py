@@ -28,13 +28,20 @@ class _Recorder(Mocks):
         if not args.custom:
             return None, {}
         inputs = whole_numbers(reveal(args.inputs))
-        shown = {k: self._scrub(v) if isinstance(v, str) else v for k, v in sorted(inputs.items())}
-        self.resources.append({"type": args.typ, "name": args.name, "inputs": shown})
+        self.resources.append({"type": args.typ, "name": args.name, "inputs": self._shown(inputs)})
         if args.typ.partition(":")[0] not in schema.SIMULATIONS:
             return args.name, inputs
         serial = int.from_bytes(args.name.encode()) % 999_983  # the same in every run
         thing = schema.new_thing(args.typ, inputs, "", serial, 0)
         return thing.id, thing.outputs
+
+    def _shown(self, value: Any) -> Any:
+        """Return a value without secrets, and with its keys sorted: the SDK's order is random."""
+        if isinstance(value, dict):
+            return {key: self._shown(value[key]) for key in sorted(value)}
+        if isinstance(value, list):
+            return [self._shown(each) for each in value]
+        return self._scrub(value) if isinstance(value, str) else value
 
     def call(self, args: MockCallArgs) -> tuple[dict[str, Any], list[tuple[str, str]]]:
         return schema.invoke(args.token, {**args.args, "assumed": self._assumed}), []

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from gpu_tui.base.errors import Failed, GpuTuiError, UsageError
+from gpu_tui.base.errors import Failed, GpuTuiError, UsageError, explained
 from gpu_tui.base.paths import Home
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.shapes import why_not_stoppable
@@ -59,9 +59,18 @@ def scale_request(
 
 
 def keep_profile_in_step(fleets: Fleets, fleet: Fleet, request: Request, review: Review) -> None:
-    """Call once the review is confirmed: saves a profile from elsewhere, and a new size."""
-    if request.text is not None:
-        saved.save_copy(fleets, fleet, request.text)
+    """Save a profile from elsewhere, or a new size. Call it once the change has begun."""
     target = saved.saved_path(fleets, fleet.name)
-    if request.action == "scale" and review.spec and target.exists():
-        saved.write_size(target, review.spec.profile.scale)
+    try:
+        if request.text is not None:
+            saved.save_copy(fleets, fleet, request.text)
+        if request.action == "scale" and review.spec and target.exists():
+            saved.write_size(target, review.spec.profile.scale)
+    except (GpuTuiError, OSError) as error:
+        now = "already has that size" if review.needless else "is being scaled all the same"
+        raise GpuTuiError(
+            f"The saved profile could not be updated. {explained(error).message}",
+            f"{fleet.name} {now}. Edit the profile, or the next `up` goes back to its size."
+            if request.action == "scale"
+            else f"The `up` of {fleet.name} is not affected. Next time, give it the same path.",
+        ) from error

@@ -8,7 +8,7 @@ from contextlib import aclosing, suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.base.errors import GpuTuiError, from_os_error
 from gpu_tui.base.paths import Home
 from gpu_tui.base.text import moment, span
 from gpu_tui.base.threads import in_background
@@ -54,7 +54,7 @@ async def call_roll(home: Home, record: Record) -> Roll:
     if not (spec := record.live_spec):
         return Roll(wanted=0)
     try:
-        members = await in_background(lambda: _members(home, record, spec))
+        members, unsaved = await in_background(lambda: _members(home, record, spec))
     except GpuTuiError as error:
         when = f" on {moment(record.seen)}" if record.seen else ""
         problem = (
@@ -63,7 +63,7 @@ async def call_roll(home: Home, record: Record) -> Roll:
         return Roll(record.nodes, record.wanted, problem, is_fresh=False)
     reason = cloud_of(spec).explain(members.problem).message if members.problem else ""
     nodes = tuple(in_rank_order(members.nodes))
-    return Roll(nodes, members.wanted, reason or _drift(home, record, spec, nodes))
+    return Roll(nodes, members.wanted, reason or _drift(home, record, spec, nodes) or unsaved)
 
 
 def _drift(home: Home, record: Record, spec: Spec, nodes: tuple[Node, ...]) -> str:
@@ -77,12 +77,13 @@ def _drift(home: Home, record: Record, spec: Spec, nodes: tuple[Node, ...]) -> s
     return ""
 
 
-def _members(home: Home, record: Record, spec: Spec) -> Members:
+def _members(home: Home, record: Record, spec: Spec) -> tuple[Members, str]:
+    """Return the cloud's answer, and why it could not be put in the record, if so."""
     asked = time.time()
     members = cloud_api(home, cloud_of(spec)).members(spec)
     nodes, now = tuple(in_rank_order(members.nodes)), time.time()
-    if record.operation or (nodes == record.nodes and now - record.seen < _NOTE_EVERY_S):
-        return members
+    if record.operation or (nodes == record.nodes and 0 <= now - record.seen < _NOTE_EVERY_S):
+        return members, ""
     folder = FleetFolder(home, record.name)
     try:
         with folder.held():  # a worker holds it for a moment after its last save
@@ -99,7 +100,9 @@ def _members(home: Home, record: Record, spec: Spec) -> Members:
                 Ssh.of(home, spec).forget_others(nodes)
     except Busy:
         pass  # its worker will note what it finds
-    return members
+    except OSError as error:
+        return members, from_os_error(error).message
+    return members, ""
 
 
 async def read_nodes(

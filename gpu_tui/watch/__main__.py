@@ -1,14 +1,15 @@
 import asyncio
+import os
 import sys
 import time
 
 from gpu_tui.base.paths import Home
 from gpu_tui.base.text import moment, printable
-from gpu_tui.watch.loop import watch
+from gpu_tui.watch.loop import Watcher
 
 
 def _log(message: str) -> None:
-    print(moment(time.time()), printable(message), flush=True)
+    os.write(1, f"{moment(time.time())} {printable(message)}\n".encode())
 
 
-asyncio.run(watch(Home.from_arguments(sys.argv[1:]), _log))
+asyncio.run(Watcher(Home.from_arguments(sys.argv[1:]), _log).run())

@@ -12,6 +12,7 @@ from gpu_tui.watch.memory import Memory, recall
 
 WARN_BEFORE_S = 15 * 60
 BLIND_TOO_LONG_S = 15 * 60
+CLOCK_SKEW_S = 120  # a teammate's clock may be ahead by this much without an alarm
 
 
 class Alarm(Struct, frozen=True):
@@ -34,6 +35,16 @@ def extension(record: Record, seconds: int, now: float) -> int:
 def damage_alarm(home: Home, name: str) -> Alarm:
     text = f"The record of {name} cannot be read, so no limit of it is enforced."
     return Alarm(name, "blind", f"{text} See `{home.command(f'status {name}')}`.")
+
+
+def unguarded_alarm(name: str, cause: str) -> Alarm:
+    text = f"No limit of {name} is enforced until this is mended: {cause}"
+    return Alarm(name, "blind", " ".join(text.splitlines()))
+
+
+def unsaved_alarm(name: str, cause: str) -> Alarm:
+    text = f"The watcher cannot write the files of {name}, so its limits may not hold. {cause}"
+    return Alarm(name, "blind unsaved", text)
 
 
 def awake_alarms(home: Home, records: Iterable[Record]) -> Iterator[Alarm]:
@@ -62,6 +73,17 @@ def alarms_of(home: Home, record: Record, memory: Memory, now: float) -> Iterato
             more = home.command(f"extend {name} 1h")
             text = f"{name} will be {fate} in {span(deadline - now)}. For more time: {more}"
             yield Alarm(name, f"expiring {deadline:.0f}", text, urgent=False)
+    if (
+        deadline
+        and record.clock
+        and (ahead := record.started_at(record.clock) - now) > CLOCK_SKEW_S
+    ):
+        yield Alarm(
+            name,
+            "blind clock",
+            f"By this computer's clock {name} starts only in {span(ahead)}, so it would expire "
+            "at least that much too late. Set the clock, or end the fleet yourself.",
+        )
     if memory.blind_since and now - memory.blind_since >= BLIND_TOO_LONG_S:
         yield Alarm(
             name,

@@ -4,9 +4,10 @@ import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from gpu_tui.base.errors import Failed, GpuTuiError, from_os_error
+from gpu_tui.base.errors import Failed, GpuTuiError, explained
 from gpu_tui.base.text import moment, span
 from gpu_tui.clouds.spec import Spec, resized, slot_of
+from gpu_tui.fleets import reserve
 from gpu_tui.fleets.history import last_change
 from gpu_tui.fleets.record import FleetFolder, Record
 from gpu_tui.nodes.probe import sentence
@@ -15,7 +16,7 @@ from gpu_tui.operations.messages import Apply, Request, Review
 from gpu_tui.operations.survey import call_roll, survey
 from gpu_tui.watch import webhook
 from gpu_tui.watch.acting import StillWanted, act
-from gpu_tui.watch.alarms import alarms_of
+from gpu_tui.watch.alarms import alarms_of, needs_watching, unsaved_alarm
 from gpu_tui.watch.idleness import fleet_is_idle, is_idle, prolonged
 from gpu_tui.watch.memory import keep, recall
 from gpu_tui.watch.scaling import Decision, History, decide, is_removable, use_of
@@ -35,6 +36,7 @@ class Keeper:
     async def look(self) -> bool:
         """Returns whether all is well."""
         memory, unfinished = self._memory, self._unfinished_action()
+        memory.note_look(time.time())
         if duty := await self._duty(unfinished):
             await self._attempt(*duty)
         elif memory.duty != "idle" or not (unfinished or memory.blind_reason):
@@ -43,12 +45,23 @@ class Keeper:
         if not record.spec:  # the home was deleted, and must not be made again
             return True
         sounding = {a.kind: a for a in alarms_of(self._home, record, memory, time.time())}
-        news = [alarm for kind, alarm in sounding.items() if kind not in memory.told]
-        memory.told = list(sounding)
-        keep(self._folder, memory)
-        for alarm in news:
-            await self._tell(alarm.kind.split()[0], alarm.text)
+        told, memory.told = memory.told, list(sounding)
+        if (problem := self._save(record)) and needs_watching(record):
+            unsaved = unsaved_alarm(record.name, problem)
+            sounding[unsaved.kind] = unsaved
+            memory.told.append(unsaved.kind)
+        for kind, alarm in sounding.items():
+            if kind not in told:
+                await self._tell(kind.split()[0], alarm.text)
         return not any(alarm.urgent for alarm in sounding.values())
+
+    def _save(self, record: Record) -> str:
+        """Save the memory, and make sure of the fleet's reserve. Returns why the first failed."""
+        try:
+            reserve.hold(self._folder, record)  # an earlier release, or a crash, left none
+        except OSError as error:
+            self._report(str(explained(error)))
+        return keep(self._folder, self._memory)
 
     async def _attempt(self, duty: str, work: Callable[[], Awaitable[None]]) -> None:
         memory = self._memory
@@ -60,7 +73,7 @@ class Keeper:
             await work()
             memory.forget_failures()
         except (GpuTuiError, OSError) as caught:
-            error = from_os_error(caught) if isinstance(caught, OSError) else caught
+            error = explained(caught)
             kind = error.failure.kind if isinstance(error, Failed) else ""
             if kind == "cancelled":
                 memory.idle = None
@@ -138,7 +151,7 @@ class Keeper:
         lifetime, clock = self._limits.expires_after or 0, review.clock
         if not clock or clock.paused:
             return False
-        return time.time() >= clock.started + lifetime + clock.extra
+        return time.time() >= self._record.started_at(clock) + lifetime + clock.extra
 
     async def _is_still_idle(self, review: Review) -> bool:
         if review.clock != self._record.clock:  # a teammate may have started it anew

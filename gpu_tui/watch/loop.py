@@ -3,22 +3,24 @@
 import asyncio
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
-from gpu_tui.base.errors import Damaged, GpuTuiError
+from gpu_tui.base.errors import GpuTuiError, explained
 from gpu_tui.base.files import try_lock
 from gpu_tui.base.paths import Home
 from gpu_tui.fleets import daemon
-from gpu_tui.fleets.record import FleetFolder, Record
+from gpu_tui.fleets.record import FleetFolder, Record, fleet_folders
 from gpu_tui.operations.client import sync
 from gpu_tui.operations.environment import records_may_lag
 from gpu_tui.watch import webhook
-from gpu_tui.watch.alarms import damage_alarm, needs_watching
+from gpu_tui.watch.alarms import needs_watching, unguarded_alarm
 from gpu_tui.watch.keeper import Keeper
 from gpu_tui.watch.presence import read_records, watched_records
 
 Report = Callable[[str], None]
 _SYNC_EVERY_S = 120
 _BUSY_PATIENCE_S = 240  # so that runs from cron do not pile up behind a long operation
+_AFTER_TROUBLE_S = 2
 
 
 def _interval(record: Record) -> float:
@@ -33,78 +35,113 @@ def _interval(record: Record) -> float:
     return max(0.5, min(30, to_deadline if to_deadline > 0 else 2, *(p / 10 for p in periods if p)))
 
 
-async def _look(folder: FleetFolder, report: Report) -> bool:
-    """One look at a time per fleet, whether from the watcher or from cron."""
-    deadline = time.monotonic() + _BUSY_PATIENCE_S
-    while needs_watching(folder.load()) and time.monotonic() < deadline:
-        with try_lock(folder.path / "watch.lock") as ours:
-            record = folder.load()
-            if ours and needs_watching(record) and record.state != "busy":
-                return await Keeper(folder, record, report).look()
-        await asyncio.sleep(0.25)
-    return True
+class Watcher:
+    """One fleet's trouble never ends the watch of another, and always raises an alarm."""
 
+    def __init__(self, home: Home, log: Report) -> None:
+        self._home, self._log = home, log
+        self._troubles: dict[str, str] = {}  # by fleet, the alarm that was last sent
 
-async def _catch_up(home: Home, name: str | None, report: Report) -> None:
-    """A teammate may have deployed a fleet, or shortened a limit."""
-    try:
-        if name or records_may_lag(home):
-            for problem in await sync(home, name):
-                report(problem)
-    except GpuTuiError as error:
-        report(str(error))
+    def _report(self, message: str) -> None:
+        with suppress(OSError):  # a log on a full disk must not stop a limit; the webhook is told
+            self._log(message)
 
+    async def look_at_all(self) -> bool:
+        """Look once at each fleet that needs it. Returns whether all is well."""
+        await self.catch_up()
+        looks = (self._look_or_raise_alarm(folder) for folder in fleet_folders(self._home))
+        return all(await asyncio.gather(*looks)) and not read_records(self._home)[1]
 
-async def watch_once(home: Home, report: Report) -> bool:
-    """Returns whether all is well."""
-    await _catch_up(home, None, report)
-    records, unguarded = read_records(home)
-    looks = (_look(FleetFolder(home, record.name), report) for record in records)
-    return all(await asyncio.gather(*looks)) and not unguarded
+    async def catch_up(self, name: str | None = None) -> None:
+        """Take up what teammates have done, and any fleet whose record has been lost."""
+        try:
+            if name or records_may_lag(self._home):
+                for problem in await sync(self._home, name):
+                    self._report(problem)
+        except (GpuTuiError, OSError) as error:
+            self._report(str(explained(error)))
 
+    async def run(self) -> bool:
+        """Watch until no fleet needs it. Returns False if another watcher has the job."""
+        home = self._home
+        daemon.replace_if_older(home)
+        # The second look catches a fleet whose command saw us alive just as we were leaving.
+        while watched_records(home):
+            with try_lock(daemon.lock_file(home), patience=2) as ours:
+                if not ours:
+                    return False
+                try:
+                    daemon.announce(home)
+                except OSError as error:  # then it cannot be replaced, but it can still watch
+                    self._report(str(explained(error)))
+                await self._watch_fleets()
+        return True
 
-async def watch_all(home: Home, report: Report) -> bool:
-    """As `watch`, with teammates' fleets that this home has not yet heard of."""
-    await _catch_up(home, None, report)
-    return await watch(home, report)
+    async def _watch_fleets(self) -> None:
+        home = self._home
+        tasks: dict[str, asyncio.Task[None]] = {}
+        while True:
+            tasks = {name: task for name, task in tasks.items() if not task.done()}
+            for folder in fleet_folders(home):
+                if folder.name in tasks:
+                    continue
+                try:
+                    if needs_watching(folder.load()):
+                        tasks[folder.name] = asyncio.create_task(self._watch_fleet(folder))
+                except GpuTuiError as error:
+                    await self._raise_alarm(folder, error)
+            if not tasks:
+                return
+            await asyncio.wait(tasks.values(), timeout=1)
 
+    async def _watch_fleet(self, folder: FleetFolder) -> None:
+        """Goes on through any trouble, so that the limits hold again as soon as it is mended."""
+        while True:
+            try:
+                await self._watch_while_needed(folder)
+                return
+            except Exception as error:  # noqa: BLE001
+                await self._raise_alarm(folder, error)
+                await asyncio.sleep(_AFTER_TROUBLE_S)
 
-async def _watch_fleet(folder: FleetFolder, report: Report) -> None:
-    synced = time.monotonic()
-    try:
+    async def _watch_while_needed(self, folder: FleetFolder) -> None:
+        synced = time.monotonic()
         while needs_watching(record := folder.load()):
             if record.backend and time.monotonic() - synced > _SYNC_EVERY_S:
-                await _catch_up(folder.home, record.name, report)
+                await self.catch_up(record.name)
                 synced = time.monotonic()
-            await _look(folder, report)
+            await self._look(folder)
             seen = folder.load()
             due = time.monotonic() + (_interval(seen) if needs_watching(seen) else 0)
             while time.monotonic() < due and folder.load() == seen:
                 await asyncio.sleep(0.5)
-    except Damaged:
-        alarm = damage_alarm(folder.home, folder.name)
-        await webhook.tell(folder.home, alarm.fleet, alarm.kind, alarm.text, report)
-        await asyncio.sleep(10)
-    except Exception as error:  # noqa: BLE001 - one fleet's trouble must not end the watch of all
-        report(f"{folder.name}: {error!r}")
-        await asyncio.sleep(10)
+        if record.state == "saved" and folder.work.exists():  # the record has been deleted
+            await self.catch_up()
 
+    async def _look_or_raise_alarm(self, folder: FleetFolder) -> bool:
+        try:
+            return await self._look(folder)
+        except Exception as error:  # noqa: BLE001
+            await self._raise_alarm(folder, error)
+            return False
 
-async def watch(home: Home, report: Report) -> bool:
-    """Returns False if another watcher has the job."""
-    daemon.replace_if_older(home)
-    # The second look catches a fleet whose command saw us alive just as we were leaving.
-    while watched_records(home):
-        with try_lock(daemon.lock_file(home), patience=2) as ours:
-            if not ours:
-                return False
-            daemon.announce(home)
-            tasks: dict[str, asyncio.Task[None]] = {}
-            while True:
-                tasks = {name: task for name, task in tasks.items() if not task.done()}
-                for name in {record.name for record in watched_records(home)} - tasks.keys():
-                    tasks[name] = asyncio.create_task(_watch_fleet(FleetFolder(home, name), report))
-                if not tasks:
-                    break
-                await asyncio.wait(tasks.values(), timeout=1)
-    return True
+    async def _look(self, folder: FleetFolder) -> bool:
+        """One look at a time per fleet, whether from the watcher or from cron."""
+        deadline = time.monotonic() + _BUSY_PATIENCE_S
+        while needs_watching(folder.load()) and time.monotonic() < deadline:
+            with try_lock(folder.path / "watch.lock") as ours:
+                record = folder.load()
+                if ours and needs_watching(record) and record.state != "busy":
+                    is_well = await Keeper(folder, record, self._report).look()
+                    self._troubles.pop(folder.name, None)
+                    return is_well
+            await asyncio.sleep(0.25)
+        return True
+
+    async def _raise_alarm(self, folder: FleetFolder, error: Exception) -> None:
+        is_expected = isinstance(error, GpuTuiError | OSError)
+        cause = str(explained(error)) if is_expected else f"gpu-tui has a bug: {error!r}"
+        alarm = unguarded_alarm(folder.name, cause)
+        if self._troubles.get(folder.name) != alarm.text:
+            self._troubles[folder.name] = alarm.text
+            await webhook.tell(self._home, alarm.fleet, alarm.kind, alarm.text, self._report)

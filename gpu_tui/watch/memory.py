@@ -1,8 +1,10 @@
 """What the watcher remembers of a fleet, on disk so that a new watcher goes on from there."""
 
+from pathlib import Path
+
 from msgspec import Struct
 
-from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.base.errors import GpuTuiError, from_os_error
 from gpu_tui.base.files import write_json
 from gpu_tui.base.formats import Format
 from gpu_tui.fleets.record import FleetFolder, Record
@@ -27,6 +29,14 @@ class Memory(Struct):
     retry_at: float = 0
     error: str = ""
     told: list[str] = []  # warnings that were sent, so that each goes once
+    looked: float = 0
+
+    def note_look(self, now: float) -> None:
+        """If the clock was set back, forget each time that would now be waited for too long."""
+        if now < self.looked:
+            self.retry_at, self.history = 0, History()
+            self.blind_since = self.blind_since and now
+        self.looked = now
 
     def note_failure(self, duty: str, error: str, now: float, cancelled: bool = False) -> None:
         delay = min(LONGEST_RETRY_S, FIRST_RETRY_S * 2 ** min(self.failures, 20))
@@ -41,14 +51,25 @@ class Memory(Struct):
         self.blind_since = (self.blind_since or now) if problem else None
 
 
+_unsaved: dict[Path, Memory] = {}  # by folder, while it cannot be written to
+
+
 def recall(folder: FleetFolder, record: Record) -> Memory:
     run = f"{record.spec and record.spec.id} {record.clock and int(record.clock.started)}"
     try:
-        memory = MEMORY_FORMAT.read(folder.path / "watch.json", Memory, "")
+        path = folder.path / "watch.json"
+        memory = _unsaved.get(folder.path) or MEMORY_FORMAT.read(path, Memory, "")
     except GpuTuiError:  # forgetting is safe: it only makes the watcher wait longer
         memory = None
     return memory if memory and memory.run == run else Memory(run=run)
 
 
-def keep(folder: FleetFolder, memory: Memory) -> None:
-    write_json(folder.path / "watch.json", memory)
+def keep(folder: FleetFolder, memory: Memory) -> str:
+    """Save the memory. If that fails, keep it in this process and return the cause."""
+    try:
+        write_json(folder.path / "watch.json", memory)
+    except OSError as error:
+        _unsaved[folder.path] = memory
+        return from_os_error(error).message
+    _unsaved.pop(folder.path, None)
+    return ""

@@ -1,7 +1,7 @@
 """Starting the watcher when a fleet needs it."""
 
 import os
-import shlex
+import re
 import sys
 
 from gpu_tui.base.errors import GpuTuiError
@@ -44,14 +44,19 @@ def refresh_watcher(home: Home) -> None:
         return
     watcher, theirs = found
     wanted = ("PULUMI_", "AWS_", *(p for c in clouds().values() for p in c.credential_prefixes))
-    ours = {name: value for name, value in os.environ.items() if name.startswith(wanted)}
+    ours = {
+        name: value
+        for name, value in os.environ.items()
+        if name.startswith(wanted) or name.lower().endswith("_proxy") or name == "GPU_TUI_PULUMI"
+    }
     if not ours.items() <= theirs.items():
         daemon.restart(home, watcher, {**theirs, **os.environ})
 
 
 def systemd_unit(home: Home) -> str:
     def quoted(text: str) -> str:
-        return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'
+        escaped = re.sub(r'[\x00-\x1f\x7f\\"]', lambda found: f"\\x{ord(found[0]):02x}", text)
+        return f'"{escaped.replace("%", "%%")}"'
 
     words = [
         sys.executable,
@@ -62,13 +67,15 @@ def systemd_unit(home: Home) -> str:
         "watch",
     ]
     secrets = home.config / "watch.env"
+    if not str(secrets).isprintable():
+        raise GpuTuiError(f"systemd cannot be given the path {str(secrets)!r}.", "Rename it.")
     folders = ("PATH", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME")
     ours = {"GPU_TUI_HOME": home.data, "GPU_TUI_SANDBOX_CLOUD": home.sandbox_cloud}  # absolute
     kept = {n: ours.get(n, os.environ[n]) for n in (*ours, *folders) if os.environ.get(n)}
     lines = [
         "# Save as ~/.config/systemd/user/gpu-tui-watch.service, then:",
         "#   systemctl --user enable --now gpu-tui-watch && loginctl enable-linger",
-        f"# Put tokens, as NAME=value lines, in {shlex.quote(str(secrets))} (mode 600).",
+        f"# Put tokens, as NAME=value lines, in {secrets} (mode 600).",
         "[Unit]",
         "Description=gpu-tui: expiry, idle limits and autoscaling",
         "[Service]",

@@ -15,7 +15,7 @@ from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.operations.client import Worker
 from gpu_tui.sandbox import console
 from gpu_tui.watch.idleness import Spell
-from gpu_tui.watch.loop import watch_once
+from gpu_tui.watch.loop import Watcher
 from tests.trouble import Gate, crash, is_at_rest, lock_file, serials
 from tests.user import User, wait_until
 from tests.watch.watching import history, memory, no_watcher, remember, wait_for_state, watchers
@@ -248,7 +248,9 @@ def test_work_that_begins_during_the_review_saves_a_node_from_scaling_in(user, r
     with no_watcher(user):
         user.up("lab", "linode", "group", scale=QUICK | {"min": 2})
         user.run("scale", "lab", "--min", 1, "--yes")
-        wait_until(lambda: asyncio.run(watch_once(user.home, print)) and reviews, "a review")
+        wait_until(
+            lambda: asyncio.run(Watcher(user.home, print).look_at_all()) and reviews, "a review"
+        )
     assert [request.slots for request in reviews] == [(0,)]
     assert len(user.cloud(":Instance")) == 2
 
@@ -329,7 +331,7 @@ def test_work_that_begins_during_the_review_saves_an_idle_fleet(user, reviews):
     with no_watcher(user):
         user.up("lab", scale=ONE, limits={"idle_after": "1h"})
         as_if_long_idle(user)
-        assert asyncio.run(watch_once(user.home, print))
+        assert asyncio.run(Watcher(user.home, print).look_at_all())
     assert [request.action for request in reviews] == ["destroy"]
     assert (history(user), memory(user).idle) == ([("up", "succeeded")], None)
 

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import Failed, Failure, GpuTuiError
+from gpu_tui.base.uptime import Boot
 from gpu_tui.clouds.api import Found, Members, Node
 from gpu_tui.clouds.existing import Existing
 from gpu_tui.clouds.failures import NOT_OFFERED, STOCKOUT
@@ -111,7 +112,7 @@ class Job:
         clock = self.review.clock
         restarts_clock = self.seen.restarts_clock(spec, clock)
         if restarts_clock:  # before as well as after, lest a crash leave an old deadline standing
-            self._set_clock(spec, Clock(int(time.time())), share=self.seen.spec is not None)
+            self._restart_clock(spec, share=self.seen.spec is not None)
         elif clock and spec.profile.limits.expires_after:
             self._set_clock(spec, clock, share=self._gains_expiry())
         try:
@@ -126,7 +127,7 @@ class Job:
         if self.review.action != "stop":
             self.save(drifted={})
         if restarts_clock:
-            self._set_clock(spec, Clock(int(time.time())), share=True)
+            self._restart_clock(spec, share=True)
         if spec.stopped and (running := self._pause_clock_if_nothing_runs(spec)):
             raise GpuTuiError(
                 f"Still running: {', '.join(running)}.",
@@ -205,6 +206,11 @@ class Job:
         if share and (spec.profile.limits.expires_after or was_stopped or self._stack.backend):
             self._stack.store_clock(spec, clock)
         self.save(clock=clock)
+
+    def _restart_clock(self, spec: Spec, *, share: bool) -> None:
+        clock, boot = Clock(int(time.time())), Boot.current()
+        self.record = replace(self.record, clock_origin=(clock.started, boot) if boot else None)
+        self._set_clock(spec, clock, share=share)
 
     def _up(self, spec: Spec) -> None:
         if power.stop_nodes_with_local_ssd(self.seen, spec, self.review.changes, self.journal):

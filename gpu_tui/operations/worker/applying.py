@@ -4,12 +4,14 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 
 from msgspec.structs import replace
 
-from gpu_tui.base.errors import Damaged, Failed, Failure, GpuTuiError
+from gpu_tui.base.errors import Damaged, Failed, Failure, GpuTuiError, explained
 from gpu_tui.base.files import locked
 from gpu_tui.base.text import counted, money
+from gpu_tui.fleets import reserve
 from gpu_tui.fleets.history import ways_on
 from gpu_tui.fleets.holdovers import describe, under
 from gpu_tui.fleets.journal import Entry, Finished, JournalWriter, Planned, Started
@@ -25,9 +27,8 @@ from gpu_tui.fleets.record import (
 from gpu_tui.fleets.spend import account, burn
 from gpu_tui.nodes.names import in_rank_order
 from gpu_tui.nodes.ssh import Ssh
-from gpu_tui.operations.caps import over_cap
 from gpu_tui.operations.messages import Apply
-from gpu_tui.operations.worker import power
+from gpu_tui.operations.worker import caps, power
 from gpu_tui.operations.worker.actions import Job
 from gpu_tui.operations.worker.preparation import pool_has_changed_size
 from gpu_tui.operations.worker.reviewing import Proposal
@@ -40,15 +41,14 @@ def apply(proposal: Proposal, consent: Apply, on_begun: Callable[[str], None]) -
     """Raises only before anything has begun. After that, the journal tells."""
     review, stack = proposal.review, proposal.seen.stack
     review.check_consent(consent)
-    with stack.folder.held():
+    with stack.folder.held(), ExitStack() as claim:
         seen = _still_as_reviewed(proposal)
         capped = review.spec if review.action in ("up", "scale", "start") else None
         seen, unseen = seen.with_former_nodes(capped) if capped else (seen, [])
         stack.runner.listen_for_cancel()
         with locked(stack.runner.home.state / "caps.lock"):  # or two fleets could both slip under
             if capped:
-                if refusal := over_cap(stack.runner.home, capped, seen.spec, seen.recorded()):
-                    raise Failed(refusal)
+                claim.enter_context(caps.claimed(seen, capped))
             job = _begin(proposal, seen)
         on_begun(job.operation.id)
         for warning in unseen:
@@ -58,6 +58,10 @@ def apply(proposal: Proposal, consent: Apply, on_begun: Callable[[str], None]) -
             job.run(consent)
         except Exception as error:  # noqa: BLE001 - it goes in the journal and the record
             failure, killed = stack.runner.failure_of(error), isinstance(error, EngineKilled)
+        try:
+            claim.close()
+        except GpuTuiError as error:
+            job.remarks.append(f"Its claim on the shared cap stays for an hour. {error.message}")
         _finish(job, failure, killed)
 
 
@@ -148,8 +152,9 @@ def _finish(job: Job, failure: Failure | None, killed: bool) -> None:
     try:
         since = (before.operation or job.operation).started
         account(stack.folder, before, record, since, time.time())
-    except GpuTuiError as error:
-        job.journal.note(str(error), "warning")
+        reserve.hold(stack.folder, record)
+    except (GpuTuiError, OSError) as error:
+        job.journal.note(str(explained(error)), "warning")
     outcome = "cancelled" if cancelled else "failed" if failure else "succeeded"
     job.journal.write(Entry(finished=Finished(outcome, failure, record.nodes, tuple(job.remarks))))  # type: ignore[arg-type]
     job.journal.close()
@@ -162,7 +167,8 @@ def _what_is_left(folder: FleetFolder, record: Record) -> str:
         f"{counted(len(record.resources), 'resource')} in all, at "
         f"{money(burn(record), record.spec.offer.currency)} per hour."
     )
-    return " ".join(filter(None, (left, describe(record), ways_on(folder, record.spec))))
+    ways = ways_on(folder, record.spec, record.failure)
+    return " ".join(filter(None, (left, describe(record), ways)))
 
 
 def _state_after(job: Job, now: Situation, failure: Failure | None, killed: bool) -> State:

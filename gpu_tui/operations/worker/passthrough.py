@@ -4,7 +4,7 @@ import signal
 import subprocess
 from collections.abc import Sequence
 
-from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.base.errors import GpuTuiError, UsageError
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.operations.engine import Report
 from gpu_tui.operations.worker.runner import Runner
@@ -12,9 +12,33 @@ from gpu_tui.operations.worker.situation import look
 from gpu_tui.operations.worker.syncing import sync_fleet
 
 _INSTALLERS = {"plugin", "package", "install", "new", "convert", "login"}
+# These run the fleet's program, which lives in gpu-tui's worker. By each name, what to use instead.
+_NEED_THE_PROGRAM = {
+    "preview": "preview",
+    "pre": "preview",
+    "up": "up",
+    "update": "up",
+    "watch": "up",
+}
+_FLAGS_WITH_VALUE = {
+    "-C", "--cwd", "--color", "-v", "--verbose", "-s", "--stack", "--tracing", "--profiling",
+}  # fmt: skip
+
+
+def _refuse_running_the_program(folder: FleetFolder, arguments: Sequence[str]) -> None:
+    pairs = zip(["", *arguments], arguments, strict=False)
+    words = (word for before, word in pairs if word[:1] != "-" and before not in _FLAGS_WITH_VALUE)
+    command = next(words, "")
+    if command in _NEED_THE_PROGRAM and not {"-h", "--help"} & set(arguments):
+        instead = folder.home.command(f"{_NEED_THE_PROGRAM[command]} {folder.name}")
+        raise UsageError(
+            f"`pulumi {command}` needs the fleet's program, which runs only inside gpu-tui.",
+            f"Use `{instead}`.",
+        )
 
 
 def run_pulumi(folder: FleetFolder, arguments: Sequence[str], report: Report) -> int:
+    _refuse_running_the_program(folder, arguments)
     if folder.home.sandbox and _INSTALLERS & set(arguments):
         raise GpuTuiError(
             "The sandbox runs no Pulumi command that could fetch a real provider or log in.",

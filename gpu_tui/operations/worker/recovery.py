@@ -124,6 +124,8 @@ def stray_warnings(seen: Situation, found: list[Found]) -> list[str]:
 
 def would_duplicate(seen: Situation, spec: Spec, found: list[Found]) -> Failure | None:
     """Why the saved plan must not run, if it creates what the cloud already has."""
+    if found and seen.has_made_nothing:  # the plan may be for another cloud, and would strand them
+        return Failure(stray_warnings(seen, found)[0])
     planned = list(seen.snapshot.planned_creates(seen.stack.saved_plan())) if found else []
     twice = [f for f in found if any(_is_made_from(spec, f, each) for each in planned)]
     return Failure(stray_warnings(seen, twice)[0]) if twice else None

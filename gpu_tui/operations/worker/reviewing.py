@@ -17,13 +17,13 @@ from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets import holdovers
 from gpu_tui.fleets.record import FleetFolder, interruption
 from gpu_tui.fleets.spend import cost_now
-from gpu_tui.operations.caps import over_cap
 from gpu_tui.operations.engine import Report
 from gpu_tui.operations.environment import Scrubber
 from gpu_tui.operations.messages import Action, Change, Op, Request, Review
 from gpu_tui.operations.preflight import plugin_version, preflight
 from gpu_tui.operations.requests import refuse_unless_idle
 from gpu_tui.operations.worker import (
+    caps,
     changes,
     guard,
     notes,
@@ -38,8 +38,6 @@ from gpu_tui.operations.worker.locks import in_use
 from gpu_tui.operations.worker.runner import Runner
 from gpu_tui.operations.worker.situation import Situation, look
 from gpu_tui.operations.worker.specs import author, wanted_spec
-from gpu_tui.operations.worker.syncing import sync
-from gpu_tui.profiles.config import load_config
 
 _EDIT = "Nothing was changed. Edit the profile, then run `up`."
 _ALL_GONE = (
@@ -67,9 +65,12 @@ def propose(
     deploys = request.action in ("up", "scale", "stop", "start")
     if deploys:
         seen = state_repair.with_outputs_corrected(seen)
-    spec = wanted_spec(runner.home, request, seen.spec_at_real_size) if deploys else seen.spec
+    spec = seen.spec
     unseen: list[str] = []
-    if spec and deploys:
+    if deploys:
+        spec = wanted_spec(
+            runner.home, request, seen.spec_at_real_size, has_made_nothing=seen.has_made_nothing
+        )
         seen, unseen = seen.with_former_nodes(spec)
     review = Review(action=request.action, name=request.name, spec=spec, deployed=seen.spec)
     if spec:
@@ -154,7 +155,7 @@ def _deployment(
         power.refusal(request.action, seen, planned)
         or _blind_refresh(seen, planned)
         or (Failure("\n".join(impossible), _EDIT, exit_status=2) if impossible else None)
-        or _over_cap(request, seen, spec, cautions.append)
+        or (None if request.action == "stop" else caps.refusal(seen, spec))
     )
     untuned = tuning.untuned_nodes(seen.recorded()) if request.action == "up" else ()
     is_settled = seen.record.state in ("deployed", "stopped") and not seen.snapshot.is_empty
@@ -213,16 +214,6 @@ def _strays(seen: Situation) -> tuple[list[Found], list[str]]:
     except GpuTuiError as error:
         return [], [f"Whether Pulumi knows of all that exists cannot be checked. {error.message}"]
     return found, recovery.stray_warnings(seen, found)
-
-
-def _over_cap(request: Request, seen: Situation, spec: Spec, warn: Report) -> Failure | None:
-    runner = seen.stack.runner
-    if request.action == "stop":
-        return None
-    if seen.stack.backend and not request.reason and load_config(runner.home).max_hourly:
-        for problem in sync(runner, None, lambda _: None):  # the cap counts teammates' fleets
-            warn(problem)
-    return over_cap(runner.home, spec, seen.spec, seen.recorded())
 
 
 def _staying_as_they_are(seen: Situation, spec: Spec) -> list[str]:

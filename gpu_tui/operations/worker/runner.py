@@ -55,6 +55,12 @@ class Runner(automation.PulumiCommand):
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        self._stack.__exit__(*exception)
+
+    def _start(self) -> None:
         scratch = self._stack.enter_context(tempfile.TemporaryDirectory(prefix="gpu-tui-"))
         self.scratch = Path(scratch)
         self._stack.enter_context(reaping_on_death(self.marker, scratch))
@@ -63,12 +69,11 @@ class Runner(automation.PulumiCommand):
             for package, resources in own_providers(self.home).items()
         }
         self._providers = ",".join(f"{package}:{port}" for package, port in ports.items())
-        return self
-
-    def __exit__(self, *exception: Any) -> None:
-        self._stack.__exit__(*exception)
 
     def prepare(self, report: Report) -> None:
+        """Do all that can fail before the engine runs, at a time when a failure can be reported."""
+        if not self._providers:
+            self._start()
         self._engine = self._engine or ensure_engine(report)
         self.command = str(self._engine.path)
         self.version = VersionInfo.parse(self._engine.version)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -15,6 +16,9 @@ from pulumi.runtime.proto import events_pb2_grpc
 
 Event = dict[str, Any]
 Sink = Callable[[Event], None]
+
+# gRPC would send even the worker's loopback calls to the proxy in https_proxy.
+os.environ["no_grpc_proxy"] = "127.0.0.1,localhost"  # noqa: SIM112
 
 
 def _wait_in_batches(tasks: Any, return_when: str) -> Any:

@@ -2,13 +2,16 @@
 
 import gc
 import socket
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import IO
 
 import msgspec
 
 from gpu_tui.base.paths import Home
 from gpu_tui.clouds.registry import cloud_named
-from gpu_tui.fleets import daemon
+from gpu_tui.fleets import daemon, reserve
+from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.operations.messages import (
     Apply,
     Begun,
@@ -25,6 +28,8 @@ from gpu_tui.operations.worker.applying import apply
 from gpu_tui.operations.worker.reviewing import Proposal, propose
 from gpu_tui.operations.worker.runner import Runner
 from gpu_tui.operations.worker.syncing import sync
+
+_MAY_USE_THE_RESERVE = ("destroy", "stop", "recover", "extend")
 
 
 class _Conversation:
@@ -57,25 +62,25 @@ class _Conversation:
                 self.send(Synced(tuple(sync(self._runner, name, self.report))))
             case Request():
                 self._proposal = None
+                if message.action in _MAY_USE_THE_RESERVE:
+                    reserve.release(FleetFolder(self._runner.home, message.name))
                 self._proposal = propose(self._runner, message, self.report, self.wait_for_sdk)
                 self.send(self._proposal.review)
             case Apply():
                 assert self._proposal, "nothing was reviewed"
                 apply(self._proposal, message, lambda operation: self.send(Begun(operation)))
 
+    def end_without_applying(self) -> None:
+        if self._proposal:
+            folder = self._proposal.seen.stack.folder
+            reserve.hold(folder, folder.stored())
+
 
 def serve(home: Home, channel: socket.socket) -> None:
     daemon.replace_if_older(home)  # it may be what started us, and would not see this work through
     with Runner(home) as runner, channel.makefile("rb") as incoming:
         conversation = _Conversation(runner, channel)
-        while True:
-            try:
-                line = incoming.readline()
-            except ConnectionError:
-                return  # closed with an answer unread
-            if not line.endswith(b"\n"):
-                return
-            message: ToWorker = msgspec.json.decode(line, type=ToWorker)
+        for message in _messages(incoming):
             try:
                 conversation.answer(message)
             except Exception as error:  # noqa: BLE001 - every failure goes to the user
@@ -83,3 +88,12 @@ def serve(home: Home, channel: socket.socket) -> None:
             else:
                 if isinstance(message, Apply):
                     return
+        conversation.end_without_applying()
+
+
+def _messages(incoming: IO[bytes]) -> Iterator[ToWorker]:
+    try:
+        while (line := incoming.readline()).endswith(b"\n"):
+            yield msgspec.json.decode(line, type=ToWorker)
+    except ConnectionError:
+        return  # closed with an answer unread

@@ -39,6 +39,11 @@ class Situation(Struct, frozen=True):
         return self.is_remembered and not self.record.has_run and is_empty
 
     @property
+    def has_made_nothing(self) -> bool:
+        """Whether its first deploy failed before it made anything, so that any edit will do."""
+        return self.is_remembered and not (self.record.binding_spec or self.snapshot.resources)
+
+    @property
     def changed_elsewhere(self) -> bool:
         """Whether the deployed profile may hold a teammate's choices that this home's lacks."""
         if not (self.spec and self.stack.backend):

@@ -26,13 +26,18 @@ def author() -> str:
         return f"{os.getuid()}@{this_host()}"
 
 
-def wanted_spec(home: Home, request: Request, deployed: Spec | None) -> Spec:
+def wanted_spec(
+    home: Home, request: Request, deployed: Spec | None, *, has_made_nothing: bool = False
+) -> Spec:
+    fleet_id = deployed.id if deployed else new_fleet_id()
+    if has_made_nothing and request.text is not None:
+        deployed = None  # it keeps only its id, by which anything that turns up late is found
     if request.action in ("stop", "start") or request.slots is not None:
         spec = _adjusted(request, deployed)
     else:
         context = Context(Catalog(home.cache), home.sandbox, deployed)
         profile = _profile(request, context)
-        spec = replace(resolve(profile, context, new_fleet_id()), author=author())
+        spec = replace(resolve(profile, context, fleet_id), author=author())
         if request.action == "scale" and deployed:
             spec = replace(spec, stopped=deployed.stopped)
     if not home.sandbox and (missing := missing_parts(spec)):

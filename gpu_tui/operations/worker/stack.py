@@ -18,6 +18,7 @@ from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.spec import FLEET_COMPONENT, Spec
 from gpu_tui.fleets.record import Clock, FleetFolder
 from gpu_tui.operations.environment import PROJECT, local_stacks, local_state
+from gpu_tui.operations.worker import engine_files
 from gpu_tui.operations.worker.diagnosis import diagnose, unreadable
 from gpu_tui.operations.worker.runner import Runner
 from gpu_tui.operations.worker.sdk import Event, LeanStack, Sink
@@ -27,10 +28,11 @@ KEPT_BACKUPS = 20
 _OPTIONS: dict[str, Any] = {"color": "never", "parallel": 32, "suppress_progress": True}
 
 
-def workspace(runner: Runner, folder: Path, backend: str | None) -> automation.LocalWorkspace:
-    project = folder / "Pulumi.yaml"
-    if not project.exists():
-        write_atomically(project, f"name: {PROJECT}\nruntime: python\n")
+def workspace(
+    runner: Runner, folder: Path, backend: str | None, stack: str = ""
+) -> automation.LocalWorkspace:
+    engine_files.write_project(folder)
+    engine_files.repair(runner.home, backend, stack)
     if not backend:
         private_folder(local_state(runner.home))
     return automation.LocalWorkspace(
@@ -47,7 +49,7 @@ class FleetStack:
         self.existing = Existing()
         self.replaces: list[str] = []  # URNs that a deployment replaces, whatever its provider says
         self.refreshes = False  # whether a deployment first asks the cloud how things are
-        self.workspace = workspace(runner, folder.work, backend)
+        self.workspace = workspace(runner, folder.work, backend, folder.name)
         self._stack = LeanStack(folder.name, self.workspace)
         self._plan = str(runner.scratch / "plan.json")
         self._planned: dict[str, Any] = {}
@@ -161,8 +163,8 @@ class FleetStack:
     def use_salt(self, salt: str) -> None:
         """The engine checks the passphrase only against this file. Without it, a wrong one would
         pass the review and fail the operation."""
-        if salt and not (self._settings.exists() and salt.encode() in self._settings.read_bytes()):
-            write_atomically(self._settings, f"encryptionsalt: {salt}\n")
+        if salt:
+            engine_files.write_salt(self._settings, salt)
 
     def snapshot(self) -> Snapshot:
         if self.backend:
@@ -180,7 +182,7 @@ class FleetStack:
             return Snapshot(True, state["version"], state["checkpoint"].get("latest") or {})
         except FileNotFoundError:
             return Snapshot(exists=False)
-        except (msgspec.DecodeError, KeyError, TypeError) as error:
+        except (msgspec.DecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
             raise GpuTuiError(
                 f"Pulumi's state in {path} is damaged ({error}).",
                 f"Copy {path.name}.bak over it, then recover the fleet.",
@@ -198,13 +200,23 @@ class FleetStack:
 
     # A tag, because it can change without an update, and so without touching a machine.
     def stored_clock(self, spec: Spec) -> Clock | None:
-        with self.diagnosed():
-            stored = (self._stack.list_tags() or {}).get(f"gpu-tui:clock:{spec.id}")
+        stored = self.tag(f"gpu-tui:clock:{spec.id}")
         return msgspec.json.decode(stored, type=Clock) if stored else None
 
     def store_clock(self, spec: Spec, clock: Clock) -> None:
+        self.set_tag(f"gpu-tui:clock:{spec.id}", msgspec.json.encode(clock).decode())
+
+    def tag(self, name: str) -> str | None:
         with self.diagnosed():
-            self._stack.set_tag(f"gpu-tui:clock:{spec.id}", msgspec.json.encode(clock).decode())
+            return (self._stack.list_tags() or {}).get(name)
+
+    def set_tag(self, name: str, value: str) -> None:
+        with self.diagnosed():
+            self._stack.set_tag(name, value)
+
+    def remove_tag(self, name: str) -> None:
+        with self.diagnosed():
+            self._stack.remove_tag(name)
 
 
 def prune_backups(folder: FleetFolder) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 from pulumi import automation
 
-from gpu_tui.base.errors import Failure, GpuTuiError
+from gpu_tui.base.errors import Failure, GpuTuiError, explained
 from gpu_tui.fleets.overview import Fleets
 from gpu_tui.fleets.record import Busy, FleetFolder, State
 from gpu_tui.fleets.spend import account
@@ -24,16 +24,18 @@ from gpu_tui.profiles.values import BadValue
 def sync(runner: Runner, name: str | None, report: Report) -> Iterator[str]:
     """Yields a problem for each fleet that could not be read."""
     runner.prepare(report)
-    for each in [name] if name else _stack_names(runner):
+    for each in [name] if name else stack_names(runner):
         try:
             sync_fleet(runner, FleetFolder(runner.home, fleet_name(each)))
         except Busy:
             continue  # our own worker is writing its record
-        except (GpuTuiError, BadValue) as error:
+        except BadValue as error:
             yield f"{each}: {error}"
+        except (GpuTuiError, OSError) as error:
+            yield f"{each}: {explained(error)}"
 
 
-def _stack_names(runner: Runner) -> list[str]:
+def stack_names(runner: Runner) -> list[str]:
     backend = shared_backend(runner.home)
     try:
         stacks = workspace(runner, runner.scratch, backend).list_stacks()

@@ -1,0 +1,114 @@
+"""The shared cap across computers, which have only Pulumi's backend in common.
+
+Each worker first claims its cost in a tag on its own stack, and then reads all other stacks. Of
+two that start together, at least one therefore sees the other.
+"""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gpu_tui.base.errors import Failed, Failure, GpuTuiError
+from gpu_tui.clouds.spec import Spec
+from gpu_tui.fleets.record import FleetFolder, Record
+from gpu_tui.operations.caps import over_cap, shared_cap, worst_case
+from gpu_tui.operations.worker.situation import Situation, look
+from gpu_tui.operations.worker.stack import FleetStack
+from gpu_tui.operations.worker.syncing import stack_names
+from gpu_tui.profiles.config import shared_backend
+from gpu_tui.profiles.model import fleet_name
+from gpu_tui.profiles.values import BadValue
+
+_TAG = "gpu-tui:claim"
+_CLAIM_LIFETIME_S = 3600  # ends a dead worker's claim; a live one's cost is in its stack by then
+_RIVAL_TIMEOUT_S = 30
+
+
+class Claim(Struct, frozen=True):
+    """A fleet's cost per hour at its maximum, while a change to it is under way."""
+
+    hourly: float | None
+    currency: str
+    time: float
+    version: int = 1
+
+
+def refusal(seen: Situation, spec: Spec) -> Failure | None:
+    """Return why the caps bar this spec, counting teammates' fleets and claims."""
+    return _judge(seen, spec)[0]
+
+
+@contextmanager
+def claimed(seen: Situation, spec: Spec) -> Iterator[None]:
+    """Hold this spec's share of the caps, or raise why they bar it."""
+    stack, record = seen.stack, seen.recorded()
+    if not stack.backend or shared_cap(stack.folder.home, spec, seen.spec, record) is None:
+        _enforce(seen, spec)
+        yield
+        return
+    claim = Claim(worst_case(spec, record), spec.offer.currency, round(time.time()))
+    stack.set_tag(_TAG, msgspec.json.encode(claim).decode())
+    try:
+        _enforce(seen, spec)
+        yield
+    finally:
+        stack.remove_tag(_TAG)
+
+
+def _enforce(seen: Situation, spec: Spec) -> None:
+    """Of two that see each other, the first by name waits and the other gives way."""
+    deadline = time.monotonic() + _RIVAL_TIMEOUT_S
+    while True:
+        failure, rivals = _judge(seen, spec)
+        if not failure:
+            return
+        if not rivals or min(rivals) < spec.name or time.monotonic() > deadline:
+            raise Failed(failure)
+        time.sleep(0.5)
+
+
+def _judge(seen: Situation, spec: Spec) -> tuple[Failure | None, list[str]]:
+    """Return the refusal, and the claimants if their claims are its only cause."""
+    home, record = seen.stack.folder.home, seen.recorded()
+    records: list[Record] = []
+    claims: dict[str, float | None] = {}
+    if shared_cap(home, spec, seen.spec, record) is not None and shared_backend(home):
+        for name, claim, other in _other_stacks(seen):
+            records.append(other)
+            if claim and claim.currency == spec.offer.currency:
+                claims[name] = claim.hourly
+    if failure := over_cap(home, spec, seen.spec, record, records):
+        return failure, []
+    return over_cap(home, spec, seen.spec, record, records, claims), list(claims)
+
+
+def _other_stacks(seen: Situation) -> Iterator[tuple[str, Claim | None, Record]]:
+    runner, home = seen.stack.runner, seen.stack.folder.home
+    for name in stack_names(runner):
+        try:
+            if fleet_name(name) != seen.stack.folder.name:
+                folder = FleetFolder(home, name)
+                # The claim first: by the time that it is gone, the stack shows its result.
+                claim = _claim_on(FleetStack(runner, folder, shared_backend(home)))
+                yield name, claim, _as_deployed(look(runner, folder))
+        except BadValue:
+            continue  # no fleet can have this name
+        except GpuTuiError as error:
+            message = f"The shared cap cannot be checked, since {name} cannot be read."
+            raise GpuTuiError(f"{message} {error.message}", error.hint, error.detail) from error
+
+
+def _claim_on(stack: FleetStack) -> Claim | None:
+    stored = stack.tag(_TAG)
+    claim = msgspec.json.decode(stored, type=Claim) if stored else None
+    return claim if claim and time.time() - claim.time < _CLAIM_LIFETIME_S else None
+
+
+def _as_deployed(seen: Situation) -> Record:
+    if seen.record.operation:  # one of this home's own, which its stack may not show yet
+        return seen.record
+    return replace(seen.recorded(), state="deployed" if seen.spec else "destroyed")

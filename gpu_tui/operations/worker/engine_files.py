@@ -1,0 +1,69 @@
+"""Pulumi's small files. It does not write them atomically, and cannot start if one is damaged."""
+
+from collections.abc import Callable
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import msgspec
+
+from gpu_tui.base.files import write_atomically
+from gpu_tui.base.paths import Home
+from gpu_tui.operations.environment import PROJECT, local_state, pulumi_home
+
+
+def write_project(folder: Path) -> None:
+    path, content = folder / "Pulumi.yaml", f"name: {PROJECT}\nruntime: python\n".encode()
+    if not _holds(path, lambda found: found == content):
+        write_atomically(path, content)
+
+
+def write_salt(settings: Path, salt: str) -> None:
+    line = f"encryptionsalt: {salt}\n".encode()
+    if not _holds(settings, lambda found: line in found and b"\0" not in found):
+        write_atomically(settings, line)
+
+
+def repair(home: Home, backend: str | None, stack: str) -> None:
+    """Write again, or remove, each damaged file that holds nothing which is not known elsewhere."""
+    disposable = [pulumi_home(home) / "credentials.json", *pulumi_home(home).glob("workspaces/*")]
+    if root := _state_folder(home, backend):
+        meta, stacks = root / "meta.yaml", root / "stacks" / PROJECT
+        # Only a backend of version 1 has stacks in a project's folder.
+        if stacks.is_dir() and meta.exists() and not _holds(meta, _states_a_version):
+            write_atomically(meta, "version: 1\n")
+        disposable += [root / "meta.yaml.attrs", *stacks.glob(f"{stack}.*.attrs")]
+        if not backend:  # the record has the clock too, but not a teammate's extension of it
+            disposable.append(stacks / f"{stack}.pulumi-tags")
+    for path in disposable:
+        if path.is_file() and not _holds(path, _is_json):
+            path.unlink(missing_ok=True)
+
+
+def _state_folder(home: Home, backend: str | None) -> Path | None:
+    """Return where the backend keeps its files. Object stores write whole files or none."""
+    if not backend:
+        return local_state(home) / ".pulumi"
+    url = urlsplit(backend)
+    if url.scheme != "file":
+        return None
+    return Path(unquote(url.netloc + url.path)).expanduser() / ".pulumi"
+
+
+def _holds(path: Path, is_sound: Callable[[bytes], bool]) -> bool:
+    try:
+        return is_sound(path.read_bytes())
+    except (FileNotFoundError, PermissionError):
+        return False
+
+
+def _states_a_version(content: bytes) -> bool:
+    key, _, value = content.partition(b"\n")[0].partition(b": ")
+    return key == b"version" and value.isdigit() and b"\0" not in content
+
+
+def _is_json(content: bytes) -> bool:
+    try:
+        msgspec.json.decode(content)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return False
+    return True
