@@ -60,7 +60,7 @@ class Terminal:
         return [[screen.buffer[y][x] for x in range(screen.columns)] for y in range(screen.lines)]
 
     def send(self, keys):
-        os.write(self._master, keys.encode())
+        os.write(self._master, keys.encode(errors="surrogateescape"))
 
     def read(self, timeout, draw=True):
         """Returns how many bytes came. Drawing them is slow, and can be left out."""

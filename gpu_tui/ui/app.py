@@ -1,13 +1,11 @@
 """The app: what all screens share, and how it starts and ends."""
 
 import asyncio
-import codecs
 import gc
 import os
 import signal
 import sys
 import time
-import traceback
 from collections.abc import Coroutine, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -28,7 +26,8 @@ from gpu_tui.fleets.overview import Fleets
 from gpu_tui.operations.environment import Scrubber, records_may_lag
 from gpu_tui.profiles.config import load_config, remember
 from gpu_tui.ui.board import Board, read_board
-from gpu_tui.ui.failures import EXPECTED, ReportsFailures, failure_of
+from gpu_tui.ui.encoding import use_utf8
+from gpu_tui.ui.failures import EXPECTED, ShowsFailures, failure_of
 from gpu_tui.ui.frugal import SendsOnlyChanges
 from gpu_tui.ui.page import Page
 from gpu_tui.ui.screens.fleets import FleetsPage
@@ -42,10 +41,9 @@ if TYPE_CHECKING:
 
 _SYNC_EVERY_S = 60
 _RESTART_WATCHER_AFTER_S = 10
-_PROBLEM_SHOWS_S = 12
 
 
-class GpuTui(KeysInOrder, SendsOnlyChanges, ReportsFailures):
+class GpuTui(KeysInOrder, SendsOnlyChanges, ShowsFailures):
     CSS_PATH = "app.tcss"
     TITLE = "gpu-tui"
     BINDINGS = [
@@ -66,12 +64,9 @@ class GpuTui(KeysInOrder, SendsOnlyChanges, ReportsFailures):
         self.read_only = read_only
         self.fleets = Fleets(home)
         self.board = read_board(self.fleets, Board())
-        self.crash = ""
-        self._has_opened = False
         self._spare: Worker | None = None
         self._watcher_started = float("-inf")
         self._failing: dict[str, str] = {}  # of each recurring job that fails now, the cause
-        self._reported_at: dict[str, float] = {}
         self._choose_theme()
 
     def _choose_theme(self) -> None:
@@ -109,7 +104,6 @@ class GpuTui(KeysInOrder, SendsOnlyChanges, ReportsFailures):
         return FleetsPage()
 
     def on_mount(self) -> None:
-        self._has_opened = True
         self.theme_changed_signal.subscribe(self, lambda _: self.call_later(self._remember_theme))
         for problem in self._startup_problems:
             self.call_after_refresh(self.tell, str(problem), "warning")
@@ -231,24 +225,6 @@ class GpuTui(KeysInOrder, SendsOnlyChanges, ReportsFailures):
         else:  # a screen's timer can fire after a quit has cancelled all work
             work.close()
 
-    def tell(self, text: str, severity: Any = "information") -> None:
-        seconds = 4 if severity == "information" else _PROBLEM_SHOWS_S
-        self.notify(printable(text), severity=severity, markup=False, timeout=seconds)
-
-    def report(self, error: GpuTuiError | OSError) -> None:
-        """Show an error that nothing else has caught, unless it is on the screen already."""
-        text, now = str(Failed(failure_of(error))), time.monotonic()
-        if now - self._reported_at.get(text, float("-inf")) > _PROBLEM_SHOWS_S:
-            self._reported_at[text] = now
-            self.tell(text, "error")
-
-    async def run_action(self, action: Any, *arguments: Any, **keywords: Any) -> bool:
-        try:
-            return await super().run_action(action, *arguments, **keywords)
-        except EXPECTED as error:
-            self.report(error)
-            return True
-
     async def action_quit(self) -> None:
         if any(getattr(screen, "has_unsaved_work", False) for screen in self.screen_stack):
             self.attempt(self._quit_if_confirmed())
@@ -274,18 +250,6 @@ class GpuTui(KeysInOrder, SendsOnlyChanges, ReportsFailures):
                     )
         yield SystemCommand("Theme", "Choose the colours", self.action_change_theme)
 
-    def _handle_exception(self, error: Exception) -> None:
-        """Take what a worker, timer or callback has raised. A bug ends the app, and not with
-        Textual's own report: that prints local variables, which may hold tokens."""
-        cause = getattr(error, "error", error)
-        if isinstance(cause, EXPECTED) and self._has_opened and self.is_running:
-            self.report(cause)
-            return
-        self.crash = self.crash or "".join(traceback.format_exception(cause))
-        self._exception = self._exception or error
-        self._exception_event.set()
-        self.exit(return_code=1)
-
 
 def _collect_garbage_again() -> None:
     gc.freeze()  # what start-up made stays, so collections need not walk it
@@ -293,15 +257,7 @@ def _collect_garbage_again() -> None:
 
 
 def run_app(home: Home, read_only: bool) -> int:
-    encoding = sys.stderr.encoding  # Textual draws on stderr, and reads keys as UTF-8
-    if codecs.lookup(encoding).name != "utf-8":
-        setting = (
-            "PYTHONIOENCODING=utf-8" if os.environ.get("PYTHONIOENCODING") else "LC_ALL=C.UTF-8"
-        )
-        raise GpuTuiError(
-            f"The app needs UTF-8, and this terminal's encoding is {encoding}.",
-            f"Switch the terminal to UTF-8 and set {setting}, or use the commands: gpu-tui --help",
-        )
+    use_utf8()
     app = GpuTui(home, read_only)
 
     async def run() -> None:

@@ -1,15 +1,18 @@
 """Errors that a user can act on, such as a full disk. They are shown, and never end the app."""
 
-from typing import TYPE_CHECKING, cast
+import time
+import traceback
+from functools import cached_property
+from typing import Any, cast
 
+from textual.app import App
 from textual.message import Message
 from textual.message_pump import MessagePump
 
-from gpu_tui.base.errors import Failure, GpuTuiError, from_os_error
+from gpu_tui.base.errors import Failed, Failure, GpuTuiError, from_os_error
+from gpu_tui.base.text import printable
 
-if TYPE_CHECKING:
-    from gpu_tui.ui.app import GpuTui
-
+_PROBLEM_SHOWS_S = 12
 EXPECTED = (GpuTuiError, OSError)
 
 
@@ -24,4 +27,47 @@ class ReportsFailures(MessagePump):
         try:
             await super()._dispatch_message(message)
         except EXPECTED as error:
-            cast("GpuTui", self.app).report(error)
+            cast(ShowsFailures, self.app).report(error)
+
+
+class ShowsFailures(App[None], ReportsFailures):
+    """Shows what an action, worker, timer or callback has raised. Only a bug ends the app."""
+
+    crash = ""
+    _has_opened = False
+
+    @cached_property
+    def _reported_at(self) -> dict[str, float]:
+        return {}
+
+    def on_mount(self) -> None:
+        self._has_opened = True
+
+    def tell(self, text: str, severity: Any = "information") -> None:
+        seconds = 4 if severity == "information" else _PROBLEM_SHOWS_S
+        self.notify(printable(text), severity=severity, markup=False, timeout=seconds)
+
+    def report(self, error: GpuTuiError | OSError) -> None:
+        """Show an error that nothing else has caught, unless it is on the screen already."""
+        text, now = str(Failed(failure_of(error))), time.monotonic()
+        if now - self._reported_at.get(text, float("-inf")) > _PROBLEM_SHOWS_S:
+            self._reported_at[text] = now
+            self.tell(text, "error")
+
+    async def run_action(self, action: Any, *arguments: Any, **keywords: Any) -> bool:
+        try:
+            return await super().run_action(action, *arguments, **keywords)
+        except EXPECTED as error:
+            self.report(error)
+            return True
+
+    def _handle_exception(self, error: Exception) -> None:
+        cause = getattr(error, "error", error)  # a worker's comes wrapped
+        if isinstance(cause, EXPECTED) and self._has_opened and self.is_running:
+            self.report(cause)
+            return
+        # Textual's own report prints local variables, which may hold tokens.
+        self.crash = self.crash or "".join(traceback.format_exception(cause))
+        self._exception = self._exception or error
+        self._exception_event.set()
+        self.exit(return_code=1)

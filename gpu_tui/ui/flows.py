@@ -207,17 +207,18 @@ async def run_everywhere(app: GpuTui, fleet: Fleet) -> None:
 
 async def _complete_and_run(app: GpuTui, title: str, text: str, value: str, *words: str) -> None:
     """Ask for the rest of a command's line, and give it to this computer's shell."""
-    text += f"\nYour shell on this computer reads it after: {app.home.command(' '.join(words))}"
+    command = app.home.command(" ".join(words))
+    text = f"{text}Your shell on this computer runs the line. It starts:\n{command}"
     if rest := await app.push_screen_wait(Prompt(title, text, str, value)):
         terminal.run_typed(app, *words, rest=rest)
 
 
 async def copy_files(app: GpuTui, fleet: Fleet) -> None:
     login(app.home, deployed_spec(fleet))
-    text = f"From and to. {fleet.name}:PATH is all nodes, {fleet.name}/0:PATH the first."
+    text = f"From and to. {fleet.name}:PATH is all nodes, {fleet.name}/0:PATH the first.\n"
     await _complete_and_run(app, "Copy files", text, f"data/ {fleet.name}:data/", "cp")
 
 
 async def pulumi(app: GpuTui, fleet: Fleet) -> None:
     title = f"Pulumi on {fleet.name}"
-    await _complete_and_run(app, title, "Its arguments.", "stack", "pulumi", fleet.name, "--")
+    await _complete_and_run(app, title, "", "stack", "pulumi", fleet.name, "--")

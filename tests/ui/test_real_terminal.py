@@ -204,6 +204,7 @@ def test_the_app_says_that_it_needs_utf_8_and_takes_the_c_locale(user):
         terminal.sees("The app needs UTF-8", "iso8859-1", "PYTHONIOENCODING=utf-8")
     with Terminal(user.command(), user.environment(LC_ALL="C")) as terminal:
         terminal.sees("No fleets yet", "┃")
+        terminal.step("/caf\udce9!", "caf\ufffd!")  # é, as a Latin-1 terminal sends it
 
 
 def test_on_a_full_disk_a_write_is_refused_and_the_app_stays(user):

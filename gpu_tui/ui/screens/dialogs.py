@@ -35,7 +35,7 @@ class Dialog(ModalScreen[Answer | None], ReportsFailures):
     BINDINGS = [Binding("escape", "answer(None)", show=False)]
 
     def frame(self, title: str, keys: str, *children: Widget) -> Vertical:
-        frame = Vertical(*children, classes="boxed")
+        frame = Vertical(*children, classes="boxed frame")
         frame.border_title = Content(printable(title + " (sandbox)" * self.app.home.sandbox))
         frame.border_subtitle = keys
         return frame
