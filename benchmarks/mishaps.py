@@ -9,9 +9,9 @@ The judge reads the simulated cloud, and listens as the webhook. docs/recovery.m
 import argparse
 import asyncio
 import json
+import multiprocessing
 import os
 import random
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -19,6 +19,7 @@ import threading
 import time
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -72,6 +73,12 @@ class Webhook(HTTPServer):
         super().__init__(("127.0.0.1", 0), _Post)
         self.events: list[dict[str, str]] = []
         threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def last_alarm(self) -> str:
+        """Return the text of the last failure, which names a cause, or else of any alarm."""
+        alarms = [news for news in self.events if news["event"] in ALARMS]
+        alarms.sort(key=lambda news: news["event"] == "failed")
+        return alarms[-1]["text"] if alarms else ""
 
 
 class _Post(BaseHTTPRequestHandler):
@@ -151,10 +158,9 @@ def play(case: Case, home: Home, hook: Webhook) -> tuple[Counter[str], str]:
     counts["ended early"] = cloud() != existed and not trouble.brings_expiry_forward
     troubles.CLOCKS.wait(2 * LIFETIME_S)
     _run(home, watcher.look_at_all(), case, at["during the teardown"])
-    is_alarmed = any(news["event"] in ALARMS for news in hook.events)
-    outcome = "alarm" if is_alarmed else "silent"
+    outcome = "alarm" if hook.last_alarm() else "silent"
     counts[outcome if cloud() else "destroyed" if existed else "nothing made"] = 1
-    said = f"{trouble}. {hook.events[-1]['text'] if cloud() and hook.events else ''}"
+    said = f"{trouble}. {hook.last_alarm() if cloud() else ''}"
 
     trouble.mend()
     troubles.CLOCKS.wait(LIFETIME_S)
@@ -164,7 +170,7 @@ def play(case: Case, home: Home, hook: Webhook) -> tuple[Counter[str], str]:
         _run(home, watcher.look_at_all())
         if cloud():
             counts["not retried"] = 1
-            said += f" Then: {hook.events[-1]['text'] if hook.events else 'nothing'}"
+            said += f" Then: {hook.last_alarm()}"
             _run(home, _operate(home, Request("recover", NAME)))
             _run(home, _operate(home, Request("destroy", NAME)))
     except GpuTuiError as error:
@@ -173,10 +179,10 @@ def play(case: Case, home: Home, hook: Webhook) -> tuple[Counter[str], str]:
     return counts, said
 
 
-def _play_on_a_new_disk(case: Case, folder: Path, hook: Webhook) -> tuple[Counter[str], str]:
+def _play_on_a_new_disk(folder: Path, case: Case) -> tuple[Counter[str], str]:
     """The home, its cache and the temporary folder share a small disk. The cloud is elsewhere."""
-    disk, cloud = folder / "disk", folder / "cloud"
-    disk.mkdir(exist_ok=True)
+    disk, cloud, hook = folder / f"disk-{case.seed}", folder / f"cloud-{case.seed}", Webhook()
+    disk.mkdir()
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", disk], check=True)
     home = Home(disk / "home", disk / "home", disk / "home" / "cache", sandbox=True)
     home.config.mkdir()
@@ -184,13 +190,11 @@ def _play_on_a_new_disk(case: Case, folder: Path, hook: Webhook) -> tuple[Counte
     (disk / "tmp").mkdir()
     os.environ.update(GPU_TUI_SANDBOX_CLOUD=str(cloud), TMPDIR=str(disk / "tmp"))
     tempfile.tempdir = None
-    hook.events.clear()
-    troubles.CLOCKS.reset()
+    troubles.CLOCKS.install()
     try:
         return play(case, home, hook)
     finally:
         subprocess.run(["umount", "--lazy", disk], check=True)
-        shutil.rmtree(cloud)
 
 
 def _enter_namespaces() -> None:
@@ -212,13 +216,16 @@ def main() -> int:
         webhook.post = lambda *_: None
     print(f"Pulumi {ensure_engine(print).version}")
     faults.load_sdks()
-    troubles.CLOCKS.install()
     Worker._start = ForkedWorker._start
     totals = {trouble.title: Counter[str]() for trouble in troubles.ALL}
-    hook, began = Webhook(), time.monotonic()
-    with tempfile.TemporaryDirectory(prefix="gpu-tui-mishaps-") as folder:
-        for case in map(Case.of, options.seeds or range(options.runs)):
-            counts, said = _play_on_a_new_disk(case, Path(folder), hook)
+    cases, began = list(map(Case.of, options.seeds or range(options.runs))), time.monotonic()
+    with (
+        tempfile.TemporaryDirectory(prefix="gpu-tui-mishaps-") as folder,
+        # Several at once, since the engine retries each checkpoint that fails for most of a minute.
+        multiprocessing.get_context("fork").Pool(4, maxtasksperchild=1) as pool,
+    ):
+        results = pool.imap(partial(_play_on_a_new_disk, Path(folder)), cases)
+        for case, (counts, said) in zip(cases, results, strict=True):
             totals[case.trouble.title].update(counts + Counter(runs=1))
             what = f"{case.run.cloud} {case.run.kind}, {case.run.work}, {case.moment}"
             print(f"{case.seed:3} {what}: {_listed(counts)}; {said}".rstrip(), flush=True)

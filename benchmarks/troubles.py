@@ -15,12 +15,9 @@ from gpu_tui.base.paths import Home
 class Clocks:
     """The wall clock and the time since boot, for this process and those forked from it."""
 
-    def __init__(self) -> None:
-        self._wall = multiprocessing.RawValue("d")
-        self._uptime = multiprocessing.RawValue("d")
-
     def install(self) -> None:
         """Only gpu-tui sees them move: gRPC would compare them with its C library's clock."""
+        self._wall, self._uptime = multiprocessing.RawValue("d"), multiprocessing.RawValue("d")
 
         def shifted(real, offset):
             def clock(*arguments):
@@ -31,9 +28,6 @@ class Clocks:
 
         time.time = shifted(time.time, self._wall)
         time.clock_gettime = shifted(time.clock_gettime, self._uptime)
-
-    def reset(self) -> None:
-        self._wall.value = self._uptime.value = 0
 
     def wait(self, seconds: float) -> None:
         self._wall.value += seconds
@@ -131,7 +125,6 @@ class DamagedFile(Trouble):
             damaged = {"cut short": self._before[: size // 2], "zeroed": bytes(size)}
             damaged |= {"emptied": b"", "garbled": self.dice.randbytes(size)}
             path.write_bytes(damaged[self._way])
-        self._after = self._condition()
 
     def mend(self) -> None:
         """Restore only what the manual says to back up, and unreadable files' permissions."""
@@ -139,18 +132,10 @@ class DamagedFile(Trouble):
         is_state = path.parent.parent.name == "stacks" and path.suffix == ".json"
         self.needs_recovery = is_state or path.name == "record.json"
         if path.exists():
-            is_untouched = self._condition() == self._after
             path.chmod(0o600)
-        else:
-            is_untouched = True
-        if path.name in ("passphrase", "config.toml") or (is_state and is_untouched):
+        is_gone = is_state and not path.exists()
+        if path.name in ("passphrase", "config.toml") or is_gone:
             path.write_bytes(self._before)
-
-    def _condition(self) -> tuple[int, int] | None:
-        """Return what changes when the file is written again."""
-        if not self._path.exists():
-            return None
-        return self._path.stat().st_ino, self._path.stat().st_mtime_ns
 
 
 class ClockJump(Trouble):

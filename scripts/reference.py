@@ -123,6 +123,8 @@ def page() -> str:
         "File size": f"{toml_in.MAX_BYTES // 1024} KiB",
         "Line length": f"{toml_in.MAX_LINE:,} characters",
         "Nesting": f"{toml_in.MAX_DEPTH} levels",
+        "Keys, tables and lists": f"{toml_in.MAX_KEYS:,} together",
+        "A text, other than a script or a StackScript's value": f"{values.MAX_TEXT:,} characters",
         "Nodes": f"{model.MAX_NODES:,}; {MAX_DECLARED_NODES} where each is a resource of its own",
         "`access.ports`, `servers`": f"{values.MAX_ITEMS:,} entries each",
         "`fallback_locations`": f"{model.MAX_FALLBACKS}",

@@ -92,8 +92,20 @@ def test_a_release_is_installed_once_beside_a_pulumi_that_is_too_old(user, mirro
     assert "Downloading Pulumi" in user.run("setup").stderr
     assert str(engine_folder()) in user.run("setup", GPU_TUI_HOME="another").stdout
     assert mirror.downloads == 1
+
+
+def test_the_tested_engine_comes_before_one_on_path_and_after_one_that_is_named(
+    user, mirror, on_path, monkeypatch
+):
     _program(on_path / "pulumi", "echo v3.999.0")
     assert find_engine().path == on_path / "pulumi"
+    offline = user.run("setup", GPU_TUI_PULUMI_FROM="go")
+    assert "3.999.0 is ready" in offline.stdout and "is the tested one" in offline.stderr
+    user.run("setup")
+    assert find_engine().path.is_relative_to(engine_folder())
+    monkeypatch.setenv("GPU_TUI_PULUMI", "pulumi")
+    assert find_engine().path == on_path / "pulumi"
+    assert "GPU_TUI_PULUMI is" in user.run("setup", status=2, GPU_TUI_PULUMI="/no/such").stderr
 
 
 def test_a_download_that_does_not_match_its_checksum_is_not_installed(user, mirror):

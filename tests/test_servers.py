@@ -69,6 +69,7 @@ def test_servers_are_adopted_used_and_released(owner, lab, tmp_path):
     assert owner.run("ssh", "rack", "--", line, status=4).stdout == "TRAIN() 1"
     assert owner.run("ssh", "rack", names[1], "--", "echo", "-n", "$a  b").stdout == "$a  b"
     assert owner.run("ssh", "rack", "--", "echo", "0").stdout == "0\n"
+    owner.run("ssh", "rack", "--", "0")  # a node, as in 0.1.0, and not a command that is not found
     assert owner.terminal("ssh", "rack", "--", "test -t 0").status() == 0
 
     config = tmp_path / "exported"

@@ -197,3 +197,23 @@ def test_a_failed_start_is_not_laid_to_whoever_deployed_the_fleet(team):
     said = ann.run("status", "lab").text
     assert "did not finish" in said
     assert "ann@" not in said
+
+
+def test_of_two_who_deploy_at_one_moment_only_one_gets_under_the_shared_cap(team):
+    ann, bob = team
+    commands = []
+    for person, name in zip(team, ("first", "second"), strict=True):
+        config = person.home.config_file
+        config.write_text(f"max_hourly = 1.2\n{config.read_text()}")
+        person.save(name)
+        commands.append(person.terminal("up", name))
+    for command in commands:
+        command.answer("Apply this?")  # both reviews have passed
+    for command in commands:
+        command.answer("", "y\n")
+    assert sorted(command.status() for command in commands) == [0, 1]
+    assert "over the cap of $1.20/h" in "".join(command.text for command in commands)
+    assert len(ann.things(":Instance")) == 2
+    winner, loser = ("first", "second") if ann.record("first").live_spec else ("second", "first")
+    ann.run("destroy", winner, "--yes")
+    bob.up(loser)  # no claim is left behind

@@ -9,12 +9,12 @@ import click
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.paths import Home
 from gpu_tui.cli.common import find_fleet, fleet_argument, refuse_if_read_only, wait_for
-from gpu_tui.cli.output import say, show
+from gpu_tui.cli.output import say, show, show_bytes
 from gpu_tui.clouds.api import Node
 from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.overview import Fleets
 from gpu_tui.fleets.record import FleetFolder
-from gpu_tui.nodes.names import EXPORT_FORMATS, pick_node
+from gpu_tui.nodes.names import EXPORT_FORMATS, names_a_node, pick_node
 
 if TYPE_CHECKING:
     from gpu_tui.nodes.execute import Outcome
@@ -79,8 +79,10 @@ def ssh(
     """
     from gpu_tui.nodes.execute import remote_command
 
-    remote = remote_command(command) if command else ""
     login, nodes = _logged_in(home, fleet)
+    if not node and len(command) == 1 and names_a_node(nodes, command[0]):
+        node, command = command[0], ()
+    remote = remote_command(command) if command else ""
     terminal = os.isatty(0) and os.isatty(1)  # a terminal there would alter piped bytes
     argv = login.shell_command(pick_node(nodes, node), forwards, remote, terminal=terminal)
     try:
@@ -154,7 +156,7 @@ def export(home: Home, fleet: str, form: str) -> None:
     if os.isatty(1):
         show(text)
     else:  # a file needs each path's own bytes, whatever a terminal could show
-        click.echo(os.fsencode(text) if form == "ssh-config" else text.encode())
+        show_bytes(os.fsencode(text) if form == "ssh-config" else text.encode())
 
 
 @click.command()

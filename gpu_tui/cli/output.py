@@ -39,6 +39,11 @@ def complain(error: GpuTuiError) -> None:
         say(f"Original text: {error.detail}")
 
 
+def show_bytes(content: bytes) -> None:
+    with naming(streams.STDOUT):
+        click.echo(content)
+
+
 def show_json(value: object) -> None:
     show(json.dumps(value, indent=2))
 

@@ -109,6 +109,7 @@ def checked(
             found += _check_script_size(cloud, profile, offer)
     found += check_any_shape(profile)
     found += _check_keys(profile, context)
+    found += _check_identity_file(profile, context)
     if context.deployed:
         found += _check_changes(profile, context.deployed)
     mistakes = [*unreadable, *_independent(found, unreadable)]
@@ -225,6 +226,14 @@ def _check_keys(profile: Profile, context: Context) -> Iterator[Mistake]:
         except BadValue as problem:
             if not (context.sandbox and isinstance(problem, ssh_keys.MissingKeyFile)):
                 yield Mistake(f"access.ssh_keys[{index}]", str(problem))
+
+
+def _check_identity_file(profile: Profile, context: Context) -> Iterator[Mistake]:
+    named, deployed = profile.access.identity_file, context.deployed
+    if named and not (deployed and deployed.profile.access.identity_file == named):
+        path = os.path.expanduser(named)  # noqa: PTH111
+        if os.path.exists(path) and not os.path.isfile(path):  # noqa: PTH110, PTH113
+            yield Mistake("access.identity_file", f"{named} is not a file. Name a private key.")
 
 
 def _check_changes(profile: Profile, deployed: Spec) -> Iterator[Mistake]:

@@ -83,12 +83,7 @@ def missing_parts(spec: Spec) -> list[UsageError]:
     cloud = cloud_of(spec)
     missing = []
     if spec.project == STAND_IN_PROJECT:
-        missing.append(
-            UsageError(
-                f"No {cloud.title} project is set.",
-                f"Add project under [{cloud.name}], or set {cloud.project_variables[0]}.",
-            )
-        )
+        missing.append(UsageError(f"No {cloud.title} project is set.", cloud.project_hint()))
     if STAND_IN_KEY in spec.keys:
         missing.append(
             UsageError(

@@ -60,8 +60,9 @@ shift 2
 for last; do :; done
 sh -c "$check" sh "$last" || exit
 (umask 077 && mkdir -p "${log%/*}" && : >"$log") || exit
-setsid -f env "$@" </dev/null >>"$log" 2>&1 && printf '\\n%s\\n' "$log"
-"""
+setsid -f env {mark} sh -c 'env "$@"; exit' sh "$@" </dev/null >>"$log" 2>&1 &&
+  printf '\\n%s\\n' "$log"
+""".replace("{mark}", WORK_MARK)  # a marked parent stays, since `sudo` and `env -i` drop the mark
 # People type bash's words, such as `source`. The login's shell has read its start-up file already.
 _LINE_SHELL = 'command -v bash >/dev/null && exec bash --norc "$@"; exec sh "$@"'
 _IS_FOUND = (

@@ -24,6 +24,11 @@ def in_rank_order(nodes: Iterable[Node]) -> list[Node]:
     return sorted(nodes, key=key)
 
 
+def names_a_node(nodes: Iterable[Node], text: str) -> bool:
+    """Return whether a word is plainly a node's rank or name, and so no command."""
+    return text.isdigit() or any(f"-{node.name}".endswith(f"-{text}") for node in nodes)
+
+
 def pick_node(nodes: Iterable[Node], text: str) -> Node:
     """By name, by the name's end, or by rank. With no text, rank 0."""
     ranked = in_rank_order(nodes)

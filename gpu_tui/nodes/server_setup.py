@@ -15,10 +15,11 @@ from gpu_tui.base.text import printable, span
 from gpu_tui.clouds.api import Node
 from gpu_tui.clouds.boot.cloud_config import BootFile, boot_files
 from gpu_tui.clouds.spec import Boot
-from gpu_tui.nodes.probe import BOOT_LOG, BOOT_STAGE_FILE, SCRIPT_FOLDER, TIMEOUT_S
+from gpu_tui.nodes.probe import BOOT_LOG, BOOT_STAGE_FILE, SCRIPT_FOLDER
 from gpu_tui.nodes.ssh_errors import complaint
 from gpu_tui.nodes.transport import NO_CONNECTION, Transport, connection_fault, last_line, sh
 
+TIMEOUT_S = 25.0
 DRIVER_PATIENCE_S = 45 * 60.0
 SCRIPT_PATIENCE_S = 5 * 60.0
 LONGEST_PAUSE_S = 5.0

@@ -60,10 +60,18 @@ async def call_roll(home: Home, record: Record) -> Roll:
         problem = (
             f"The cloud cannot be asked, so these are the nodes last seen{when}. {sentence(error)}"
         )
-        return Roll(record.nodes, record.wanted, problem, is_fresh=False)
-    reason = cloud_of(spec).explain(members.problem).message if members.problem else ""
+        return Roll(
+            record.nodes, record.wanted, _with_original(problem, error.detail), is_fresh=False
+        )
+    explained = cloud_of(spec).explain(members.problem) if members.problem else None
+    reason = _with_original(explained.message, explained.detail) if explained else ""
     nodes = tuple(in_rank_order(members.nodes))
     return Roll(nodes, members.wanted, reason or _drift(home, record, spec, nodes) or unsaved)
+
+
+def _with_original(text: str, original: str) -> str:
+    """Return our reading of a cloud's error with the cloud's own words, since it may be wrong."""
+    return text if original in text else f"{text} Original text: {' '.join(original.split())}"
 
 
 def _drift(home: Home, record: Record, spec: Spec, nodes: tuple[Node, ...]) -> str:

@@ -244,7 +244,7 @@ class Limits(Struct, frozen=True, omit_defaults=True):
         Key("End the fleet this long after it came up or was last started, as 8h.", v.duration),
     ] = None
     idle_after: Annotated[
-        int | None, Key("End the fleet once all its GPUs were idle this long, as 45m.", v.duration)
+        int | None, Key("End the fleet once it has been idle this long, as 45m.", v.duration)
     ] = None
     action: Annotated[
         str | None,

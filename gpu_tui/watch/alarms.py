@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct
 
 from gpu_tui.base.paths import Home
-from gpu_tui.base.text import span
+from gpu_tui.base.text import moment, span
 from gpu_tui.fleets.overview import running_though_stopped
 from gpu_tui.fleets.record import FleetFolder, Record
 from gpu_tui.watch.memory import Memory, recall
 
 WARN_BEFORE_S = 15 * 60
 BLIND_TOO_LONG_S = 15 * 60
+STUCK_AFTER_S = 30 * 60  # deleting a cluster takes ten minutes
 CLOCK_SKEW_S = 120  # a teammate's clock may be ahead by this much without an alarm
 
 
@@ -47,6 +48,21 @@ def unsaved_alarm(name: str, cause: str) -> Alarm:
     return Alarm(name, "blind unsaved", text)
 
 
+def stuck_alarm(home: Home, record: Record, now: float) -> Alarm | None:
+    """Return an alarm if an expiry has long been waiting for an operation to end."""
+    running, deadline = record.operation, record.deadline
+    if not (record.state == "busy" and running and deadline):
+        return None
+    if now - max(deadline, running.started) < STUCK_AFTER_S:
+        return None
+    return Alarm(
+        record.name,
+        "overdue",
+        f"{record.name} is overdue and still billing, since its `{running.action}` of "
+        f"{moment(running.started)} has not ended. See `{home.command(f'logs {record.name}')}`.",
+    )
+
+
 def awake_alarms(home: Home, records: Iterable[Record]) -> Iterator[Alarm]:
     for record in records:
         if text := running_though_stopped(home, record):
@@ -64,6 +80,8 @@ def alarms_of(home: Home, record: Record, memory: Memory, now: float) -> Iterato
     elif record.spec.watcher_scales and record.state in ("failed", "interrupted"):
         text = f"{name} is not autoscaled until its last change is finished with `up`."
         yield Alarm(name, "paused", text, urgent=False)
+    if stuck := stuck_alarm(home, record, now):
+        yield stuck
     if deadline and record.state != "busy":
         if now > deadline:
             text = f"{name} is overdue by {span(now - deadline)}, and still billing."

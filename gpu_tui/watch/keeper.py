@@ -1,5 +1,6 @@
 """One look at one fleet, and the operation that its limits then call for."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -97,7 +98,11 @@ class Keeper:
             roll = await call_roll(self._home, record)  # lost credentials show before the deadline
             memory.note_sight("" if roll.is_fresh else roll.problem, time.time())
             return None
-        readings = await self._readings()
+        try:  # a hung node takes minutes to give up on, which must not delay an expiry
+            async with asyncio.timeout(record.deadline and record.deadline - time.time()):
+                readings = await self._readings()
+        except TimeoutError:
+            return await self._duty(unfinished)
         if needed := self._limits.idle_after:
             if memory.idle and memory.idle.length >= needed:
                 reason = f"its GPUs were idle for {span(memory.idle.length)}"

@@ -13,7 +13,7 @@ from gpu_tui.fleets.record import FleetFolder, Record, fleet_folders
 from gpu_tui.operations.client import sync
 from gpu_tui.operations.environment import records_may_lag
 from gpu_tui.watch import webhook
-from gpu_tui.watch.alarms import needs_watching, unguarded_alarm
+from gpu_tui.watch.alarms import Alarm, needs_watching, stuck_alarm, unguarded_alarm
 from gpu_tui.watch.keeper import Keeper
 from gpu_tui.watch.presence import read_records, watched_records
 
@@ -83,13 +83,14 @@ class Watcher:
         while True:
             tasks = {name: task for name, task in tasks.items() if not task.done()}
             for folder in fleet_folders(home):
-                if folder.name in tasks:
-                    continue
                 try:
-                    if needs_watching(folder.load()):
-                        tasks[folder.name] = asyncio.create_task(self._watch_fleet(folder))
+                    record = folder.load()
                 except GpuTuiError as error:
                     await self._raise_alarm(folder, error)
+                    continue
+                await self._tell_once(stuck_alarm(home, record, time.time()))  # it may be our own
+                if folder.name not in tasks and needs_watching(record):
+                    tasks[folder.name] = asyncio.create_task(self._watch_fleet(folder))
             if not tasks:
                 return
             await asyncio.wait(tasks.values(), timeout=1)
@@ -135,13 +136,18 @@ class Watcher:
                     is_well = await Keeper(folder, record, self._report).look()
                     self._troubles.pop(folder.name, None)
                     return is_well
+            if stuck := stuck_alarm(self._home, record, time.time()):
+                await self._tell_once(stuck)
+                return False
             await asyncio.sleep(0.25)
         return True
 
     async def _raise_alarm(self, folder: FleetFolder, error: Exception) -> None:
         is_expected = isinstance(error, GpuTuiError | OSError)
         cause = str(explained(error)) if is_expected else f"gpu-tui has a bug: {error!r}"
-        alarm = unguarded_alarm(folder.name, cause)
-        if self._troubles.get(folder.name) != alarm.text:
-            self._troubles[folder.name] = alarm.text
+        await self._tell_once(unguarded_alarm(folder.name, cause))
+
+    async def _tell_once(self, alarm: Alarm | None) -> None:
+        if alarm and self._troubles.get(alarm.fleet) != alarm.text:
+            self._troubles[alarm.fleet] = alarm.text
             await webhook.tell(self._home, alarm.fleet, alarm.kind, alarm.text, self._report)

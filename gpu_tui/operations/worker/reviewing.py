@@ -58,7 +58,7 @@ def propose(
     folder = FleetFolder(runner.home, request.name)
     runner.prepare(report)
     report("Reading the fleet's state")
-    seen = look(runner, folder, damaged_is_empty=request.action == "recover")
+    seen = look(runner, folder, is_recovery=request.action == "recover")
     refuse_unless_idle(runner.home, seen.record, request.action)
     if seen.snapshot.pending_creates and request.action != "recover":
         raise Failed(in_use(seen.stack) or interruption(runner.home, request.name))

@@ -10,6 +10,7 @@ from gpu_tui.fleets.holdovers import MAKER, build_of, holdovers, under
 from gpu_tui.fleets.record import Clock, FleetFolder, Record
 from gpu_tui.operations.far_end import cloud_api
 from gpu_tui.operations.reaper import reap
+from gpu_tui.operations.worker import state_copies
 from gpu_tui.operations.worker.runner import Runner
 from gpu_tui.operations.worker.snapshot import Snapshot
 from gpu_tui.operations.worker.stack import FleetStack
@@ -117,17 +118,22 @@ class Situation(Struct, frozen=True):
         return replace(record, nodes=nodes, wanted=len(self.spec.slots), has_run=has_run)
 
 
-def look(runner: Runner, folder: FleetFolder, *, damaged_is_empty: bool = False) -> Situation:
+def look(runner: Runner, folder: FleetFolder, *, is_recovery: bool = False) -> Situation:
     try:
         record = folder.load()
     except Damaged:
-        if not damaged_is_empty:
+        if not is_recovery:
             raise
         record = Record(name=folder.name, state="interrupted")
     if record.state == "interrupted" and record.operation:
         reap(record.operation.marker)  # an engine that outlived its worker could still write
     # A fleet stays in the backend that holds its machines, whatever config.toml says by now.
     backend = record.backend if record.live_spec else shared_backend(folder.home)
+    if is_recovery and not backend and (copy := state_copies.copy_to_restore(folder)):
+        with folder.held():
+            # First, since the copy may lack machines until a recovery has run to its end.
+            folder.save(record := replace(record, state="interrupted"))
+            state_copies.restore(folder, copy)
     return look_again(FleetStack(runner, folder, backend), record)
 
 

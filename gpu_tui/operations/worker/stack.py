@@ -17,8 +17,8 @@ from gpu_tui.clouds.program import Stop, program_for
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.spec import FLEET_COMPONENT, Spec
 from gpu_tui.fleets.record import Clock, FleetFolder
-from gpu_tui.operations.environment import PROJECT, local_stacks, local_state
-from gpu_tui.operations.worker import engine_files
+from gpu_tui.operations.environment import PROJECT, local_state
+from gpu_tui.operations.worker import engine_files, state_copies
 from gpu_tui.operations.worker.diagnosis import diagnose, unreadable
 from gpu_tui.operations.worker.runner import Runner
 from gpu_tui.operations.worker.sdk import Event, LeanStack, Sink
@@ -83,6 +83,8 @@ class FleetStack:
                 diagnostic["message"] = self.runner.scrub(diagnostic.get("message", ""))
                 if diagnostic.get("severity") == "error":
                     self._errors.append(diagnostic["message"])
+            if not self.backend:
+                state_copies.keep_if_sound(self.folder)
             sink(event)
 
         self.runner.check_cancelled()
@@ -154,7 +156,7 @@ class FleetStack:
 
     @property
     def _local_file(self) -> Path:
-        return local_stacks(self.runner.home) / f"{self.folder.name}.json"
+        return state_copies.state_file(self.folder)
 
     @property
     def _settings(self) -> Path:
@@ -183,9 +185,12 @@ class FleetStack:
         except FileNotFoundError:
             return Snapshot(exists=False)
         except (msgspec.DecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
+            recover = self.folder.home.command(f"recover {self.folder.name}")
             raise GpuTuiError(
                 f"Pulumi's state in {path} is damaged ({error}).",
-                f"Copy {path.name}.bak over it, then recover the fleet.",
+                f"`{recover}` goes back to its last sound copy, and finds what that lacks."
+                if state_copies.copy_to_restore(self.folder)
+                else f"Restore it from a backup, or else move it away. Then run `{recover}`.",
             ) from error
 
     def rewrite(self, snapshot: Snapshot, resources: list[dict[str, Any]]) -> None:

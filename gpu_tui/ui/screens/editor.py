@@ -149,7 +149,7 @@ class EditorPage(Page):
     def _judge(self, table: dict[str, Any]) -> Cost | None:
         """Note the mistakes that the table has with the form's changes, and return its price."""
         changes, self._mistakes = self._changes()
-        context = self.app.fleets.context(self._fleet.record.live_spec)
+        context = self.app.fleets.context(self._fleet.record.binding_spec)
         try:
             profile = profile_from_table(changed(table, changes), self._path, context)
             if "name" in changes and profile.name != self._fleet.name:

@@ -21,6 +21,7 @@ STATE_TONES: dict[str, Tone] = {
     "failed": "error",
     "interrupted": "error",
     "invalid": "error",
+    "damaged": "error",
     "saved": "muted",
     "destroyed": "muted",
 }
