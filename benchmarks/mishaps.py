@@ -167,7 +167,8 @@ def play(case: Case, home: Home, hook: Webhook) -> tuple[Counter[str], str]:
     try:
         if trouble.needs_recovery and cloud():
             _run(home, _operate(home, Request("recover", NAME)))
-        _run(home, watcher.look_at_all())
+        for _ in range(2):  # a look whose recovery finds another spec only catches up with it
+            _run(home, watcher.look_at_all())
         if cloud():
             counts["not retried"] = 1
             said += f" Then: {hook.last_alarm()}"

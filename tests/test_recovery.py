@@ -162,7 +162,9 @@ def test_damaged_state_names_the_way_out_and_lost_state_is_no_success(user):
     user.up("lab")
     (state,) = user.home.state.glob("state/.pulumi/stacks/*/lab.json")
     state.write_text("{")
-    assert "lab.json.bak" in user.run("destroy", "lab", "--yes", status=1).stderr
+    assert "recover lab" in user.run("destroy", "lab", "--yes", status=1).stderr
+    user.run("recover", "lab", "--yes")
+    assert len(user.record("lab").nodes) == 2
     state.unlink()
     before = serials(user)
     assert "3 resources of lab left behind" in user.run("destroy", "lab", "--yes", status=1).stderr

@@ -208,9 +208,9 @@ def test_of_two_who_deploy_at_one_moment_only_one_gets_under_the_shared_cap(team
         person.save(name)
         commands.append(person.terminal("up", name))
     for command in commands:
-        command.answer("Apply this?")  # both reviews have passed
+        command.answer("Apply this")  # both reviews have passed
     for command in commands:
-        command.answer("", "y\n")
+        command.answer("[y/N]", "y\n")
     assert sorted(command.status() for command in commands) == [0, 1]
     assert "over the cap of $1.20/h" in "".join(command.text for command in commands)
     assert len(ann.things(":Instance")) == 2

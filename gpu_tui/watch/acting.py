@@ -9,7 +9,7 @@ from gpu_tui.base.threads import in_background
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.following import Follower
-from gpu_tui.fleets.record import Record
+from gpu_tui.fleets.record import LOCKED, Record
 from gpu_tui.operations.client import Report, Worker
 from gpu_tui.operations.far_end import cloud_api
 from gpu_tui.operations.messages import Apply, Request, Review
@@ -35,10 +35,21 @@ async def act(
         written_out = spec.profile.limits.action == "destroy"
         return Apply(delete_data=request.action == "destroy" and written_out)
 
+    recovery = Request("recover", request.name, reason=request.reason)
     if record.state == "interrupted":
-        recovery = Request("recover", request.name, reason=request.reason)
         await _operate(home, recovery, _approve_recovery, report)
+    try:
+        return await _operate(home, request, approve, report)
+    except Failed as error:
+        # An engine that could not write may have left its lock behind, and nothing else.
+        if error.failure.kind != LOCKED or not await _operate(home, recovery, _if_all_dead, report):
+            raise
     return await _operate(home, request, approve, report)
+
+
+async def _if_all_dead(review: Review) -> Apply | None:
+    is_abandoned = review.holders and all(holder.alive is False for holder in review.holders)
+    return Apply() if is_abandoned else None
 
 
 async def _approve_recovery(review: Review) -> Apply | None:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from gpu_tui.base.files import write_atomically
 from gpu_tui.base.uptime import Boot
 from gpu_tui.fleets.journal import JournalWriter, Started, journals
-from gpu_tui.fleets.record import Clock, FleetFolder, Operation, Record
+from gpu_tui.fleets.record import Clock, FleetFolder, Operation, Record, this_host
 from gpu_tui.watch.alarms import alarms_of
 from gpu_tui.watch.memory import Memory
 from tests.disk import on_a_small_disk
@@ -30,6 +30,7 @@ def overdue(user, *names):
     with no_watcher(user):
         for name in names:
             user.up(name, scale=ONE, limits=AT_ONCE)
+        wait_until(lambda: not user.background_processes(), "those that `up` started to yield")
     wait_until(lambda: all(time.time() > user.record(name).deadline for name in names))
 
 
@@ -144,6 +145,17 @@ def test_a_state_that_a_full_disk_cut_short_is_recovered_with_all_its_machines(e
     assert "adopted" in user.run("recover", "lab", "--yes").stdout
     assert len(user.record("lab").nodes) == 2 and serials(user) == made
     user.run("destroy", "lab", "--yes")
+    assert not user.things()
+
+
+@slow
+def test_a_lock_that_a_dead_engine_left_does_not_bar_an_expiry(engine, user):
+    overdue(user, "lab")
+    with subprocess.Popen(["true"]) as dead:
+        holder = {"pid": dead.pid, "username": "me", "hostname": this_host()}
+    lock = user.home.state / "state/.pulumi/locks/organization/gpu-tui/lab/left.json"
+    write_atomically(lock, json.dumps(holder | {"timestamp": "2026-01-01T00:00:00Z"}))
+    user.run("watch", "--once")
     assert not user.things()
 
 
