@@ -65,8 +65,8 @@ def test_servers_are_adopted_used_and_released(owner, lab, tmp_path):
     )
     assert (shell.returncode, shell.stdout) == (7, "train()")
 
-    line = 'cat code.py | tr a-z A-Z; printf " $GPU_TUI_WORK"; exit 4'
-    assert owner.run("ssh", "rack", "--", line, status=4).stdout == "TRAIN() 1"
+    line = "cat code.py | tr a-z A-Z; exit 4"
+    assert owner.run("ssh", "rack", "--", line, status=4).stdout == "TRAIN()"
     assert owner.run("ssh", "rack", names[1], "--", "echo", "-n", "$a  b").stdout == "$a  b"
     assert owner.run("ssh", "rack", "--", "echo", "0").stdout == "0\n"
     owner.run("ssh", "rack", "--", "0")  # a node, as in 0.1.0, and not a command that is not found

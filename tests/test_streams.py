@@ -15,7 +15,7 @@ def in_shell(user, redirection, *words, **variables):
     return subprocess.run(command, env=environment, capture_output=True, encoding="latin-1")
 
 
-@pytest.mark.parametrize("words", [["offers"], ["list", "--json"], ["--help"], ["--version"]])
+@pytest.mark.parametrize("words", [["offers"], ["list", "--json"], ["up", "--help"], ["--version"]])
 @pytest.mark.parametrize(("redirection", "cause"), [(">/dev/full", "No space"), (">&-", "closed")])
 def test_output_that_cannot_be_written_gives_one_line(user, words, redirection, cause):
     done = in_shell(user, redirection, *words)

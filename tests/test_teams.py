@@ -217,3 +217,45 @@ def test_of_two_who_deploy_at_one_moment_only_one_gets_under_the_shared_cap(team
     winner, loser = ("first", "second") if ann.record("first").live_spec else ("second", "first")
     ann.run("destroy", winner, "--yes")
     bob.up(loser)  # no claim is left behind
+
+
+@pytest.fixture
+def capped(pair, tmp_path):
+    """Two homes on a file backend, with room for two nodes in all."""
+    (tmp_path / "shared").mkdir()
+    for person in pair:
+        _use(person, f"file://{tmp_path / 'shared'}")
+        config = person.home.config_file
+        config.write_text(f"max_hourly = 1.2\n{config.read_text()}")
+    return pair
+
+
+def test_after_a_crash_the_cap_counts_what_the_stack_holds_and_no_dead_claim(capped):
+    ann, bob = capped
+    ann.save("lab", scale={"count": 1})
+    Gate(ann).reach("up", "lab", held=1)
+    crash(ann)
+    bob.run("recover", "lab", "--yes")
+    bob.run("scale", "lab", "--count", 2, "--yes")
+    ann.save("more", scale={"count": 1})
+    assert "would be $1.56" in ann.run("up", "more", "--yes", status=1).stderr
+    bob.run("destroy", "lab", "--yes")
+    bob.save("other")
+    Gate(bob).reach("up", "other")
+    crash(bob, "other")
+    for action in ("recover", "destroy"):
+        bob.run(action, "other", "--yes")
+    ann.run("up", "more", "--yes")
+
+
+def test_damaged_tags_are_written_again_by_a_home_that_knows_the_clock(capped, tmp_path):
+    ann, bob = capped
+    ann.up("lab", limits={"expires_after": "1h"})
+    ann.end_background_processes()
+    ann.run("extend", "lab", "5h")
+    ann.end_background_processes()
+    (tmp_path / "shared/.pulumi/stacks/gpu-tui/lab.pulumi-tags").write_text("")
+    assert "lab.pulumi-tags" in bob.run("list").stderr
+    deadline = ann.json("list")[0]["deadline"]
+    assert bob.json("list")[0]["deadline"] == deadline
+    bob.run("destroy", "lab", "--yes")

@@ -62,7 +62,7 @@ def keep_watch(home: Home, command: str) -> None:
         if command == "extend":  # afterwards, lest an overdue fleet end under the user's hands
             context.call_on_close(lambda: ensure_watcher(home, watched_records(home)))
         else:
-            ensure_watcher(home, records)
+            ensure_watcher(home, records, (alarm.fleet for alarm in unguarded))
     for alarm in (*unguarded, *alarms(home, records, time.time())):
         say(alarm.text, "red" if alarm.urgent else "yellow")
 

@@ -4,13 +4,12 @@ import gc
 import io
 import sys
 from importlib import import_module
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import click
 
 from gpu_tui import __version__
 from gpu_tui.base.errors import GpuTuiError, explained
-from gpu_tui.base.files import naming
 from gpu_tui.base.paths import Home
 from gpu_tui.cli import streams
 from gpu_tui.cli.output import complain, has_terminal, say
@@ -44,10 +43,6 @@ class _Commands(click.Group):
             return None
         defined = vars(import_module(f"{__package__}.{_MODULES[cmd_name]}")).values()
         return next(c for c in defined if isinstance(c, click.Command) and c.name == cmd_name)
-
-    def make_context(self, *arguments: Any, **options: Any) -> click.Context:
-        with naming(streams.STDOUT):  # click prints --help and --version from here
-            return super().make_context(*arguments, **options)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, section in _SECTIONS.items():

@@ -20,8 +20,7 @@ def has_terminal() -> bool:
 def show(text: str = "", colour: str | None = None, *, err: bool = False) -> None:
     plain = printable(text)
     coloured = colour and not os.environ.get("NO_COLOR")
-    with naming(streams.STDOUT):
-        click.echo(click.style(plain, fg=colour) if coloured else plain, err=err)
+    click.echo(click.style(plain, fg=colour) if coloured else plain, err=err)
 
 
 def say(text: str, colour: str | None = None) -> None:

@@ -6,9 +6,22 @@ import os
 import sys
 from typing import TextIO
 
+from gpu_tui.base.files import naming
 from gpu_tui.base.text import ASCII_STAND_INS
 
 STDOUT = "standard output"
+
+
+class _Output(io.TextIOWrapper):
+    """Standard output that names itself when a write fails, whoever is writing."""
+
+    def write(self, text: str) -> int:
+        with naming(STDOUT):
+            return super().write(text)
+
+    def flush(self) -> None:
+        with naming(STDOUT):
+            super().flush()
 
 
 def prepare() -> None:
@@ -18,11 +31,13 @@ def prepare() -> None:
         os.set_inheritable(descriptor, True)
     os.close(descriptor)
     sys.stderr = sys.stderr or os.fdopen(2, "w")
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors=ASCII_STAND_INS)
+    if isinstance(sys.stderr, io.TextIOWrapper):
+        sys.stderr.reconfigure(errors=ASCII_STAND_INS)
     if sys.stdout is None:
         raise OSError(errno.EBADF, "It is closed, so nothing was done", STDOUT)
+    sys.stdout = _Output(
+        sys.stdout.buffer, sys.stdout.encoding, ASCII_STAND_INS, line_buffering=True
+    )
 
 
 def abandon(stream: TextIO) -> None:

@@ -56,7 +56,7 @@ def find(home: Home) -> "tuple[psutil.Process, dict[str, str]] | None":
         holds_lock = str(lock_file(home).resolve()) in {file.path for file in process.open_files()}
         # Where its code is, is no business of its successor's.
         variables = {k: v for k, v in process.environ().items() if not k.startswith("PYTHON")}
-    except (psutil.Error, FileNotFoundError, ValueError):
+    except (psutil.Error, OSError, ValueError):
         return None
     return (process, variables) if holds_lock else None
 
@@ -89,7 +89,7 @@ def _is_older(home: Home) -> bool:
     try:
         running = pid_file(home).read_text()
         pid, _, release = _release_file(home).read_text().partition(" ")
-    except FileNotFoundError:
+    except (OSError, UnicodeDecodeError):
         return True
     return pid != running or _order(release) < _order(__version__)
 

@@ -86,10 +86,14 @@ class Record(Struct, frozen=True, kw_only=True):
     @property
     def deadline(self) -> float | None:
         spec = self.live_spec
-        lifetime = spec.profile.limits.expires_after if spec else None
-        if not (spec and lifetime and self.clock) or self.clock.paused or self.state == "stopped":
+        return self.deadline_by(self.clock, spec) if spec and self.state != "stopped" else None
+
+    def deadline_by(self, clock: Clock | None, spec: Spec) -> float | None:
+        """Return when it would expire with this clock and spec, which may be newer than its own."""
+        lifetime = spec.profile.limits.expires_after
+        if not (lifetime and clock) or clock.paused:
             return None
-        return self.started_at(self.clock) + lifetime + self.clock.extra
+        return self.started_at(clock) + lifetime + clock.extra
 
     def started_at(self, clock: Clock) -> float:
         """Return when the clock started, by today's wall clock, which may have been set back."""

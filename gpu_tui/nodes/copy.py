@@ -36,6 +36,11 @@ enter() {{
 IFS=
 enter $1 && enter "./$2" && shift 2 && exec env {WORK_MARK} rsync "$@"
 """
+# Prints the file that a copy of `$2` to `$1` must write, if a link to it is in the way.
+_LINKED_FILE = """
+[ -d "$1" ] && set -- "$1/$2"
+[ -L "$1" ] && [ -f "$1" ] && printf '\\0%s\\0' "$(readlink -f "$1")"
+"""
 
 
 class Transfer(Struct, frozen=True):
@@ -126,6 +131,7 @@ class _NodeCopier:
         # A download takes several calls: listings come first.
         self._shell = rsync.remote_shell(ssh.batch_command(node, reuse=not transfer.upload))
         address = checked_address(node)
+        self._login = [*ssh.batch_command(node), address]
         self._host = f"[{address}]" if ":" in address else address
 
     async def copy(self, source: str, destination: str) -> list[Reply]:
@@ -147,11 +153,20 @@ class _NodeCopier:
             content = f"{parent}/{folder if self._upload else rsync.literal(folder)}/"
             replies += await self._copy_content(content, destination, folder)
         if not is_whole or not all(entry.is_folder for entry in entries):
+            if len(entries) == 1:
+                destination = await self._through_link(destination, entries[0].path)
             into, new_name = posixpath.split(destination)
             replies.append(
                 await self._run([*rsync.NAMED_FILES, *self._filters], source, into, name=new_name)
             )
         return replies
+
+    async def _through_link(self, destination: str, name: str) -> str:
+        """Return where a single file goes. rsync would replace a link to a file, unlike cp."""
+        script = sh(_LINKED_FILE, destination, name)
+        reply = await run_process([*self._login, script] if self._upload else ["sh", "-c", script])
+        found = reply.stdout.split("\0")
+        return found[1] if len(found) == 3 else destination
 
     async def _copy_content(self, source: str, destination: str, inside: str = "") -> list[Reply]:
         async def links(*options: str) -> tuple[Reply, list[rsync.Entry]]:

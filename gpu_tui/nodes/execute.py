@@ -60,9 +60,10 @@ shift 2
 for last; do :; done
 sh -c "$check" sh "$last" || exit
 (umask 077 && mkdir -p "${log%/*}" && : >"$log") || exit
-setsid -f env {mark} sh -c 'env "$@"; exit' sh "$@" </dev/null >>"$log" 2>&1 &&
-  printf '\\n%s\\n' "$log"
-""".replace("{mark}", WORK_MARK)  # a marked parent stays, since `sudo` and `env -i` drop the mark
+setsid -f env "$@" </dev/null >>"$log" 2>&1 && printf '\\n%s\\n' "$log"
+"""
+# Holds the mark while the command runs, since `sudo`, `env -i` or a new title hides its own.
+_MARKED_PARENT = (WORK_MARK, "sh", "-c", 'trap : INT QUIT; env "$@"; exit', "sh")
 # People type bash's words, such as `source`. The login's shell has read its start-up file already.
 _LINE_SHELL = 'command -v bash >/dev/null && exec bash --norc "$@"; exec sh "$@"'
 _IS_FOUND = (
@@ -80,17 +81,19 @@ class Outcome(Struct, frozen=True):
     log: str = ""
 
 
-def command_words(command: Sequence[str]) -> list[str]:
+def command_words(command: Sequence[str], *env_options: str) -> list[str]:
     """Return `env`'s arguments. One argument is a shell line, and several stay as they are."""
     is_line = len(command) == 1
     if not command or (is_line and not command[0].strip()) or "\0" in "".join(command):
         raise UsageError("There is no command to run.", "Give it after --, as in: -- nvidia-smi -L")
-    return [WORK_MARK, *(_line_shell("-c", "--", *command) if is_line else command)]
+    words = _line_shell("-c", "--", *command) if is_line else command
+    return [*_MARKED_PARENT, *env_options, *words]
 
 
 def remote_command(command: Sequence[str]) -> str:
     """Return what ssh must send to run the user's command, with its input and its terminal."""
-    return sh('exec env "$@"', *command_words(command))
+    # Without the mark, or a tmux that it starts would count as use for ever.
+    return sh('exec env "$@"', *command_words(command, "-u", WORK_MARK.partition("=")[0]))
 
 
 def _line_shell(*arguments: str) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from gpu_tui.base.errors import Failure
+from gpu_tui.base.errors import Failure, GpuTuiError
 from gpu_tui.base.paths import Home
 from gpu_tui.base.text import money
 from gpu_tui.clouds.spec import Spec
@@ -20,7 +20,7 @@ def worst_case(spec: Spec, record: Record) -> float | None:
         cost_with_holdovers(record, replace(spec, offer=o)).max_hourly
         for o in (spec.offer, *spec.fallbacks)
     ]
-    return None if None in costs else max(cost or 0 for cost in costs)
+    return _most(*costs)
 
 
 def over_cap(
@@ -50,8 +50,7 @@ def over_cap(
         return None
     costs = _costs_of_others(home, spec, shared)
     for name, claimed in claims.items():
-        known = costs.get(name, 0)
-        costs[name] = None if claimed is None or known is None else max(claimed, known)
+        costs[name] = _most(costs.get(name, 0), claimed)
     return _over_shared_cap(home, cap, currency, {spec.name: cost} | costs, claims)
 
 
@@ -76,13 +75,28 @@ def _adds_nothing(spec: Spec, deployed: Spec, record: Record) -> bool:
 
 
 def _costs_of_others(home: Home, spec: Spec, shared: Iterable[Record]) -> dict[str, float | None]:
-    recorded = (folder.stored() for folder in fleet_folders(home) if folder.name != spec.name)
+    records = list(shared)
+    covered = {spec.name, *(record.name for record in records)}
+    for folder in fleet_folders(home):
+        try:
+            records += [] if folder.name in covered else [folder.stored()]
+        except GpuTuiError as error:
+            raise uncountable(folder.name, error) from error
     costs: dict[str, float | None] = {}
-    for other in {record.name: record for record in (*recorded, *shared)}.values():
+    for other in records:
         if other.live_spec and other.live_spec.offer.currency == spec.offer.currency:
             wanted = worst_case(other.live_spec, other)  # less than exists, if a change failed
-            costs[other.name] = None if wanted is None else max(wanted, last_seen_burn(other) or 0)
+            costs[other.name] = _most(costs.get(other.name, 0), wanted, last_seen_burn(other) or 0)
     return costs
+
+
+def _most(*costs: float | None) -> float | None:
+    return None if None in costs else max(cost or 0 for cost in costs)
+
+
+def uncountable(name: str, error: GpuTuiError) -> GpuTuiError:
+    message = f"The shared cap cannot be checked, since {name} cannot be read. {error.message}"
+    return GpuTuiError(message, error.hint, error.detail)
 
 
 def _over_shared_cap(

@@ -59,7 +59,7 @@ class Keeper:
     def _save(self, record: Record) -> str:
         """Save the memory, and make sure of the fleet's reserve. Returns why the first failed."""
         try:
-            reserve.hold(self._folder, record)  # an earlier release, or a crash, left none
+            reserve.top_up(self._folder, record)  # an earlier release, or a crash, left none
         except OSError as error:
             self._report(str(explained(error)))
         return keep(self._folder, self._memory)
@@ -153,10 +153,8 @@ class Keeper:
         return {slot: by_name.get(self._spec.node_name(slot)) for slot in slots}
 
     async def _is_still_overdue(self, review: Review) -> bool:
-        lifetime, clock = self._limits.expires_after or 0, review.clock
-        if not clock or clock.paused:
-            return False
-        return time.time() >= self._record.started_at(clock) + lifetime + clock.extra
+        deadline = self._record.deadline_by(review.clock, self._spec)
+        return deadline is not None and time.time() >= deadline
 
     async def _is_still_idle(self, review: Review) -> bool:
         if review.clock != self._record.clock:  # a teammate may have started it anew

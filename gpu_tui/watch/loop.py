@@ -15,7 +15,7 @@ from gpu_tui.operations.environment import records_may_lag
 from gpu_tui.watch import webhook
 from gpu_tui.watch.alarms import Alarm, needs_watching, stuck_alarm, unguarded_alarm
 from gpu_tui.watch.keeper import Keeper
-from gpu_tui.watch.presence import read_records, watched_records
+from gpu_tui.watch.presence import needs_watcher, read_records
 
 Report = Callable[[str], None]
 _SYNC_EVERY_S = 120
@@ -66,7 +66,7 @@ class Watcher:
         home = self._home
         daemon.replace_if_older(home)
         # The second look catches a fleet whose command saw us alive just as we were leaving.
-        while watched_records(home):
+        while any(map(needs_watcher, fleet_folders(home))):
             with try_lock(daemon.lock_file(home), patience=2) as ours:
                 if not ours:
                     return False
@@ -83,13 +83,11 @@ class Watcher:
         while True:
             tasks = {name: task for name, task in tasks.items() if not task.done()}
             for folder in fleet_folders(home):
-                try:
-                    record = folder.load()
+                try:  # from here, since a fleet's own task may be waiting for that operation
+                    await self._tell_once(stuck_alarm(home, folder.load(), time.time()))
                 except GpuTuiError as error:
                     await self._raise_alarm(folder, error)
-                    continue
-                await self._tell_once(stuck_alarm(home, record, time.time()))  # it may be our own
-                if folder.name not in tasks and needs_watching(record):
+                if folder.name not in tasks and needs_watcher(folder):
                     tasks[folder.name] = asyncio.create_task(self._watch_fleet(folder))
             if not tasks:
                 return

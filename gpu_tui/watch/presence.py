@@ -3,12 +3,13 @@
 import os
 import re
 import sys
+from collections.abc import Iterable
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.paths import Home
 from gpu_tui.clouds.registry import clouds
 from gpu_tui.fleets import daemon
-from gpu_tui.fleets.record import Record, fleet_folders
+from gpu_tui.fleets.record import FleetFolder, Record, fleet_folders
 from gpu_tui.watch.alarms import Alarm, awake_alarms, damage_alarm, needs_watching
 
 
@@ -27,10 +28,20 @@ def watched_records(home: Home) -> list[Record]:
     return read_records(home)[0]
 
 
-def ensure_watcher(home: Home, records: list[Record]) -> None:
+def needs_watcher(folder: FleetFolder) -> bool:
+    """Return whether a fleet has limits. If its record cannot be read, whether it ever had."""
+    try:
+        return needs_watching(folder.load())
+    except GpuTuiError:
+        return os.path.lexists(folder.path / "watch.lock")
+
+
+def ensure_watcher(home: Home, records: list[Record], damaged: Iterable[str] = ()) -> None:
     if daemon.is_alive(home):
         daemon.replace_if_older(home)
-    elif any(map(needs_watching, records)):
+    elif any(map(needs_watching, records)) or any(
+        needs_watcher(FleetFolder(home, name)) for name in damaged
+    ):
         daemon.start(home)
 
 

@@ -241,3 +241,17 @@ async def test_a_local_fault_is_not_put_down_to_the_node(ssh, sshd, lab, here):
     lab.identity_file.chmod(0o644)
     (problem,) = await problems(ssh, [sshd.node()], "file", "lab:")
     assert problem.endswith(f"chmod 600 {lab.identity_file}")
+
+
+@pytest.mark.parametrize("upload", [True, False])
+@pytest.mark.parametrize("target", ["", "model.pt"])
+async def test_a_named_file_is_written_through_a_link(ssh, sshd, here, upload, target):
+    sender, receiver = (here, sshd.home) if upload else (sshd.home, here)
+    (sender / "model.pt").write_text("the new weights")
+    (receiver / "disk").mkdir()
+    (receiver / "disk/kept.pt").write_text("old")
+    (receiver / "model.pt").symlink_to("disk/kept.pt")
+    ends = ("model.pt", f"lab:{target}") if upload else ("lab:model.pt", target or ".")
+    assert await problems(ssh, [sshd.node()], *ends) == [""]
+    assert (receiver / "model.pt").is_symlink()
+    assert (receiver / "disk/kept.pt").read_text() == "the new weights"

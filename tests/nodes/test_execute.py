@@ -168,8 +168,16 @@ async def test_the_users_commands_are_marked_as_work_and_ours_are_not(ssh, sshd)
     assert (await run(ssh, [sshd.node()], *show))[1] == [("lab-0", "1", False)]
     (outcome,), _ = await run(ssh, [sshd.node()], *show, detach=True)
     assert wait_for(Path(outcome.log).read_text) == "1\n"
-    assert (await ssh.run(sshd.node(), remote_command(show), timeout=20)).stdout == "1\n"
+    assert (await ssh.run(sshd.node(), remote_command(show), timeout=20)).stdout == ""  # a tmux
     assert (await ssh.run(sshd.node(), sh('"$@"', *show), timeout=20)).stdout == ""
+
+
+async def test_a_command_that_clears_its_environment_still_has_a_marked_parent(ssh, sshd):
+    show = ("env", "-i", "sh", "-c", "grep -czx GPU_TUI_WORK=1 /proc/$PPID/environ")
+    assert (await run(ssh, [sshd.node()], *show))[1] == [("lab-0", "1", False)]
+    (outcome,), _ = await run(ssh, [sshd.node()], *show, detach=True)
+    assert wait_for(Path(outcome.log).read_text) == "1\n"
+    assert (await ssh.run(sshd.node(), remote_command(show), timeout=20)).stdout == "1\n"
 
 
 @pytest.mark.parametrize("line", ["", " \n", "a\0"])

@@ -12,6 +12,7 @@ from textual.events import Paste
 from gpu_tui.operations.client import Worker
 from gpu_tui.ui import app as app_module
 from gpu_tui.ui.board import Board
+from gpu_tui.ui.screens.dialogs import Prompt
 from gpu_tui.ui.widgets.table import Column, Table, fit
 from gpu_tui.ui.widgets.text_pane import wrapped
 from tests.screen import opened
@@ -26,6 +27,14 @@ async def test_one_long_value_hides_no_fleets_state_or_price(user, no_worker, gp
     user.save("b" * 63, "hetzner", "servers", servers=servers, node={"gpu": gpu})
     async with opened(user.home) as screen:
         await screen.sees("State Per hour Ends", "saved unknown", "RTX4000-Ada 2 saved $1.04")
+
+
+async def test_a_line_that_is_wider_than_its_field_shows_its_end(user, no_worker):
+    user.save("lab")
+    async with opened(user.home) as screen:
+        await screen.sees("lab")
+        screen.app.push_screen(Prompt("Run", "A line.", str, "x" * 200 + " rm -rf out"))
+        await screen.sees("rm -rf out")
 
 
 columns = st.tuples(

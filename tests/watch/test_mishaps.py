@@ -18,7 +18,7 @@ from tests.disk import on_a_small_disk
 from tests.specs import spec_of
 from tests.trouble import Gate, crash, serials
 from tests.user import ROOT, wait_until
-from tests.watch.watching import no_watcher, watchers
+from tests.watch.watching import no_watcher
 
 slow = pytest.mark.slow
 ONE = {"count": 1}
@@ -58,6 +58,15 @@ class TestOnASmallDisk:
         wait_until(lambda: told(news, "ended"), "the news of its end")
         assert not user.things()
 
+    def test_an_extension_on_a_full_disk_leaves_room_for_the_end(self, user):
+        overdue(user, "lab")
+        with no_watcher(user):
+            user.fill_disk()
+            user.run("extend", "lab", "1s")
+            user.fill_disk()
+            user.run("destroy", "lab", "--yes")
+        assert not user.things()
+
     def test_with_no_room_at_all_the_webhook_is_told_and_the_watcher_tries_again(self, user, news):
         overdue(user, "lab")
         (user.home.fleets / "lab" / "reserve").unlink()  # as a runaway log would take its room
@@ -91,7 +100,7 @@ def test_a_record_that_cannot_be_opened_harms_no_other_fleet(engine, user, news)
     listed = user.run("list")
     assert [row.split()[4] for row in listed.stdout.splitlines() if "bad" in row] == ["damaged"]
     assert str(path) in listed.stderr
-    wait_until(lambda: told(news, "ended") and not watchers(user), "the other to expire")
+    wait_until(lambda: told(news, "ended"), "the other to expire")
     (alarm,) = told(news, "blind")
     assert str(path) in alarm
     assert [each["name"] for each in user.json("cost")] == ["good"]
@@ -157,6 +166,18 @@ def test_a_lock_that_a_dead_engine_left_does_not_bar_an_expiry(engine, user):
     write_atomically(lock, json.dumps(holder | {"timestamp": "2026-01-01T00:00:00Z"}))
     user.run("watch", "--once")
     assert not user.things()
+
+
+def test_a_watcher_starts_for_a_damaged_record_alone_if_its_fleet_had_limits(user, news):
+    folder = user.home.fleets / "lab"
+    write_atomically(folder / "record.json", "")
+    assert "Nothing needs watching" in user.run("watch").stderr
+    (folder / "watch.lock").touch()
+    user.run("list")
+    (alarm,) = wait_until(lambda: told(news, "blind"), "the alarm")
+    assert str(folder / "record.json") in alarm
+    (user.home.state / "watch.pid").write_bytes(b"\xff\xfe")
+    assert "damaged" in user.run("list").stdout
 
 
 def _running(started, **fields):

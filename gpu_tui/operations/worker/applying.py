@@ -60,8 +60,10 @@ def apply(proposal: Proposal, consent: Apply, on_begun: Callable[[str], None]) -
             failure, killed = stack.runner.failure_of(error), isinstance(error, EngineKilled)
         try:
             claim.close()
+            if not failure and review.action in ("recover", "destroy"):
+                caps.drop_abandoned_claim(stack)
         except GpuTuiError as error:
-            job.remarks.append(f"Its claim on the shared cap stays for an hour. {error.message}")
+            job.remarks.append(f"A claim on the shared cap may stay for an hour. {error.message}")
         _finish(job, failure, killed)
 
 
@@ -152,7 +154,7 @@ def _finish(job: Job, failure: Failure | None, killed: bool) -> None:
     try:
         since = (before.operation or job.operation).started
         account(stack.folder, before, record, since, time.time())
-        reserve.hold(stack.folder, record)
+        reserve.take_back(stack.folder, record)
     except (GpuTuiError, OSError) as error:
         job.journal.note(str(explained(error)), "warning")
     outcome = "cancelled" if cancelled else "failed" if failure else "succeeded"

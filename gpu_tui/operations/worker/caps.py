@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from gpu_tui.base.errors import Failed, Failure, GpuTuiError
 from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.record import FleetFolder, Record
-from gpu_tui.operations.caps import over_cap, shared_cap, worst_case
+from gpu_tui.operations.caps import over_cap, shared_cap, uncountable, worst_case
 from gpu_tui.operations.worker.situation import Situation, look
 from gpu_tui.operations.worker.stack import FleetStack
 from gpu_tui.operations.worker.syncing import stack_names
@@ -59,6 +59,12 @@ def claimed(seen: Situation, spec: Spec) -> Iterator[None]:
         stack.remove_tag(_TAG)
 
 
+def drop_abandoned_claim(stack: FleetStack) -> None:
+    """Call it after an operation that had the stack to itself, and claimed nothing."""
+    if stack.backend and stack.tag(_TAG):
+        stack.remove_tag(_TAG)
+
+
 def _enforce(seen: Situation, spec: Spec) -> None:
     """Of two that see each other, the first by name waits and the other gives way."""
     deadline = time.monotonic() + _RIVAL_TIMEOUT_S
@@ -77,16 +83,18 @@ def _judge(seen: Situation, spec: Spec) -> tuple[Failure | None, list[str]]:
     records: list[Record] = []
     claims: dict[str, float | None] = {}
     if shared_cap(home, spec, seen.spec, record) is not None and shared_backend(home):
-        for name, claim, other in _other_stacks(seen):
-            records.append(other)
+        for claim, other in _other_stacks(seen):
+            records.append(replace(other.recorded(), state="deployed" if other.spec else "saved"))
+            if other.record.operation:  # one of this home's own, which its stack may not show yet
+                records.append(other.record)
             if claim and claim.currency == spec.offer.currency:
-                claims[name] = claim.hourly
+                claims[other.record.name] = claim.hourly
     if failure := over_cap(home, spec, seen.spec, record, records):
         return failure, []
     return over_cap(home, spec, seen.spec, record, records, claims), list(claims)
 
 
-def _other_stacks(seen: Situation) -> Iterator[tuple[str, Claim | None, Record]]:
+def _other_stacks(seen: Situation) -> Iterator[tuple[Claim | None, Situation]]:
     runner, home = seen.stack.runner, seen.stack.folder.home
     for name in stack_names(runner):
         try:
@@ -94,21 +102,14 @@ def _other_stacks(seen: Situation) -> Iterator[tuple[str, Claim | None, Record]]
                 folder = FleetFolder(home, name)
                 # The claim first: by the time that it is gone, the stack shows its result.
                 claim = _claim_on(FleetStack(runner, folder, shared_backend(home)))
-                yield name, claim, _as_deployed(look(runner, folder))
+                yield claim, look(runner, folder)
         except BadValue:
             continue  # no fleet can have this name
         except GpuTuiError as error:
-            message = f"The shared cap cannot be checked, since {name} cannot be read."
-            raise GpuTuiError(f"{message} {error.message}", error.hint, error.detail) from error
+            raise uncountable(name, error) from error
 
 
 def _claim_on(stack: FleetStack) -> Claim | None:
     stored = stack.tag(_TAG)
     claim = msgspec.json.decode(stored, type=Claim) if stored else None
     return claim if claim and time.time() - claim.time < _CLAIM_LIFETIME_S else None
-
-
-def _as_deployed(seen: Situation) -> Record:
-    if seen.record.operation:  # one of this home's own, which its stack may not show yet
-        return seen.record
-    return replace(seen.recorded(), state="deployed" if seen.spec else "destroyed")

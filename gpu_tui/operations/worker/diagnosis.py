@@ -10,6 +10,7 @@ from gpu_tui.operations.environment import passphrase_file
 PASSPHRASE, STEPS_SKIPPED, NOT_FOUND = "passphrase", "steps skipped", "not found"
 LOCK_LINE = re.compile(r"created by (.*)@(\S+) \(pid (\d+)\) at (\S+)")
 TORN_LOCK = "unexpected end of JSON input"  # all that the engine says of a half-written lock
+UNREADABLE_TAGS = "failed to load stack tags"
 _SAYS_NOTHING = re.compile(r"(update|preview|refresh|destroy) (failed|canceled)")
 # Not a 404 inside a name or an address, nor a program that is missing.
 _IS_GONE = re.compile(r"(?<![\w./-])404(?![\w/-]|\.\w)|(?<!command )(?<!file )[Nn]ot ?[Ff]ound")
@@ -23,9 +24,19 @@ def unreadable(backend: str | None, output: str) -> GpuTuiError:
     )
 
 
+def unreadable_tags(folder: FleetFolder, stderr: str) -> Failed:
+    recover = folder.home.command(f"recover {folder.name}")
+    message = f"{folder.name}.pulumi-tags, which holds its expiry in the backend, cannot be read."
+    return Failed(
+        Failure(message, f"Try again. If it is damaged, run `{recover}`.", stderr.strip())
+    )
+
+
 def diagnose(folder: FleetFolder, cloud: Cloud | None, errors: list[str], output: str) -> Failed:
     """`errors` are the engine's error events. Early failures have none, only the CLI's output."""
     stderr = output.rpartition(" stderr: ")[2].strip()
+    if "unmarshal stack tags" in stderr:
+        return unreadable_tags(folder, stderr)
     is_torn = TORN_LOCK in stderr and not errors
     if is_torn or re.search(r"currently locked by|Another update is currently in progress", stderr):
         holders = [f"{m[1]}@{m[2]} (pid {m[3]}) since {m[4]}" for m in LOCK_LINE.finditer(stderr)]

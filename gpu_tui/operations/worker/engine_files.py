@@ -32,11 +32,19 @@ def repair(home: Home, backend: str | None, stack: str) -> None:
         if stacks.is_dir() and meta.exists() and not _holds(meta, _states_a_version):
             write_atomically(meta, "version: 1\n")
         disposable += [root / "meta.yaml.attrs", *stacks.glob(f"{stack}.*.attrs")]
-        if not backend:  # the record has the clock too, but not a teammate's extension of it
-            disposable.append(stacks / f"{stack}.pulumi-tags")
     for path in disposable:
         if path.is_file() and not _holds(path, _is_json):
             path.unlink(missing_ok=True)
+
+
+def remove_damaged_tags(home: Home, backend: str | None, stack: str) -> bool:
+    """Return whether there were any. The caller stores the fleet's clock again."""
+    root = _state_folder(home, backend)
+    path = root and root / "stacks" / PROJECT / f"{stack}.pulumi-tags"
+    if not (path and path.is_file()) or _holds(path, _is_json):
+        return False
+    path.unlink(missing_ok=True)
+    return True
 
 
 def _state_folder(home: Home, backend: str | None) -> Path | None:

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from gpu_tui.base.text import counted, moment, span
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.spec import Spec
-from gpu_tui.fleets.record import Clock
 
 
 def fallback_notes(spec: Spec) -> Iterator[str]:
@@ -17,8 +16,8 @@ def fallback_notes(spec: Spec) -> Iterator[str]:
         yield f"After a stock-out, tries {offer.location}: {offer.machine}, {cost.per_hour()}/h."
 
 
-def limit_notes(spec: Spec, clock: Clock | None) -> Iterator[str]:
-    """`clock` is None if it starts with this operation."""
+def limit_notes(spec: Spec, deadline: float | None) -> Iterator[str]:
+    """`deadline` is None if the clock starts with this operation."""
     limits = spec.profile.limits
     fate = "is stopped, keeping its disks"
     if limits.ending == "destroy":
@@ -30,8 +29,7 @@ def limit_notes(spec: Spec, clock: Clock | None) -> Iterator[str]:
         fate = f"is destroyed, with its boot disks{disks}"
     if limits.expires_after and not spec.stopped:
         when = f"{span(limits.expires_after)} after it is up,"
-        if clock:
-            deadline = clock.started + limits.expires_after + clock.extra
+        if deadline:
             left = deadline - time.time()
             when = (
                 f"At {moment(deadline)}, in {span(left)},"

@@ -100,7 +100,7 @@ def propose(
             raise GpuTuiError(f"{request.name} is not deployed.")
         review = replace(review, needless=True)
     elif request.action == "extend":
-        review = _extension(request, spec, review)
+        review = _extension(request, seen, spec, review)
     else:
         report("Asking Pulumi what would change")
         if deploys:
@@ -175,7 +175,7 @@ def _deployment(
             *drift_note * (needless and not seen.stack.refreshes),
             *tuning.tuning_notes(untuned),
             *notes.fallback_notes(spec),
-            *notes.limit_notes(spec, clock),
+            *notes.limit_notes(spec, seen.record.deadline_by(clock, spec)),
         ),
         warnings=tuple(cautions),
         untuned=untuned,
@@ -267,9 +267,10 @@ def _without_program(seen: Situation, spec: Spec, review: Review) -> Review:
     return replace(review, changes=found, unchanged=unchanged, warnings=tuple(cautions))
 
 
-def _extension(request: Request, spec: Spec, review: Review) -> Review:
+def _extension(request: Request, seen: Situation, spec: Spec, review: Review) -> Review:
     if not spec.profile.limits.expires_after or not review.clock or review.clock.paused:
         raise GpuTuiError(f"{request.name} has no deadline to extend.")
     clock = replace(review.clock, extra=review.clock.extra + request.seconds)
     running = replace(spec, stopped=False)  # a stop may have been asked for, and have failed
-    return replace(review, clock=clock, notes=tuple(notes.limit_notes(running, clock)))
+    deadline = seen.record.deadline_by(clock, spec)
+    return replace(review, clock=clock, notes=tuple(notes.limit_notes(running, deadline)))

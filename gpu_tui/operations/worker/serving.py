@@ -73,7 +73,7 @@ class _Conversation:
     def end_without_applying(self) -> None:
         if self._proposal:
             folder = self._proposal.seen.stack.folder
-            reserve.hold(folder, folder.stored())
+            reserve.take_back(folder, folder.stored())
 
 
 def serve(home: Home, channel: socket.socket) -> None:

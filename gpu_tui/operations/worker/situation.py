@@ -10,7 +10,7 @@ from gpu_tui.fleets.holdovers import MAKER, build_of, holdovers, under
 from gpu_tui.fleets.record import Clock, FleetFolder, Record
 from gpu_tui.operations.far_end import cloud_api
 from gpu_tui.operations.reaper import reap
-from gpu_tui.operations.worker import state_copies
+from gpu_tui.operations.worker import engine_files, state_copies
 from gpu_tui.operations.worker.runner import Runner
 from gpu_tui.operations.worker.snapshot import Snapshot
 from gpu_tui.operations.worker.stack import FleetStack
@@ -134,7 +134,13 @@ def look(runner: Runner, folder: FleetFolder, *, is_recovery: bool = False) -> S
             # First, since the copy may lack machines until a recovery has run to its end.
             folder.save(record := replace(record, state="interrupted"))
             state_copies.restore(folder, copy)
-    return look_again(FleetStack(runner, folder, backend), record)
+    stack = FleetStack(runner, folder, backend)
+    # A home that does not know the fleet's clock would count from its creation, and end it early.
+    may_reset_tags = record.live_spec or is_recovery or not backend
+    if may_reset_tags and engine_files.remove_damaged_tags(folder.home, backend, folder.name):
+        if record.live_spec and record.clock:
+            stack.store_clock(record.live_spec, record.clock)
+    return look_again(stack, record)
 
 
 def look_again(stack: FleetStack, record: Record) -> Situation:

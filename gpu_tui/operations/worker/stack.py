@@ -19,7 +19,12 @@ from gpu_tui.clouds.spec import FLEET_COMPONENT, Spec
 from gpu_tui.fleets.record import Clock, FleetFolder
 from gpu_tui.operations.environment import PROJECT, local_state
 from gpu_tui.operations.worker import engine_files, state_copies
-from gpu_tui.operations.worker.diagnosis import diagnose, unreadable
+from gpu_tui.operations.worker.diagnosis import (
+    UNREADABLE_TAGS,
+    diagnose,
+    unreadable,
+    unreadable_tags,
+)
 from gpu_tui.operations.worker.runner import Runner
 from gpu_tui.operations.worker.sdk import Event, LeanStack, Sink
 from gpu_tui.operations.worker.snapshot import Snapshot
@@ -213,7 +218,14 @@ class FleetStack:
 
     def tag(self, name: str) -> str | None:
         with self.diagnosed():
-            return (self._stack.list_tags() or {}).get(name)
+            listed = self._stack._run_pulumi_cmd_sync(
+                ["stack", "tag", "ls", "--json", "--logtostderr"]
+            )
+        # The engine only logs this, and lists none. An extension would then pass unseen.
+        if UNREADABLE_TAGS in listed.stderr:
+            raise unreadable_tags(self.folder, listed.stderr)
+        tags: dict[str, str] = json.loads(listed.stdout) or {}
+        return tags.get(name)
 
     def set_tag(self, name: str, value: str) -> None:
         with self.diagnosed():
