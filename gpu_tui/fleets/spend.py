@@ -1,10 +1,10 @@
 """What a fleet has cost so far: a ledger of what was seen running, when, and at what price."""
 
-import calendar
 import math
 import time
 from collections import defaultdict
 from collections.abc import Iterable
+from datetime import UTC, datetime
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -235,7 +235,7 @@ def _months(usages: list[Usage], now: float) -> list[tuple[str, float, float]]:
     last = time.gmtime(max(usage.end or now for usage in usages))
 
     def start(index: int) -> float:
-        return calendar.timegm((index // 12, index % 12 + 1, 1, 0, 0, 0))
+        return datetime(index // 12, index % 12 + 1, 1, tzinfo=UTC).timestamp()
 
     indices = range(first.tm_year * 12 + first.tm_mon - 1, last.tm_year * 12 + last.tm_mon)
     # The last has no end, since an hour that is billed in full may reach past it.

@@ -2,20 +2,11 @@
 
 from collections.abc import Sequence
 
-from msgspec import Struct
-
 from gpu_tui.nodes.reading import Reading
+from gpu_tui.watch.memory import Spell
 
 IDLE_GPU_PERCENT = 5
 LONGEST_GAP_S = 360  # lets `watch --once` run from cron every five minutes
-
-
-class Spell(Struct, frozen=True):
-    """An unbroken run of looks at which something held, and how much of its time counts."""
-
-    since: float
-    until: float
-    length: float = 0
 
 
 def prolonged(spell: Spell | None, holds: bool, now: float, needed: float) -> Spell | None:

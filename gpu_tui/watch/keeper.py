@@ -19,8 +19,8 @@ from gpu_tui.watch import webhook
 from gpu_tui.watch.acting import StillWanted, act
 from gpu_tui.watch.alarms import alarms_of, needs_watching, unsaved_alarm
 from gpu_tui.watch.idleness import fleet_is_idle, is_idle, prolonged
-from gpu_tui.watch.memory import keep, recall
-from gpu_tui.watch.scaling import Decision, History, decide, is_removable, use_of
+from gpu_tui.watch.memory import History, keep, recall
+from gpu_tui.watch.scaling import Decision, decide, is_removable, use_of
 
 Duty = tuple[str, Callable[[], Awaitable[None]]]
 

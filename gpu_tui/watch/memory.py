@@ -8,12 +8,28 @@ from gpu_tui.base.errors import GpuTuiError, from_os_error
 from gpu_tui.base.files import write_json
 from gpu_tui.base.formats import Format
 from gpu_tui.fleets.record import FleetFolder, Record
-from gpu_tui.watch.idleness import Spell
-from gpu_tui.watch.scaling import History
 
 MEMORY_FORMAT = Format()
 FIRST_RETRY_S, LONGEST_RETRY_S = 10, 1800
 AFTER_CANCEL_S = 300  # time for whoever cancelled to extend the fleet, or change its limits
+
+
+class Spell(Struct, frozen=True):
+    """An unbroken run of looks at which something held, and how much of its time counts."""
+
+    since: float
+    until: float
+    length: float = 0
+
+
+class History(Struct, frozen=True):
+    """What the autoscaler has seen of a group."""
+
+    slots: tuple[int, ...] = ()
+    changed: float = 0
+    low: Spell | None = None
+    wishes: tuple[tuple[float, int], ...] = ()  # when, and how many nodes would have done
+    idle: dict[int, Spell] = {}
 
 
 class Memory(Struct):

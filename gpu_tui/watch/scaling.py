@@ -10,19 +10,12 @@ from gpu_tui.base.text import span
 from gpu_tui.clouds.spec import resized
 from gpu_tui.nodes.reading import Reading
 from gpu_tui.profiles.model import Scale
-from gpu_tui.watch.idleness import Spell, is_idle, prolonged
+from gpu_tui.watch.idleness import is_idle, prolonged
+from gpu_tui.watch.memory import History
 
 TOLERANCE = 0.1
 WINDOW_COOLDOWNS = 2  # how much longer than the cooldown use must stay low before scaling in
 IDLE_CPU_PERCENT = 15
-
-
-class History(Struct, frozen=True):
-    slots: tuple[int, ...] = ()
-    changed: float = 0
-    low: Spell | None = None
-    wishes: tuple[tuple[float, int], ...] = ()  # when, and how many nodes would have done
-    idle: dict[int, Spell] = {}
 
 
 class Decision(Struct, frozen=True):

@@ -54,6 +54,14 @@ def test_a_real_day_over_ssh(user, engine, tmp_path):
             assert second.ends() == 0
 
 
+def test_the_first_frame_has_the_fleets_in_it(user):
+    user.save("trainers")
+    with Terminal(user.command(), user.environment()) as terminal:
+        terminal.sees("trainers", "┛")
+    above_the_frames_last_corner = terminal.output.decode().partition("┛")[0]
+    assert "trainers" in above_the_frames_last_corner
+
+
 def test_a_hang_up_ends_the_app_cleanly(user):
     with Terminal(user.command(), user.environment()) as terminal:
         terminal.sees("No fleets yet")

@@ -11,7 +11,7 @@ from gpu_tui.base.errors import Mistake
 from gpu_tui.catalog.offers import Offer
 from gpu_tui.clouds.boot.cloud_config import takes_open_module
 from gpu_tui.clouds.cloud import Cloud, Plugin
-from gpu_tui.clouds.gcp import machines, sources
+from gpu_tui.clouds.gcp import machines
 from gpu_tui.clouds.spec import Spec, by_ip_version
 from gpu_tui.profiles import values as v
 from gpu_tui.profiles.model import Profile
@@ -125,9 +125,13 @@ class GoogleCloud(Cloud):
         return {"gcp.run_limit": "Google replaces a managed node that has run out"}
 
     def credentials(self) -> dict[str, str]:
+        from gpu_tui.clouds.gcp import sources  # not needed for the app's first frame
+
         return sources.provider_variables()
 
     def suggested_project(self) -> str:
+        from gpu_tui.clouds.gcp import sources
+
         return sources.gcloud_property("project")
 
     def spot_only(self, offer: Offer) -> bool:

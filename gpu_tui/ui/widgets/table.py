@@ -1,6 +1,7 @@
 """A table with a cursor. Textual's own takes most of a second to refill with all the offers."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
@@ -31,7 +32,10 @@ class Row(Struct, frozen=True):
     tone: Tone = ""  # of the table's `toned` column, or of the whole row if it has none
 
 
-def fit(columns: Sequence[Column], natural: Sequence[int], room: int) -> tuple[dict[int, int], int]:
+@lru_cache(maxsize=32)
+def fit(
+    columns: tuple[Column, ...], natural: tuple[int, ...], room: int
+) -> tuple[dict[int, int], int]:
     """Return the width of each column that is shown, by its index, and the gap between them."""
     widths = {index: min(width, room) for index, width in enumerate(natural)}
 
@@ -76,9 +80,7 @@ class Table(Lines):
     toned: int | None = None
     when_empty = ""
     cursor = 0
-    _natural: Sequence[int] = ()
-    _widths: dict[int, int] = {}
-    _gap = "  "
+    _natural: tuple[int, ...] = ()
     _last_key: Any = None
 
     @property
@@ -98,14 +100,12 @@ class Table(Lines):
         self.columns, self.rows = columns, rows
         self.cursor = next((i for i, row in enumerate(rows) if row.key == wanted), 0)
         cells = zip([column.heading for column in columns], *(r.cells for r in rows), strict=False)
-        self._natural = [max(cell_len(one_line(cell)) for cell in set(column)) for column in cells]
+        self._natural = tuple(max(map(cell_len, map(one_line, set(column)))) for column in cells)
         self.lay_out(reveal=at is not None or not self.current or self.current.key != was)
         if (self.current.key if self.current else None) != was:
             self.post_message(self.Highlighted())
 
     def lay_out(self, reveal: bool = True) -> None:
-        self._widths, gap = fit(self.columns, self._natural, self.width - 1)
-        self._gap = " " * gap
         self.redraw(len(self.rows) + 1)
         if reveal:
             self.call_after_refresh(self.action_move, 0)
@@ -158,8 +158,10 @@ class Table(Lines):
         return focused is self or (focused is not None and focused.id == "search-input")
 
     def _fitted(self, cells: Sequence[str]) -> dict[int, str]:
+        # Worked out here, since the first frame is drawn before any word of its size arrives.
+        widths, gap = fit(tuple(self.columns), self._natural, self.width - 1)
         fitted = {}
-        for index, width in self._widths.items():
+        for index, width in widths.items():
             text = one_line(cells[index])
             if cell_len(text) > width:  # names, unlike prose, often differ only at their end
                 tail = "" if " " in text else text[len(text) - width // 3 :]
@@ -167,5 +169,5 @@ class Table(Lines):
             padding = " " * (width - cell_len(text))
             fitted[index] = (
                 padding + text if self.columns[index].right else text + padding
-            ) + self._gap
+            ) + " " * gap
         return fitted
