@@ -8,11 +8,11 @@ from pathlib import Path
 from pulumi import automation
 
 from gpu_tui.catalog.offers import Catalog
-from gpu_tui.clouds.checking import Context, read_profile
 from gpu_tui.clouds.existing import Existing
 from gpu_tui.clouds.program import program_for
-from gpu_tui.clouds.resolving import resolve
 from gpu_tui.nodes.plugin import serving
+from gpu_tui.planning.resolve import resolve
+from gpu_tui.planning.validate import Context, read_profile
 from gpu_tui.sandbox.cloud import SimulatedCloud
 
 profile, scratch = map(Path, sys.argv[1:])

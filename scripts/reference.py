@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from gpu_tui.clouds.cloud import Cloud
 from gpu_tui.clouds.registry import clouds
-from gpu_tui.clouds.shapes import MAX_DECLARED_NODES, unsupported_keys
+from gpu_tui.planning.shapes import MAX_DECLARED_NODES, unsupported_keys
 from gpu_tui.profiles import model, ssh_keys, toml_in, values
 from gpu_tui.profiles.config import Config
 from gpu_tui.profiles.schema import Key, keys
@@ -17,7 +17,7 @@ PAGE = Path(__file__).parent.parent / "docs" / "profiles.md"
 TEMPLATE = """\
 # Profiles
 
-<!-- Written by `make docs` from the model in gpu_tui/profiles/ and each cloud's rules.py. -->
+<!-- Written by `make docs` from the model in gpu_tui/profiles/ and each cloud's provider.py. -->
 
 A profile is a TOML file that describes one fleet. It holds no secrets. This one is complete:
 

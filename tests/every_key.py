@@ -10,7 +10,7 @@ from pathlib import Path
 
 from gpu_tui.clouds.registry import cloud_named
 from gpu_tui.clouds.resources import Harm
-from gpu_tui.clouds.shapes import unsupported_keys
+from gpu_tui.planning.shapes import unsupported_keys
 from gpu_tui.profiles.model import Profile
 from gpu_tui.profiles.schema import keys
 from tests.lab import Lab, promise_of

@@ -11,9 +11,9 @@ from gpu_tui.base.errors import Failure, GpuTuiError
 from gpu_tui.clouds.resources import Harm
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.operations.messages import Apply, Request
-from gpu_tui.operations.worker.applying import apply
-from gpu_tui.operations.worker.reviewing import propose
-from gpu_tui.operations.worker.runner import Runner
+from gpu_tui.operations.worker.engine.runner import Runner
+from gpu_tui.operations.worker.execute import apply
+from gpu_tui.operations.worker.review import propose
 from gpu_tui.sandbox import console
 from gpu_tui.sandbox.groups import is_member
 from tests.specs import PLACES

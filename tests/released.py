@@ -15,6 +15,7 @@ from tests.user import ROOT
 RELEASES = ROOT / "tests" / "releases"
 FIRST_RELEASE = "ff65a2c"
 HOME_MARK, HOST_MARK = "@HOME@", "@HOST@"
+_RENAMED_SINCE = {".rules ": ".provider ", ".clouds.spec ": ".model.spec "}
 
 
 def restore(release, user):
@@ -48,5 +49,8 @@ def released_code(folder):
 def released_program(provider):
     """Return the first release's Pulumi program for a cloud, as a module."""
     module = types.ModuleType("released_program")
-    exec(_from_git("show", f"{FIRST_RELEASE}:gpu_tui/clouds/{provider}/program.py"), vars(module))
+    source = _from_git("show", f"{FIRST_RELEASE}:gpu_tui/clouds/{provider}/program.py").decode()
+    for old, new in _RENAMED_SINCE.items():
+        source = source.replace(old, new)
+    exec(source, vars(module))
     return module

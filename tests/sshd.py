@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from gpu_tui.clouds.api import Node
+from gpu_tui.model.inventory import Node
 from gpu_tui.nodes.connections import close_connections
 
 USER = pwd.getpwuid(os.getuid()).pw_name

@@ -17,7 +17,7 @@ from gpu_tui.clouds.cloud import Plugin
 from gpu_tui.clouds.registry import cloud_named
 from gpu_tui.operations.engine import PINNED, find_engine
 from gpu_tui.operations.preflight import has_plugin, plugin_version
-from gpu_tui.operations.worker.runner import Runner
+from gpu_tui.operations.worker.engine.runner import Runner
 from tests.user import wait_until
 
 

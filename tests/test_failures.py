@@ -4,7 +4,7 @@ import pytest
 
 from gpu_tui.clouds.registry import cloud_named
 from gpu_tui.fleets.record import FleetFolder
-from gpu_tui.operations.worker.diagnosis import diagnose
+from gpu_tui.operations.worker.engine.diagnosis import diagnose
 from gpu_tui.sandbox import console
 from gpu_tui.sandbox.cloud import SimulatedCloud
 from tests.trouble import serials

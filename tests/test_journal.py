@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpu_tui.fleets.following import Follower, replay
+from gpu_tui.fleets.follower import Follower, replay
 from gpu_tui.fleets.history import past_operations
 from gpu_tui.fleets.journal import (
     KEPT_JOURNALS,
@@ -21,7 +21,7 @@ from gpu_tui.fleets.journal import (
 )
 from gpu_tui.fleets.progress import Progress
 from gpu_tui.fleets.record import FleetFolder
-from gpu_tui.operations.worker.stack import KEPT_BACKUPS, prune_backups
+from gpu_tui.operations.worker.engine.stack import KEPT_BACKUPS, prune_backups
 
 KINDS = {"pre": "resourcePreEvent", "done": "resOutputsEvent", "failed": "resOpFailedEvent"}
 

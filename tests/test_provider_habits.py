@@ -7,8 +7,8 @@ from gpu_tui.clouds.cloud import Cloud
 from gpu_tui.clouds.registry import cloud_named
 from gpu_tui.clouds.resources import Harm
 from gpu_tui.operations.messages import Apply
-from gpu_tui.operations.worker.applying import apply
-from gpu_tui.operations.worker.runner import Runner
+from gpu_tui.operations.worker.engine.runner import Runner
+from gpu_tui.operations.worker.execute import apply
 from gpu_tui.sandbox import console
 from tests.lab import Lab, SandboxCloud
 from tests.released import released_program

@@ -9,7 +9,7 @@ from gpu_tui.base import files
 from gpu_tui.base.text import money
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.operations.environment import local_stacks
-from gpu_tui.operations.survey import call_roll
+from gpu_tui.operations.observe import call_roll
 from gpu_tui.sandbox import console
 from gpu_tui.sandbox.api import SandboxApi
 from gpu_tui.sandbox.schema import take_inputs

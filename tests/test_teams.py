@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from gpu_tui.operations.survey import call_roll
+from gpu_tui.operations.observe import call_roll
 from tests.trouble import Gate, crash, serials, settled
 from tests.user import User, wait_until
 

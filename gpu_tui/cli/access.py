@@ -10,10 +10,10 @@ from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.paths import Home
 from gpu_tui.cli.common import find_fleet, fleet_argument, refuse_if_read_only, wait_for
 from gpu_tui.cli.output import say, show, show_bytes
-from gpu_tui.clouds.api import Node
-from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.overview import Fleets
 from gpu_tui.fleets.record import FleetFolder
+from gpu_tui.model.inventory import Node
+from gpu_tui.model.spec import Spec
 from gpu_tui.nodes.names import EXPORT_FORMATS, names_a_node, pick_node
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 def members(home: Home, reference: str) -> tuple[Spec, tuple[Node, ...]]:
     from gpu_tui.operations.access import deployed_spec
-    from gpu_tui.operations.survey import call_roll
+    from gpu_tui.operations.observe import call_roll
 
     fleet = find_fleet(Fleets(home), reference)
     spec = deployed_spec(fleet)

@@ -13,7 +13,7 @@ from gpu_tui.fleets.overview import Fleet, Fleets, UnknownFleet
 from gpu_tui.operations.environment import records_may_lag
 from gpu_tui.profiles import values
 from gpu_tui.watch.alarms import alarms
-from gpu_tui.watch.presence import ensure_watcher, read_records, watched_records
+from gpu_tui.watch.daemon import ensure_watcher, read_records, watched_records
 
 Result = TypeVar("Result")
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -65,7 +65,7 @@ def logs(home: Home, fleet: str, follow: bool, debug: bool, history: bool) -> No
     Example:
       gpu-tui logs trainers --follow
     """
-    from gpu_tui.cli import operating
+    from gpu_tui.cli import operation
     from gpu_tui.fleets.history import past_operations
 
     name = Fleets(home).find(fleet).name
@@ -77,7 +77,7 @@ def logs(home: Home, fleet: str, follow: bool, debug: bool, history: bool) -> No
             ((*p.cells, p.path) for p in past),
         )
     else:
-        operating.follow(home, past[0].path, debug=debug, to_the_end=follow)
+        operation.follow(home, past[0].path, debug=debug, to_the_end=follow)
 
 
 @click.command()
@@ -90,10 +90,10 @@ def replay(file: Path, as_json: bool) -> None:
     Example:
       gpu-tui replay events.jsonl --json
     """
-    from gpu_tui.fleets import following
+    from gpu_tui.fleets import follower
     from gpu_tui.fleets.progress import urn_name, urn_type
 
-    progress = following.replay(file)
+    progress = follower.replay(file)
     if as_json:
         show_json({"steps": msgspec.to_builtins(progress.steps)})
     else:

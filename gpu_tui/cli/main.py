@@ -16,10 +16,10 @@ from gpu_tui.cli.output import complain, has_terminal, say
 
 # A command's module loads only when it is used.
 _SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
-    "Choosing": {"choosing": ("offers", "validate", "plan")},
+    "Choosing": {"offers": ("offers", "validate", "plan")},
     "Changing": {
-        "changing": ("preview", "up", "scale", "stop", "start", "refresh", "destroy"),
-        "mending": ("cancel", "recover"),
+        "lifecycle": ("preview", "up", "scale", "stop", "start", "refresh", "destroy"),
+        "recover": ("cancel", "recover"),
     },
     "Looking": {"listing": ("list", "logs", "replay"), "status": ("status", "boot-log")},
     "Getting in": {"access": ("ssh", "exec", "cp", "export", "pulumi")},

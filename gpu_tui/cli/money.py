@@ -18,13 +18,13 @@ from gpu_tui.cli.common import (
     wait_for,
     yes_option,
 )
-from gpu_tui.cli.operating import Answers, operate
+from gpu_tui.cli.operation import Answers, operate
 from gpu_tui.cli.output import say, show, show_json, show_table
 from gpu_tui.fleets.overview import Fleets
 from gpu_tui.fleets.spend import all_spend, caveats, totals
 from gpu_tui.operations.requests import request_for
 from gpu_tui.watch.alarms import extension
-from gpu_tui.watch.presence import ensure_watcher, systemd_unit, watched_records
+from gpu_tui.watch.daemon import ensure_watcher, systemd_unit, watched_records
 
 
 @click.command()

@@ -4,14 +4,14 @@ import click
 
 from gpu_tui.base.paths import Home, engine_folder
 from gpu_tui.cli.common import fleet_argument
-from gpu_tui.cli.operating import show_checks
+from gpu_tui.cli.operation import show_checks
 from gpu_tui.cli.output import say, show, show_table
 from gpu_tui.clouds.api import Check
 from gpu_tui.clouds.registry import cloud_of, clouds
-from gpu_tui.clouds.resolving import STAND_IN_ID, missing_parts, resolve
 from gpu_tui.fleets.daemon import is_alive
 from gpu_tui.fleets.overview import Fleets
 from gpu_tui.fleets.saved import require_profile
+from gpu_tui.planning.resolve import STAND_IN_ID, missing_parts, resolve
 from gpu_tui.profiles.config import shared_backend
 
 

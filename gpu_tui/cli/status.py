@@ -26,7 +26,7 @@ def status(home: Home, fleet: str, as_json: bool) -> None:
     Example:
       gpu-tui status trainers
     """
-    from gpu_tui.operations.survey import survey
+    from gpu_tui.operations.observe import survey
 
     found = find_fleet(Fleets(home), fleet)
     if problem := found.record_problem or (found.state == "saved" and found.profile_problem):
@@ -109,7 +109,7 @@ def boot_log(home: Home, fleet: str, node: str) -> None:
     from gpu_tui.cli.access import members
     from gpu_tui.nodes import probe
     from gpu_tui.nodes.names import pick_node
-    from gpu_tui.operations.far_end import transport
+    from gpu_tui.operations.backends import transport
 
     spec, nodes = members(home, fleet)
     show(wait_for(probe.boot_log(transport(home, spec), pick_node(nodes, node))).rstrip())

@@ -1,4 +1,4 @@
-"""What each cloud's folder provides. Its `rules.py` holds one of these, as `CLOUD`."""
+"""What each cloud's folder provides. Its `provider.py` holds one of these, as `CLOUD`."""
 
 import os
 import re
@@ -12,11 +12,13 @@ from msgspec import Struct
 from gpu_tui.base.errors import Failure, Mistake
 from gpu_tui.base.text import money
 from gpu_tui.catalog.offers import Offer
-from gpu_tui.clouds.api import Check, CloudApi, Node
-from gpu_tui.clouds.cost import Cost
+from gpu_tui.clouds.api import Check, CloudApi
 from gpu_tui.clouds.failures import PROVIDER_ERRORS, explain
 from gpu_tui.clouds.resources import ResourceType
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.model.cost import Cost
+from gpu_tui.model.inventory import Node
+from gpu_tui.model.spec import Spec
+from gpu_tui.profiles.model import Node as NodeSettings
 from gpu_tui.profiles.model import Profile
 
 NO_SPOT = {"node.spot": "this cloud sells no Spot machines"}
@@ -152,3 +154,10 @@ class Cloud:
     def connect(self) -> CloudApi:
         api: CloudApi = self.part("api").connect()
         return api
+
+
+def check_minor_version(node: NodeSettings) -> Iterator[Mistake]:
+    """For a cloud that chooses the patch release itself."""
+    minor = ".".join(map(str, node.kubernetes_release))
+    if node.kubernetes_version not in (None, minor):
+        yield Mistake("node.kubernetes_version", f"must be MAJOR.MINOR here. Nearest: {minor}.")

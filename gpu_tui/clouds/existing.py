@@ -6,8 +6,8 @@ from typing import Any
 from msgspec import Struct
 
 from gpu_tui.base.properties import value_at
-from gpu_tui.clouds.api import Members
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.model.inventory import Members
+from gpu_tui.model.spec import Spec
 from gpu_tui.profiles.model import Scale
 
 

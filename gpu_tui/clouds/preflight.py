@@ -12,8 +12,7 @@ from gpu_tui.clouds.api import Check
 from gpu_tui.clouds.cloud import Cloud
 from gpu_tui.clouds.failures import PROXY
 from gpu_tui.clouds.http import Http, Refused
-from gpu_tui.clouds.resolving import STAND_IN_PROJECT
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.model.spec import STAND_IN_PROJECT, Spec
 from gpu_tui.profiles.model import Profile
 
 PATIENCE_S = 15.0

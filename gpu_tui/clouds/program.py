@@ -11,7 +11,7 @@ from msgspec import Struct
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.clouds.existing import Existing
 from gpu_tui.clouds.registry import cloud_of
-from gpu_tui.clouds.spec import FLEET_COMPONENT, Spec
+from gpu_tui.model.spec import FLEET_COMPONENT, Spec
 
 
 class Stop(Struct, frozen=True):

@@ -1,4 +1,4 @@
-"""The clouds: every folder here that has a `rules.py`."""
+"""The clouds: every folder here that has a `provider.py`."""
 
 from functools import cache
 from importlib import import_module
@@ -6,14 +6,14 @@ from pathlib import Path
 
 from gpu_tui.base.errors import UsageError, choices
 from gpu_tui.clouds.cloud import Cloud
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.model.spec import Spec
 from gpu_tui.profiles.values import folded
 
 
 @cache
 def clouds() -> dict[str, Cloud]:
-    folders = sorted(path.parent.name for path in Path(__file__).parent.glob("*/rules.py"))
-    found: list[Cloud] = [import_module(f"{__package__}.{name}.rules").CLOUD for name in folders]
+    folders = sorted(path.parent.name for path in Path(__file__).parent.glob("*/provider.py"))
+    found: list[Cloud] = [import_module(f"{__package__}.{name}.provider").CLOUD for name in folders]
     return {cloud.name: cloud for cloud in sorted(found, key=lambda cloud: cloud.plugin is None)}
 
 

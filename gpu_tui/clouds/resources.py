@@ -8,7 +8,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from gpu_tui.base.properties import value_at
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.model.spec import Spec
 
 
 class Harm(IntEnum):

@@ -9,9 +9,9 @@ from msgspec import Struct
 from gpu_tui.base.errors import Failure
 from gpu_tui.base.text import moment, span
 from gpu_tui.clouds.failures import FINAL_KINDS
-from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.journal import JOURNAL_FORMAT, Entry, JournalReader, decode_entry, journals
 from gpu_tui.fleets.record import FleetFolder
+from gpu_tui.model.spec import Spec
 
 Finishing = Literal["up", "stop", "start", "destroy"]
 _TAIL_BYTES = 256 * 1024

@@ -5,11 +5,11 @@ from collections import Counter
 from msgspec.structs import replace
 
 from gpu_tui.base.text import counted
-from gpu_tui.clouds.api import Node
-from gpu_tui.clouds.cost import Charge, Cost
 from gpu_tui.clouds.registry import cloud_of
-from gpu_tui.clouds.spec import Build, Spec
 from gpu_tui.fleets.record import Record
+from gpu_tui.model.cost import Charge, Cost
+from gpu_tui.model.inventory import Node
+from gpu_tui.model.spec import Build, Spec
 
 MAKER = ""  # in place of a node's name: the group or pool that makes the nodes
 

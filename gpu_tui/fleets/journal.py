@@ -18,8 +18,8 @@ from msgspec import Struct
 from gpu_tui.base.errors import Failure, GpuTuiError
 from gpu_tui.base.files import naming, open_private, try_lock
 from gpu_tui.base.formats import Document, Format
-from gpu_tui.clouds.api import Node
 from gpu_tui.fleets.record import FleetFolder
+from gpu_tui.model.inventory import Node
 
 JOURNAL_FORMAT = Format()  # a migration is given each line in turn
 MAX_LINE = 16 * 1024 * 1024

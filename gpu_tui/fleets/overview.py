@@ -11,12 +11,12 @@ from gpu_tui.base.errors import Failure, GpuTuiError, InvalidFile, Mistake, Usag
 from gpu_tui.base.paths import Home
 from gpu_tui.base.text import counted
 from gpu_tui.catalog.offers import Catalog
-from gpu_tui.clouds.checking import Context, declared_name, profile_from_table
-from gpu_tui.clouds.cost import Cost
 from gpu_tui.clouds.registry import cloud_of
-from gpu_tui.clouds.resolving import outline
-from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.record import FleetFolder, Record, fleet_folders, interruption
+from gpu_tui.model.cost import Cost
+from gpu_tui.model.spec import Spec
+from gpu_tui.planning.resolve import outline
+from gpu_tui.planning.validate import Context, declared_name, profile_from_table
 from gpu_tui.profiles import toml_in
 from gpu_tui.profiles.model import Profile, fleet_name
 from gpu_tui.profiles.values import BadValue

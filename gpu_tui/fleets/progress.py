@@ -7,8 +7,8 @@ from typing import Literal
 from msgspec import Struct
 
 from gpu_tui.base.text import printable, span
-from gpu_tui.clouds.spec import SERVER_TYPE
 from gpu_tui.fleets.journal import Entry, Finished, Metadata, Note, Started
+from gpu_tui.model.spec import SERVER_TYPE
 
 SEVERITIES = ("debug", "info", "warning", "error")
 _COLOUR_MARKUP = re.compile(r"<\{%.*?%\}>")

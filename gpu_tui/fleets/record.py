@@ -15,9 +15,9 @@ from gpu_tui.base.formats import Format
 from gpu_tui.base.paths import Home
 from gpu_tui.base.text import moment
 from gpu_tui.base.uptime import Boot
-from gpu_tui.clouds.api import Found, Node
-from gpu_tui.clouds.spec import SPEC_FORMAT, Build, Spec
 from gpu_tui.fleets import daemon
+from gpu_tui.model.inventory import Found, Node
+from gpu_tui.model.spec import SPEC_FORMAT, Build, Spec
 
 RECORD_FORMAT = Format(parts={"spec": SPEC_FORMAT})
 LOCKED = "locked"  # the kind of failure when somebody else holds Pulumi's lock

@@ -1,12 +1,12 @@
 """A fleet in one line, the same in `list` and in the app."""
 
 from gpu_tui.base.text import span
-from gpu_tui.clouds.cost import Cost
-from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.holdovers import holdovers
 from gpu_tui.fleets.overview import Fleet
 from gpu_tui.fleets.record import Record
 from gpu_tui.fleets.spend import cost_now
+from gpu_tui.model.cost import Cost
+from gpu_tui.model.spec import Spec
 
 HEADINGS = ("Name", "Cloud", "GPUs", "Size", "State", "Per hour", "Ends")
 

@@ -14,11 +14,11 @@ from gpu_tui.base.files import write_json
 from gpu_tui.base.formats import Format
 from gpu_tui.base.paths import Home
 from gpu_tui.base.text import moment, money
-from gpu_tui.clouds.api import Node
-from gpu_tui.clouds.cost import Charge, Cost, Per
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.fleets.holdovers import cost_with_holdovers, holdovers
 from gpu_tui.fleets.record import FleetFolder, Record, fleet_folders
+from gpu_tui.model.cost import Charge, Cost, Per
+from gpu_tui.model.inventory import Node
 
 LEDGER_FORMAT = Format()
 BLIND_AFTER_S = 15 * 60  # a cloud-sized fleet unseen for longer may have changed unnoticed

@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.text import counted
-from gpu_tui.clouds.api import Node
-from gpu_tui.clouds.spec import Build, Spec
+from gpu_tui.model.inventory import Node
+from gpu_tui.model.spec import Build, Spec
 from gpu_tui.nodes.nvidia import Gpu, number
 from gpu_tui.nodes.probe import sentence
 from gpu_tui.nodes.reading import Reading

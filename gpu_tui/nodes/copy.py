@@ -11,7 +11,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from gpu_tui.base.errors import UsageError, from_os_error
-from gpu_tui.clouds.api import Node
+from gpu_tui.model.inventory import Node
 from gpu_tui.nodes import rsync
 from gpu_tui.nodes.execute import WORK_MARK, Outcome, on_each
 from gpu_tui.nodes.names import checked_address, in_rank_order, pick_node

@@ -6,8 +6,8 @@ import shlex
 from collections.abc import Callable, Iterable, Mapping
 
 from gpu_tui.base.errors import GpuTuiError
-from gpu_tui.clouds.api import Node
-from gpu_tui.clouds.spec import Build, Spec
+from gpu_tui.model.inventory import Node
+from gpu_tui.model.spec import Build, Spec
 from gpu_tui.nodes.names import checked_address, in_rank_order
 from gpu_tui.nodes.probe import probe_all
 from gpu_tui.nodes.ssh import Ssh, config_word

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from gpu_tui.base.errors import GpuTuiError, UsageError, choices
 from gpu_tui.base.text import printable
-from gpu_tui.clouds.api import Node
+from gpu_tui.model.inventory import Node
 from gpu_tui.profiles.values import shown
 
 _WORD = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]*")

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.text import counted, printable
-from gpu_tui.clouds.api import Node
-from gpu_tui.clouds.spec import Build, Spec
+from gpu_tui.model.inventory import Node
+from gpu_tui.model.spec import Build, Spec
 from gpu_tui.nodes.answer import Answer, parse_answer
 from gpu_tui.nodes.nvidia import (
     FIELDS,

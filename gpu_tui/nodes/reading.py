@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from gpu_tui.clouds.api import Node
+from gpu_tui.model.inventory import Node
 from gpu_tui.nodes.nvidia import Gpu
 from gpu_tui.nodes.transport import State
 

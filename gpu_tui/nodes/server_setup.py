@@ -12,9 +12,9 @@ from msgspec.structs import replace
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.text import printable, span
-from gpu_tui.clouds.api import Node
 from gpu_tui.clouds.boot.cloud_config import BootFile, boot_files
-from gpu_tui.clouds.spec import Boot
+from gpu_tui.model.inventory import Node
+from gpu_tui.model.spec import Boot
 from gpu_tui.nodes.probe import BOOT_LOG, BOOT_STAGE_FILE, SCRIPT_FOLDER
 from gpu_tui.nodes.ssh_errors import complaint
 from gpu_tui.nodes.transport import NO_CONNECTION, Transport, connection_fault, last_line, sh

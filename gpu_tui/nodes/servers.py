@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.paths import Home
-from gpu_tui.clouds.api import Node
-from gpu_tui.clouds.spec import SERVER_TYPE, Boot
+from gpu_tui.model.inventory import Node
+from gpu_tui.model.spec import SERVER_TYPE, Boot
 from gpu_tui.nodes.names import checked_address
 from gpu_tui.nodes.probe import examine
 from gpu_tui.nodes.resources import Properties, Resources

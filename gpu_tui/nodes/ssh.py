@@ -10,8 +10,8 @@ from pathlib import Path
 from gpu_tui.base.errors import GpuTuiError, UsageError, from_os_error
 from gpu_tui.base.files import private_folder
 from gpu_tui.base.paths import Home
-from gpu_tui.clouds.api import Node
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.model.inventory import Node
+from gpu_tui.model.spec import Spec
 from gpu_tui.nodes.connections import socket_path
 from gpu_tui.nodes.names import checked_address
 from gpu_tui.nodes.process import run_process

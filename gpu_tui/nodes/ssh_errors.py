@@ -5,7 +5,7 @@ import shlex
 from typing import Literal
 
 from gpu_tui.base.text import printable
-from gpu_tui.clouds.api import Node
+from gpu_tui.model.inventory import Node
 from gpu_tui.profiles.ssh_config import unescaped
 
 # The node's state, the cause and the next step.

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.text import printable
-from gpu_tui.clouds.api import Node
+from gpu_tui.model.inventory import Node
 from gpu_tui.nodes.ssh_errors import complaint, diagnose
 
 NO_CONNECTION = 255  # ssh's own status; a time-out gets it too

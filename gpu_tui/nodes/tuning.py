@@ -2,9 +2,9 @@
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.text import printable
-from gpu_tui.clouds.api import Node
 from gpu_tui.clouds.boot.cloud_config import TUNE_PATH, tune_file, writes_file
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.model.inventory import Node
+from gpu_tui.model.spec import Spec
 from gpu_tui.nodes.probe import BOOT_LOG, examine
 from gpu_tui.nodes.server_setup import AS_ROOT_COMMAND, write_command
 from gpu_tui.nodes.transport import NO_CONNECTION, Transport, connection_fault, last_line

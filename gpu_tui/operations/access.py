@@ -2,15 +2,15 @@
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.paths import Home
-from gpu_tui.clouds.api import Node
-from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.holdovers import holdovers
 from gpu_tui.fleets.overview import Fleet
 from gpu_tui.fleets.record import FleetFolder
+from gpu_tui.model.inventory import Node
+from gpu_tui.model.spec import Spec
 from gpu_tui.nodes import export
 from gpu_tui.nodes.ssh import Ssh
-from gpu_tui.operations.far_end import transport
-from gpu_tui.operations.survey import fetch_kubeconfig
+from gpu_tui.operations.backends import transport
+from gpu_tui.operations.observe import fetch_kubeconfig
 
 
 def deployed_spec(fleet: Fleet) -> Spec:

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from gpu_tui.base.errors import Failure, GpuTuiError
 from gpu_tui.base.paths import Home
 from gpu_tui.base.text import money
-from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.holdovers import cost_with_holdovers
 from gpu_tui.fleets.record import Record, fleet_folders
 from gpu_tui.fleets.spend import last_seen_burn
+from gpu_tui.model.spec import Spec
 from gpu_tui.profiles.config import load_config
 
 

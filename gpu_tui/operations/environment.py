@@ -11,7 +11,7 @@ from gpu_tui.base.files import locked, write_atomically
 from gpu_tui.base.paths import Home
 from gpu_tui.clouds.cloud import Cloud
 from gpu_tui.clouds.registry import clouds
-from gpu_tui.clouds.spec import FLEET_COMPONENT
+from gpu_tui.model.spec import FLEET_COMPONENT
 from gpu_tui.profiles.config import shared_backend
 
 PROJECT = "gpu-tui"

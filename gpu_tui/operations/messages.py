@@ -7,12 +7,13 @@ from msgspec import Struct
 
 from gpu_tui.base.errors import Failed, Failure, GpuTuiError, UsageError
 from gpu_tui.base.text import counted
-from gpu_tui.clouds.api import Check, Node
-from gpu_tui.clouds.cost import Cost
+from gpu_tui.clouds.api import Check
 from gpu_tui.clouds.resources import Effect, Harm
-from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.progress import step_name
 from gpu_tui.fleets.record import Clock
+from gpu_tui.model.cost import Cost
+from gpu_tui.model.inventory import Node
+from gpu_tui.model.spec import Spec
 
 Action = Literal["up", "scale", "stop", "start", "refresh", "destroy", "recover", "extend"]
 Op = Literal["create", "update", "replace", "delete"]

@@ -12,7 +12,7 @@ from gpu_tui.base.properties import reveal, whole_numbers
 from gpu_tui.clouds.existing import Existing
 from gpu_tui.clouds.program import program_for
 from gpu_tui.clouds.registry import cloud_of
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.model.spec import Spec
 from gpu_tui.operations.environment import Scrubber
 from gpu_tui.sandbox import schema
 

@@ -10,11 +10,11 @@ from gpu_tui.base.paths import Home
 from gpu_tui.clouds.api import Check
 from gpu_tui.clouds.cloud import Cloud, Plugin
 from gpu_tui.clouds.registry import cloud_of
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.model.spec import Spec
 from gpu_tui.nodes.identities import find_identities, public_half
+from gpu_tui.operations.backends import cloud_api
 from gpu_tui.operations.engine import find_engine
 from gpu_tui.operations.environment import is_secret_name, pulumi_home
-from gpu_tui.operations.far_end import cloud_api
 
 
 def plugin_version(plugin: Plugin) -> str:

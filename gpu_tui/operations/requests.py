@@ -7,11 +7,11 @@ from msgspec.structs import replace
 from gpu_tui.base.errors import Failed, GpuTuiError, UsageError, explained
 from gpu_tui.base.paths import Home
 from gpu_tui.clouds.registry import cloud_of
-from gpu_tui.clouds.shapes import why_not_stoppable
 from gpu_tui.fleets import saved
 from gpu_tui.fleets.overview import Fleet, Fleets
 from gpu_tui.fleets.record import Busy, Record, interruption
 from gpu_tui.operations.messages import Action, Request, Review
+from gpu_tui.planning.shapes import why_not_stoppable
 
 
 def refuse_unless_idle(home: Home, record: Record, action: Action) -> None:

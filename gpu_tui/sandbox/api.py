@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from gpu_tui.base.errors import Failed, GpuTuiError
-from gpu_tui.clouds.api import Check, Found, Members, Node
+from gpu_tui.clouds.api import Check
 from gpu_tui.clouds.cloud import Cloud
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.model.inventory import Found, Members, Node
+from gpu_tui.model.spec import Spec
 from gpu_tui.sandbox.faults import fault_text
 from gpu_tui.sandbox.groups import is_member, reconcile
 from gpu_tui.sandbox.kinds import address, private_address

@@ -5,8 +5,8 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from gpu_tui.clouds.api import Node
-from gpu_tui.clouds.spec import Build, Spec
+from gpu_tui.model.inventory import Node
+from gpu_tui.model.spec import Build, Spec
 from gpu_tui.nodes.probe import BOOT_LOG_COMMAND, PROBE_COMMAND
 from gpu_tui.nodes.transport import NO_CONNECTION, Reply
 from gpu_tui.sandbox.cloud import delay

@@ -26,15 +26,15 @@ from gpu_tui.fleets.overview import Fleets
 from gpu_tui.operations.environment import Scrubber, records_may_lag
 from gpu_tui.profiles.config import load_config, remember
 from gpu_tui.ui.board import Board, read_board
+from gpu_tui.ui.diff_render import SendsOnlyChanges
 from gpu_tui.ui.encoding import use_utf8
 from gpu_tui.ui.failures import EXPECTED, ShowsFailures, failure_of
-from gpu_tui.ui.frugal import SendsOnlyChanges
 from gpu_tui.ui.page import Page
 from gpu_tui.ui.screens.fleets import FleetsPage
 from gpu_tui.ui.themes import load_themes
 from gpu_tui.ui.typeahead import QUIT_KEYS, KeysInOrder, is_quit
 from gpu_tui.ui.widgets.lines import Line
-from gpu_tui.watch.presence import ensure_watcher
+from gpu_tui.watch.daemon import ensure_watcher
 
 if TYPE_CHECKING:
     from gpu_tui.operations.client import Worker

@@ -17,8 +17,8 @@ from gpu_tui.nodes.names import EXPORT_FORMATS
 from gpu_tui.operations import cancel as cancelling
 from gpu_tui.operations.access import deployed_spec, exported, login
 from gpu_tui.operations.messages import Action, Request
+from gpu_tui.operations.observe import call_roll
 from gpu_tui.operations.requests import request_for, scale_request
-from gpu_tui.operations.survey import call_roll
 from gpu_tui.profiles.values import duration
 from gpu_tui.ui import terminal
 from gpu_tui.ui.app import GpuTui

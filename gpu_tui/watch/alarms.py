@@ -8,7 +8,7 @@ from gpu_tui.base.paths import Home
 from gpu_tui.base.text import moment, span
 from gpu_tui.fleets.overview import running_though_stopped
 from gpu_tui.fleets.record import FleetFolder, Record
-from gpu_tui.watch.memory import Memory, recall
+from gpu_tui.watch.state import Memory, recall
 
 WARN_BEFORE_S = 15 * 60
 BLIND_TOO_LONG_S = 15 * 60

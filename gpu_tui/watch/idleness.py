@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gpu_tui.nodes.reading import Reading
-from gpu_tui.watch.memory import Spell
+from gpu_tui.watch.state import Spell
 
 IDLE_GPU_PERCENT = 5
 LONGEST_GAP_S = 360  # lets `watch --once` run from cron every five minutes

@@ -14,8 +14,8 @@ from gpu_tui.operations.client import sync
 from gpu_tui.operations.environment import records_may_lag
 from gpu_tui.watch import webhook
 from gpu_tui.watch.alarms import Alarm, needs_watching, stuck_alarm, unguarded_alarm
-from gpu_tui.watch.keeper import Keeper
-from gpu_tui.watch.presence import needs_watcher, read_records
+from gpu_tui.watch.daemon import needs_watcher, read_records
+from gpu_tui.watch.enforcer import Keeper
 
 Report = Callable[[str], None]
 _SYNC_EVERY_S = 120

@@ -7,11 +7,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gpu_tui.base.text import span
-from gpu_tui.clouds.spec import resized
+from gpu_tui.model.spec import resized
 from gpu_tui.nodes.reading import Reading
 from gpu_tui.profiles.model import Scale
 from gpu_tui.watch.idleness import is_idle, prolonged
-from gpu_tui.watch.memory import History
+from gpu_tui.watch.state import History
 
 TOLERANCE = 0.1
 WINDOW_COOLDOWNS = 2  # how much longer than the cooldown use must stay low before scaling in

@@ -1,6 +1,6 @@
 import pytest
 
-from gpu_tui.clouds.resolving import warnings
+from gpu_tui.planning.resolve import warnings
 from tests.specs import SHAPES, spec_of
 
 V4, V6 = "203.0.113.0/24", "2001:db8::/32"

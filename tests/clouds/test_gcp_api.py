@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from gpu_tui.base.errors import Failed, GpuTuiError
-from gpu_tui.clouds.api import Found
 from gpu_tui.clouds.gcp import resources as types
-from gpu_tui.clouds.gcp.rules import CLOUD
+from gpu_tui.clouds.gcp.provider import CLOUD
+from gpu_tui.model.inventory import Found
 from tests.clouds.api_server import everything_said, serving
 from tests.clouds.google_project import (
     ACCOUNTS,

@@ -6,7 +6,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from gpu_tui.clouds import preflight
-from gpu_tui.clouds.gcp.rules import CLOUD
+from gpu_tui.clouds.gcp.provider import CLOUD
 from gpu_tui.clouds.gcp.sources import LOGIN
 from tests.clouds.api_server import SILENCE, Answer, by_title, serving
 from tests.clouds.google_project import (

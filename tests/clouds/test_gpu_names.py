@@ -2,8 +2,8 @@ import pytest
 
 from gpu_tui.catalog.offers import Catalog
 from gpu_tui.clouds.registry import clouds
-from gpu_tui.clouds.selection import NoOffer, find_gpu
 from gpu_tui.nodes.nvidia import Gpu
+from gpu_tui.planning.select import NoOffer, find_gpu
 
 H100 = "NVIDIA H100 80GB HBM3"
 PRO_6000 = "NVIDIA RTX PRO 6000 Blackwell Server Edition"

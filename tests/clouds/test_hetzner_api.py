@@ -1,9 +1,10 @@
 import pytest
 
 from gpu_tui.base.errors import GpuTuiError
-from gpu_tui.clouds.api import Members, Rented
+from gpu_tui.clouds.api import Rented
 from gpu_tui.clouds.hetzner.api import rented_servers
-from gpu_tui.clouds.hetzner.rules import CLOUD
+from gpu_tui.clouds.hetzner.provider import CLOUD
+from gpu_tui.model.inventory import Members
 from tests.clouds.api_server import Answer, serving
 from tests.specs import spec_of
 

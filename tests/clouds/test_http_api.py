@@ -6,7 +6,7 @@ import pytest
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.clouds import http
-from gpu_tui.clouds.linode.rules import CLOUD
+from gpu_tui.clouds.linode.provider import CLOUD
 from tests.clouds.api_server import SILENCE, Answer, everything_said, in_turn, serving
 
 

@@ -4,9 +4,9 @@ import pytest
 
 from gpu_tui.base.errors import Failed, GpuTuiError
 from gpu_tui.base.paths import Home
-from gpu_tui.clouds.api import Found, Members, Node
 from gpu_tui.clouds.linode import resources as types
-from gpu_tui.clouds.linode.rules import CLOUD
+from gpu_tui.clouds.linode.provider import CLOUD
+from gpu_tui.model.inventory import Found, Members, Node
 from gpu_tui.operations.environment import Scrubber, engine_environment
 from tests.clouds.api_server import (
     Answer,

@@ -8,14 +8,15 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from gpu_tui.base.paths import Home
 from gpu_tui.catalog.offers import Catalog
-from gpu_tui.clouds.checking import Context
-from gpu_tui.clouds.gcp.rules import CLOUD as GOOGLE
+from gpu_tui.clouds.gcp.provider import CLOUD as GOOGLE
 from gpu_tui.clouds.gcp.sources import LOGIN
-from gpu_tui.clouds.linode.rules import CLOUD as LINODE
+from gpu_tui.clouds.linode.provider import CLOUD as LINODE
 from gpu_tui.clouds.ovh import credentials as ovh_credentials
-from gpu_tui.clouds.ovh.rules import CLOUD as OVH
-from gpu_tui.clouds.resolving import STAND_IN_PROJECT, resolve
+from gpu_tui.clouds.ovh.provider import CLOUD as OVH
+from gpu_tui.model.spec import STAND_IN_PROJECT
 from gpu_tui.operations.environment import Scrubber, engine_environment
+from gpu_tui.planning.resolve import resolve
+from gpu_tui.planning.validate import Context
 from tests.clouds.api_server import Answer, serving
 from tests.clouds.google_project import TOKEN_INFO, TOKENS, USER, open_project, refusal
 from tests.specs import spec_of

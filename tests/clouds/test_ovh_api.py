@@ -6,10 +6,10 @@ import pytest
 
 from gpu_tui.base.errors import Failed, GpuTuiError
 from gpu_tui.base.paths import Home
-from gpu_tui.clouds.api import Found, Members, Node
 from gpu_tui.clouds.ovh import client, credentials
 from gpu_tui.clouds.ovh import resources as types
-from gpu_tui.clouds.ovh.rules import CLOUD
+from gpu_tui.clouds.ovh.provider import CLOUD
+from gpu_tui.model.inventory import Found, Members, Node
 from gpu_tui.operations.environment import Scrubber, engine_environment
 from gpu_tui.operations.preflight import watcher_checks
 from tests.clouds.api_server import Answer, by_title, everything_said, serving

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 
 from gpu_tui.catalog.offers import Catalog
-from gpu_tui.clouds.checking import Context, profile_from_table
 from gpu_tui.clouds.registry import cloud_of
-from gpu_tui.clouds.resolving import resolve
 from gpu_tui.operations.plan import planned_resources
+from gpu_tui.planning.resolve import resolve
+from gpu_tui.planning.validate import Context, profile_from_table
 from gpu_tui.sandbox.schema import kind_of, refusals
 from tests.clouds.drawing import OFFERS, kinds_for, profiles, smallest_profile
 from tests.specs import SHAPES, spec_of

@@ -7,7 +7,7 @@ from gpu_tui.clouds import http
 from gpu_tui.clouds.failures import FINAL_KINDS
 from gpu_tui.clouds.registry import cloud_named
 from gpu_tui.fleets.record import FleetFolder
-from gpu_tui.operations.worker.diagnosis import NOT_FOUND, diagnose
+from gpu_tui.operations.worker.engine.diagnosis import NOT_FOUND, diagnose
 from tests.clouds.api_server import Answer, by_title, in_turn, serving
 from tests.clouds.google_project import COMPUTE, fleet, open_project, refusal
 

@@ -4,7 +4,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from gpu_tui.clouds.api import Node
+from gpu_tui.model.inventory import Node
 from gpu_tui.nodes.cluster import probe_cluster
 from gpu_tui.nodes.ssh import Ssh
 from tests.specs import spec_of

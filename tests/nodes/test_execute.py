@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from gpu_tui.base.errors import UsageError
-from gpu_tui.clouds.api import Node
+from gpu_tui.model.inventory import Node
 from gpu_tui.nodes.execute import MAX_LINE, execute, remote_command
 from gpu_tui.nodes.transport import sh
 from tests.sshd import free_port, required, wait_for, write_script

@@ -9,7 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import GpuTuiError
-from gpu_tui.clouds.api import Node
+from gpu_tui.model.inventory import Node
 from gpu_tui.nodes.export import ansible_inventory, hostfile, ssh_config
 from gpu_tui.nodes.ssh import Ssh
 from tests.specs import spec_of

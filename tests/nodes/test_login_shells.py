@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from gpu_tui.clouds.spec import SERVER_TYPE
+from gpu_tui.model.spec import SERVER_TYPE
 from gpu_tui.nodes.copy import Transfer, copy
 from gpu_tui.nodes.execute import execute
 from gpu_tui.nodes.probe import boot_log, probe

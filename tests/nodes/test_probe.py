@@ -6,12 +6,12 @@ from contextlib import aclosing
 import pytest
 
 from gpu_tui.base.errors import GpuTuiError
-from gpu_tui.clouds.api import Node
 from gpu_tui.fleets.record import Record
+from gpu_tui.model.inventory import Node
 from gpu_tui.nodes import probe as probing
 from gpu_tui.nodes.probe import SCRIPT_FOLDER, boot_log, probe, probe_all
 from gpu_tui.nodes.transport import Reply
-from gpu_tui.operations import survey
+from gpu_tui.operations import observe
 from tests.specs import spec_of
 from tests.sshd import L40S, free_port, make_key, silent_port, write_script
 
@@ -208,10 +208,10 @@ async def test_a_node_of_a_former_build_is_ready_with_its_own_gpus_while_another
         async def run(self, node, command, **options):
             return await asyncio.Event().wait() if node is hung else self.reply
 
-    monkeypatch.setattr(survey, "transport", lambda *_: Hanging())
+    monkeypatch.setattr(observe, "transport", lambda *_: Hanging())
     spec, former = spec_of(node={"gpus": 2}), {NODE.name: spec_of().build}
     record = Record(name="lab", state="failed", spec=spec, nodes=(hung, NODE), builds=former)
-    reading_all = survey.read_nodes(home, record, record.nodes)
+    reading_all = observe.read_nodes(home, record, record.nodes)
     async with asyncio.timeout(5), aclosing(reading_all) as readings:
         first = await anext(readings)
     assert (first.node, first.state) == (NODE, "ready")

@@ -8,7 +8,7 @@ import pytest
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.clouds.hetzner.resources import server_node
-from gpu_tui.clouds.spec import SERVER_TYPE
+from gpu_tui.model.spec import SERVER_TYPE
 from gpu_tui.nodes import server_setup
 from gpu_tui.nodes.probe import PROBE_COMMAND, probe
 from gpu_tui.nodes.server_setup import AS_ROOT_COMMAND, PCI_COMMAND, SCRIPT_COMMAND

@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import GpuTuiError, UsageError
-from gpu_tui.clouds.api import Node
+from gpu_tui.model.inventory import Node
 from gpu_tui.nodes.connections import close_connections
 from gpu_tui.nodes.names import pick_node
 from gpu_tui.nodes.probe import probe

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from gpu_tui.clouds.api import Node
+from gpu_tui.model.inventory import Node
 from gpu_tui.nodes.probe import probe
 from gpu_tui.nodes.ssh import Ssh
 from gpu_tui.nodes.ssh_errors import complaint

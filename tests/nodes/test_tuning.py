@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import GpuTuiError
-from gpu_tui.clouds.api import Node
+from gpu_tui.model.inventory import Node
 from gpu_tui.nodes.probe import PROBE_COMMAND
 from gpu_tui.nodes.server_setup import AS_ROOT_COMMAND
 from gpu_tui.nodes.transport import Reply

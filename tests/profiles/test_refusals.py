@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpu_tui.clouds.resolving import warnings
+from gpu_tui.planning.resolve import warnings
 from tests.profiles.reading import mistakes, read
 from tests.specs import profile_text, public_key, spec_of
 

@@ -13,7 +13,7 @@ from gpu_tui.base.uptime import Boot
 from gpu_tui.fleets.journal import JournalWriter, Started, journals
 from gpu_tui.fleets.record import Clock, FleetFolder, Operation, Record, this_host
 from gpu_tui.watch.alarms import alarms_of
-from gpu_tui.watch.memory import Memory
+from gpu_tui.watch.state import Memory
 from tests.disk import on_a_small_disk
 from tests.specs import spec_of
 from tests.trouble import Gate, crash, serials

@@ -6,13 +6,13 @@ from itertools import pairwise
 import pytest
 from msgspec.structs import replace
 
-from gpu_tui.clouds.api import Node
+from gpu_tui.model.inventory import Node
 from gpu_tui.nodes.nvidia import parse_gpus
 from gpu_tui.nodes.reading import Reading
 from gpu_tui.profiles.model import Scale
 from gpu_tui.watch.idleness import LONGEST_GAP_S, fleet_is_idle, prolonged
-from gpu_tui.watch.memory import History, Memory
 from gpu_tui.watch.scaling import decide
+from gpu_tui.watch.state import History, Memory
 
 (GPU,) = parse_gpus("0, GPU-0, NVIDIA L4, 595.80, 9, 12, 46068, 54, 110.2, 350.0, [N/A]\n", 0)
 SCALE = Scale(min=1, max=8, metric="gpu", cooldown=300)

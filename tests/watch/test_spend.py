@@ -5,10 +5,10 @@ import calendar
 import pytest
 from msgspec.structs import replace
 
-from gpu_tui.clouds.api import Node
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.fleets.record import Clock, FleetFolder, Operation, Record
 from gpu_tui.fleets.spend import account, all_spend, burn, caveats, spend, total_burn, totals
+from gpu_tui.model.inventory import Node
 from gpu_tui.operations.caps import over_cap
 from tests.specs import spec_of
 

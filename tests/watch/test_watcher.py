@@ -15,7 +15,7 @@ from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.operations.client import Worker
 from gpu_tui.sandbox import console
 from gpu_tui.watch.loop import Watcher
-from gpu_tui.watch.memory import Spell
+from gpu_tui.watch.state import Spell
 from tests.trouble import Gate, crash, is_at_rest, lock_file, serials
 from tests.user import User, wait_until
 from tests.watch.watching import history, memory, no_watcher, remember, wait_for_state, watchers

@@ -8,7 +8,7 @@ from gpu_tui.base.files import locked
 from gpu_tui.fleets.daemon import lock_file
 from gpu_tui.fleets.history import past_operations
 from gpu_tui.fleets.record import FleetFolder
-from gpu_tui.watch.memory import keep, recall
+from gpu_tui.watch.state import keep, recall
 from tests.trouble import is_at_rest
 from tests.user import wait_until
 

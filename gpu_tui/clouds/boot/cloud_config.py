@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from gpu_tui.catalog.offers import Offer
 from gpu_tui.clouds.cloud import Cloud
-from gpu_tui.clouds.spec import Boot
+from gpu_tui.model.spec import Boot
 from gpu_tui.profiles.model import Profile
 
 # Volta and Pascal cannot use the open kernel module; Blackwell can use no other.

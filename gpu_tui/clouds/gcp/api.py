@@ -4,16 +4,17 @@ import json
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.clouds import preflight
-from gpu_tui.clouds.api import Check, CloudApi, Found, Members
-from gpu_tui.clouds.belonging import cluster_gone, require_kubernetes
+from gpu_tui.clouds.api import Check, CloudApi
 from gpu_tui.clouds.gcp import power
 from gpu_tui.clouds.gcp.client import Client, Login
 from gpu_tui.clouds.gcp.inventory import inventory
 from gpu_tui.clouds.gcp.members import find_cluster, members
 from gpu_tui.clouds.gcp.preflight import checks
-from gpu_tui.clouds.gcp.rules import CLOUD
+from gpu_tui.clouds.gcp.provider import CLOUD
 from gpu_tui.clouds.http import Http
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.clouds.ownership import cluster_gone, require_kubernetes
+from gpu_tui.model.inventory import Found, Members
+from gpu_tui.model.spec import Spec
 
 
 class GoogleApi:

@@ -1,9 +1,9 @@
 """Google's bill. Disk, address and system-node prices are those of us-central1."""
 
 from gpu_tui.base.text import HOURS_PER_MONTH
-from gpu_tui.clouds.cost import Charge, Cost, Per, storage
 from gpu_tui.clouds.gcp import machines
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.model.cost import Charge, Cost, Per, storage
+from gpu_tui.model.spec import Spec
 
 _PER_GB_MONTH = {"pd-balanced": 0.10, "hyperdisk-balanced": 0.08}
 _PER_IOPS_MONTH, _PER_MIB_S_MONTH = 0.005, 0.04

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from functools import partial
 
 from gpu_tui.base.threads import on_thread
-from gpu_tui.clouds.api import Found
-from gpu_tui.clouds.belonging import named_for
 from gpu_tui.clouds.gcp import resources as types
 from gpu_tui.clouds.gcp.client import CONTAINER, IAM, PROJECTS, Client
+from gpu_tui.clouds.gcp.provider import needed_roles, settings_of
 from gpu_tui.clouds.gcp.replies import Account, Cluster, Instance, Policy, Resource, relative
-from gpu_tui.clouds.gcp.rules import needed_roles, settings_of
-from gpu_tui.clouds.spec import ID_LABEL, Spec
+from gpu_tui.clouds.ownership import named_for
+from gpu_tui.model.inventory import Found
+from gpu_tui.model.spec import ID_LABEL, Spec
 
 _GLOBAL = {
     "networks": types.NETWORK,

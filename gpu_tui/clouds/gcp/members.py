@@ -5,14 +5,6 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from gpu_tui.clouds.api import Members, Node
-from gpu_tui.clouds.belonging import (
-    NodeState,
-    cluster_gone,
-    is_declared_node,
-    is_short,
-    members_of,
-)
 from gpu_tui.clouds.gcp.client import COMPUTE, CONTAINER, Client
 from gpu_tui.clouds.gcp.machines import LOGIN
 from gpu_tui.clouds.gcp.replies import (
@@ -26,7 +18,15 @@ from gpu_tui.clouds.gcp.replies import (
     relative,
 )
 from gpu_tui.clouds.http import unless_missing
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.clouds.ownership import (
+    NodeState,
+    cluster_gone,
+    is_declared_node,
+    is_short,
+    members_of,
+)
+from gpu_tui.model.inventory import Members, Node
+from gpu_tui.model.spec import Spec
 
 _RECENT_S = 30 * 60  # a group that is still short tries again sooner than this
 _STATES: dict[str, NodeState] = {

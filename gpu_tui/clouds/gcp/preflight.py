@@ -7,12 +7,12 @@ from gpu_tui.base.errors import Failure, GpuTuiError
 from gpu_tui.base.threads import on_thread
 from gpu_tui.clouds.api import Check
 from gpu_tui.clouds.gcp.client import CONTAINER, IAM, PROJECTS, Client
+from gpu_tui.clouds.gcp.provider import needed_roles, settings_of
 from gpu_tui.clouds.gcp.quota import quota_checks
 from gpu_tui.clouds.gcp.replies import Reply
-from gpu_tui.clouds.gcp.rules import needed_roles, settings_of
 from gpu_tui.clouds.http import Refused
 from gpu_tui.clouds.preflight import Probe, describe_project, run_checks
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.model.spec import Spec
 
 
 class _TokenInfo(Reply):

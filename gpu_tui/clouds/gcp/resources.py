@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from gpu_tui.base.properties import value_at
-from gpu_tui.clouds.api import Node
 from gpu_tui.clouds.gcp.machines import LOGIN
 from gpu_tui.clouds.resources import (
     IN_PLACE,
@@ -17,7 +16,8 @@ from gpu_tui.clouds.resources import (
     one_minor_at_a_time,
     shrinks,
 )
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.model.inventory import Node
+from gpu_tui.model.spec import Spec
 
 INSTANCE = "gcp:compute/instance:Instance"
 DISK = "gcp:compute/disk:Disk"

@@ -5,13 +5,14 @@ import os
 
 from msgspec import Struct
 
-from gpu_tui.clouds.api import Check, CloudApi, Found, Members, Rented
-from gpu_tui.clouds.belonging import not_a_cluster
+from gpu_tui.clouds.api import Check, CloudApi, Rented
 from gpu_tui.clouds.hetzner.errors import LOGIN
+from gpu_tui.clouds.hetzner.provider import CLOUD
 from gpu_tui.clouds.hetzner.resources import server_node
-from gpu_tui.clouds.hetzner.rules import CLOUD
 from gpu_tui.clouds.http import Http, Refused
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.clouds.ownership import not_a_cluster
+from gpu_tui.model.inventory import Found, Members
+from gpu_tui.model.spec import Spec
 from gpu_tui.profiles.ssh_config import server_login
 
 _ROBOT = "https://robot-ws.your-server.de"

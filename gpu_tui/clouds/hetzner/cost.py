@@ -1,7 +1,7 @@
 """The price of adopted servers is whatever their user says it is."""
 
-from gpu_tui.clouds.cost import Charge, Cost
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.model.cost import Charge, Cost
+from gpu_tui.model.spec import Spec
 
 
 def estimate(spec: Spec) -> Cost:

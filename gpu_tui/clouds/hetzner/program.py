@@ -5,10 +5,10 @@ from typing import Any
 import msgspec
 import pulumi
 
+from gpu_tui.clouds.hetzner.provider import settings_of
 from gpu_tui.clouds.hetzner.resources import server_name, server_node
-from gpu_tui.clouds.hetzner.rules import settings_of
 from gpu_tui.clouds.program import Fleet, node_output
-from gpu_tui.clouds.spec import SERVER_TYPE
+from gpu_tui.model.spec import SERVER_TYPE
 
 
 def declare(fleet: Fleet) -> dict[str, Any]:

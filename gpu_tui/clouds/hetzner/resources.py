@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from gpu_tui.clouds.api import Node
 from gpu_tui.clouds.resources import Effect, Harm, ResourceType
-from gpu_tui.clouds.spec import SERVER_TYPE, Spec
+from gpu_tui.model.inventory import Node
+from gpu_tui.model.spec import SERVER_TYPE, Spec
 from gpu_tui.profiles.model import DEFAULT_SSH_PORT, Server
 
 TYPES = {

@@ -4,8 +4,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gpu_tui.clouds import preflight
-from gpu_tui.clouds.api import Check, CloudApi, Found, Members, Node
-from gpu_tui.clouds.belonging import (
+from gpu_tui.clouds.api import Check, CloudApi
+from gpu_tui.clouds.http import Http
+from gpu_tui.clouds.linode import resources
+from gpu_tui.clouds.linode.client import Client, Vlan
+from gpu_tui.clouds.linode.preflight import checks
+from gpu_tui.clouds.linode.provider import CLOUD, vlan_address
+from gpu_tui.clouds.ownership import (
     NodeState,
     cluster_gone,
     is_declared_node,
@@ -13,12 +18,8 @@ from gpu_tui.clouds.belonging import (
     named_for,
     require_kubernetes,
 )
-from gpu_tui.clouds.http import Http
-from gpu_tui.clouds.linode import resources
-from gpu_tui.clouds.linode.client import Client, Vlan
-from gpu_tui.clouds.linode.preflight import checks
-from gpu_tui.clouds.linode.rules import CLOUD, vlan_address
-from gpu_tui.clouds.spec import ID_LABEL, Spec, slot_of
+from gpu_tui.model.inventory import Found, Members, Node
+from gpu_tui.model.spec import ID_LABEL, Spec, slot_of
 
 _INSTANCES = "/linode/instances"
 _FIREWALLS = "/networking/firewalls"

@@ -1,7 +1,7 @@
 """Linode's bill. A plan includes its disk and address, and bills even when powered off."""
 
-from gpu_tui.clouds.cost import Charge, Cost, storage
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.model.cost import Charge, Cost, storage
+from gpu_tui.model.spec import Spec
 
 _VOLUME_PER_GB_MONTH = 0.10
 

@@ -9,7 +9,7 @@ from gpu_tui.clouds.api import Check
 from gpu_tui.clouds.linode.client import Client, Region, Vlan
 from gpu_tui.clouds.linode.credentials import find_token, login_hint
 from gpu_tui.clouds.preflight import Probe, run_checks
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.model.spec import Spec
 
 _VLANS_PER_REGION = 10
 _LIMITS = Check(

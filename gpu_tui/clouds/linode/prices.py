@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from gpu_tui.catalog.offers import Offer, PriceList
 from gpu_tui.clouds.http import Http
 from gpu_tui.clouds.linode.client import Client, Region
-from gpu_tui.clouds.linode.rules import CLOUD
+from gpu_tui.clouds.linode.provider import CLOUD
 
 
 class _Price(Struct):

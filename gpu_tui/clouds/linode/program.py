@@ -8,10 +8,10 @@ from typing import Any
 import pulumi
 import pulumi_linode as linode
 
+from gpu_tui.clouds.linode.provider import settings_of, vlan_address
 from gpu_tui.clouds.linode.resources import private_address, public_address
-from gpu_tui.clouds.linode.rules import settings_of, vlan_address
 from gpu_tui.clouds.program import Fleet, node_output
-from gpu_tui.clouds.spec import Spec, by_ip_version
+from gpu_tui.model.spec import Spec, by_ip_version
 
 _LKE_NODES = ("192.168.128.0/17",)
 _NODE_BALANCERS = ("192.168.255.0/24",)

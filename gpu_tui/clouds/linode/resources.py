@@ -4,8 +4,7 @@ import ipaddress
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from gpu_tui.clouds.api import Node
-from gpu_tui.clouds.linode.rules import settings_of
+from gpu_tui.clouds.linode.provider import settings_of
 from gpu_tui.clouds.resources import (
     RESTARTS,
     WIPES_POOL,
@@ -16,7 +15,8 @@ from gpu_tui.clouds.resources import (
     one_minor_at_a_time,
     shrinks,
 )
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.model.inventory import Node
+from gpu_tui.model.spec import Spec
 
 INSTANCE = "linode:index/instance:Instance"
 VOLUME = "linode:index/volume:Volume"

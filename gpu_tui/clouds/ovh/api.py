@@ -5,19 +5,12 @@ from functools import partial
 from msgspec.structs import replace
 
 from gpu_tui.clouds import preflight
-from gpu_tui.clouds.api import Check, CloudApi, Found, Members, Node
-from gpu_tui.clouds.belonging import (
-    NodeState,
-    cluster_gone,
-    is_declared_node,
-    members_of,
-    named_for,
-    require_kubernetes,
-)
+from gpu_tui.clouds.api import Check, CloudApi
 from gpu_tui.clouds.http import Http, unless_missing
 from gpu_tui.clouds.ovh import resources
 from gpu_tui.clouds.ovh.client import Client
 from gpu_tui.clouds.ovh.preflight import checks
+from gpu_tui.clouds.ovh.provider import CLOUD, LOGIN
 from gpu_tui.clouds.ovh.replies import (
     Cluster,
     Key,
@@ -28,8 +21,16 @@ from gpu_tui.clouds.ovh.replies import (
     Server,
     State,
 )
-from gpu_tui.clouds.ovh.rules import CLOUD, LOGIN
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.clouds.ownership import (
+    NodeState,
+    cluster_gone,
+    is_declared_node,
+    members_of,
+    named_for,
+    require_kubernetes,
+)
+from gpu_tui.model.inventory import Found, Members, Node
+from gpu_tui.model.spec import Spec
 
 _INSTANCES = "/compute/instance"
 _POOL_NODE_STATES: dict[str, NodeState] = {

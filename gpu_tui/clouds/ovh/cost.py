@@ -1,8 +1,8 @@
 """OVHcloud's bill, before VAT. A flavor includes its disk, and bills even when stopped."""
 
-from gpu_tui.clouds.cost import Charge, Cost, storage
-from gpu_tui.clouds.ovh.rules import SYSTEM_FLAVOR
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.clouds.ovh.provider import SYSTEM_FLAVOR
+from gpu_tui.model.cost import Charge, Cost, storage
+from gpu_tui.model.spec import Spec
 
 _VOLUME_PER_GB_MONTH = 0.043
 _SYSTEM_NODE = 0.0512

@@ -8,8 +8,8 @@ from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.catalog.offers import Offer, PriceList
 from gpu_tui.clouds.http import Http
 from gpu_tui.clouds.ovh.client import ENDPOINTS, Client
+from gpu_tui.clouds.ovh.provider import CLOUD, MULTI_ZONE_REGIONS
 from gpu_tui.clouds.ovh.replies import Flavor, Reply
-from gpu_tui.clouds.ovh.rules import CLOUD, MULTI_ZONE_REGIONS
 from gpu_tui.clouds.preflight import project_of
 
 _PER_EURO = 100_000_000

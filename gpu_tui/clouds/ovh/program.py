@@ -9,10 +9,10 @@ import pulumi
 import pulumi_ovh as ovh
 
 from gpu_tui.base.errors import choices
+from gpu_tui.clouds.ovh.provider import SYSTEM_FLAVOR
 from gpu_tui.clouds.ovh.resources import public_address
-from gpu_tui.clouds.ovh.rules import SYSTEM_FLAVOR
 from gpu_tui.clouds.program import Fleet, node_output
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.model.spec import Spec
 
 
 def declare(fleet: Fleet) -> dict[str, Any]:

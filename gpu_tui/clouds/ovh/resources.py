@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from gpu_tui.base.properties import value_at
-from gpu_tui.clouds.api import Node
-from gpu_tui.clouds.belonging import NodeState
-from gpu_tui.clouds.ovh.rules import LOGIN
+from gpu_tui.clouds.ovh.provider import LOGIN
+from gpu_tui.clouds.ownership import NodeState
 from gpu_tui.clouds.resources import (
     RESTARTS,
     WIPES,
@@ -17,7 +16,8 @@ from gpu_tui.clouds.resources import (
     one_minor_at_a_time,
     shrinks,
 )
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.model.inventory import Node
+from gpu_tui.model.spec import Spec
 
 INSTANCE = "ovh:index/cloudInstance:CloudInstance"
 VOLUME = "ovh:index/cloudStorageBlockVolume:CloudStorageBlockVolume"

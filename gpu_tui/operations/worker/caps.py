@@ -13,12 +13,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import Failed, Failure, GpuTuiError
-from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.record import FleetFolder, Record
+from gpu_tui.model.spec import Spec
 from gpu_tui.operations.caps import over_cap, shared_cap, uncountable, worst_case
-from gpu_tui.operations.worker.situation import Situation, look
-from gpu_tui.operations.worker.stack import FleetStack
-from gpu_tui.operations.worker.syncing import stack_names
+from gpu_tui.operations.worker.current_state import Situation, look
+from gpu_tui.operations.worker.engine.stack import FleetStack
+from gpu_tui.operations.worker.sync import stack_names
 from gpu_tui.profiles.config import shared_backend
 from gpu_tui.profiles.model import fleet_name
 from gpu_tui.profiles.values import BadValue

@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 from gpu_tui.base.properties import differences, overlap
 from gpu_tui.clouds.resources import Harm
-from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.history import past_operations
+from gpu_tui.model.spec import Spec
 from gpu_tui.operations.messages import Change
 from gpu_tui.operations.plan import planned_resources
-from gpu_tui.operations.worker.changes import steps_by_urn
-from gpu_tui.operations.worker.situation import Situation
+from gpu_tui.operations.worker.current_state import Situation
+from gpu_tui.operations.worker.engine.changes import steps_by_urn
 
 
 def mark_unexplained(

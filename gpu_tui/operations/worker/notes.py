@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from gpu_tui.base.text import counted, moment, span
 from gpu_tui.clouds.registry import cloud_of
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.model.spec import Spec
 
 
 def fallback_notes(spec: Spec) -> Iterator[str]:

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from gpu_tui.base.errors import GpuTuiError, UsageError
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.operations.engine import Report
-from gpu_tui.operations.worker.runner import Runner
-from gpu_tui.operations.worker.situation import look
-from gpu_tui.operations.worker.syncing import sync_fleet
+from gpu_tui.operations.worker.current_state import look
+from gpu_tui.operations.worker.engine.runner import Runner
+from gpu_tui.operations.worker.sync import sync_fleet
 
 _INSTALLERS = {"plugin", "package", "install", "new", "convert", "login"}
 # These run the fleet's program, which lives in gpu-tui's worker. By each name, what to use instead.

@@ -8,18 +8,19 @@ from msgspec.structs import replace
 
 from gpu_tui.base.errors import Failure
 from gpu_tui.base.text import counted
-from gpu_tui.clouds.api import Node, StopsLocalSsd
-from gpu_tui.clouds.cost import Cost
+from gpu_tui.clouds.api import StopsLocalSsd
 from gpu_tui.clouds.program import Stop
 from gpu_tui.clouds.registry import cloud_of
-from gpu_tui.clouds.spec import Spec, slot_of
 from gpu_tui.fleets.journal import JournalWriter
 from gpu_tui.fleets.progress import urn_name
 from gpu_tui.fleets.spend import cost_now
-from gpu_tui.operations.far_end import cloud_api
+from gpu_tui.model.cost import Cost
+from gpu_tui.model.inventory import Node
+from gpu_tui.model.spec import Spec, slot_of
+from gpu_tui.operations.backends import cloud_api
 from gpu_tui.operations.messages import Action, Change
-from gpu_tui.operations.worker.changes import planned_changes
-from gpu_tui.operations.worker.situation import Situation
+from gpu_tui.operations.worker.current_state import Situation
+from gpu_tui.operations.worker.engine.changes import planned_changes
 
 ACTIONS = ("stop", "start")
 

@@ -1,14 +1,14 @@
 """What the engine must be told before a deployment, since providers do not find it out."""
 
 from gpu_tui.base.errors import GpuTuiError
-from gpu_tui.clouds.api import Members
 from gpu_tui.clouds.existing import Existing
 from gpu_tui.clouds.registry import cloud_of
-from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.progress import urn_name
-from gpu_tui.operations.far_end import cloud_api
-from gpu_tui.operations.worker.situation import Situation
-from gpu_tui.operations.worker.snapshot import Resource, cloud_name
+from gpu_tui.model.inventory import Members
+from gpu_tui.model.spec import Spec
+from gpu_tui.operations.backends import cloud_api
+from gpu_tui.operations.worker.current_state import Situation
+from gpu_tui.operations.worker.engine.snapshot import Resource, cloud_name
 
 
 def describe_existing(seen: Situation, members: Members | None = None) -> Existing:

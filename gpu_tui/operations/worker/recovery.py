@@ -7,17 +7,17 @@ from msgspec.structs import replace
 
 from gpu_tui.base.errors import Failure, GpuTuiError
 from gpu_tui.base.text import counted
-from gpu_tui.clouds.api import Found
 from gpu_tui.clouds.registry import cloud_of
-from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.journal import JournalWriter
 from gpu_tui.fleets.progress import urn_name
 from gpu_tui.fleets.record import LOCKED
-from gpu_tui.operations.far_end import cloud_api
+from gpu_tui.model.inventory import Found
+from gpu_tui.model.spec import Spec
+from gpu_tui.operations.backends import cloud_api
 from gpu_tui.operations.messages import Pending, Review
-from gpu_tui.operations.worker.locks import lock_holders
-from gpu_tui.operations.worker.situation import Situation
-from gpu_tui.operations.worker.snapshot import Resource, cloud_name
+from gpu_tui.operations.worker.current_state import Situation
+from gpu_tui.operations.worker.engine.locks import lock_holders
+from gpu_tui.operations.worker.engine.snapshot import Resource, cloud_name
 
 _NO_ID = "missing ID"  # what Pulumi's bridge stores for a resource that has only a name
 

@@ -24,10 +24,10 @@ from gpu_tui.operations.messages import (
     Warm,
     Working,
 )
-from gpu_tui.operations.worker.applying import apply
-from gpu_tui.operations.worker.reviewing import Proposal, propose
-from gpu_tui.operations.worker.runner import Runner
-from gpu_tui.operations.worker.syncing import sync
+from gpu_tui.operations.worker.engine.runner import Runner
+from gpu_tui.operations.worker.execute import apply
+from gpu_tui.operations.worker.review import Proposal, propose
+from gpu_tui.operations.worker.sync import sync
 
 _MAY_USE_THE_RESERVE = ("destroy", "stop", "recover", "extend")
 

@@ -9,13 +9,13 @@ from msgspec.structs import replace
 from gpu_tui.base.errors import GpuTuiError, UsageError
 from gpu_tui.base.paths import Home
 from gpu_tui.catalog.offers import Catalog
-from gpu_tui.clouds.checking import Context, checked, read_profile
 from gpu_tui.clouds.registry import cloud_of
-from gpu_tui.clouds.resolving import missing_parts, resolve
-from gpu_tui.clouds.shapes import why_not_stoppable
-from gpu_tui.clouds.spec import Spec, new_fleet_id
 from gpu_tui.fleets.record import this_host
+from gpu_tui.model.spec import Spec, new_fleet_id
 from gpu_tui.operations.messages import Request
+from gpu_tui.planning.resolve import missing_parts, resolve
+from gpu_tui.planning.shapes import why_not_stoppable
+from gpu_tui.planning.validate import Context, checked, read_profile
 from gpu_tui.profiles.model import Profile, Scale
 
 

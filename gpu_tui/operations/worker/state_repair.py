@@ -1,11 +1,11 @@
 """Corrections to Pulumi's state where a provider leaves it wrong. None touches the cloud."""
 
 from gpu_tui.clouds.registry import cloud_of
-from gpu_tui.clouds.spec import Spec
-from gpu_tui.operations.far_end import cloud_api
-from gpu_tui.operations.worker.sdk import Sink
-from gpu_tui.operations.worker.situation import Situation, look_again
-from gpu_tui.operations.worker.snapshot import Resource, cloud_name
+from gpu_tui.model.spec import Spec
+from gpu_tui.operations.backends import cloud_api
+from gpu_tui.operations.worker.current_state import Situation, look_again
+from gpu_tui.operations.worker.engine.sdk import Sink
+from gpu_tui.operations.worker.engine.snapshot import Resource, cloud_name
 
 # The bridge's note of how outputs map to Terraform's state, which an edit would make untrue.
 _BRIDGE_NOTE = "__pulumi_raw_state_delta"

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.paths import Home
 from gpu_tui.base.text import counted
-from gpu_tui.clouds.api import Node
-from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.record import Record
+from gpu_tui.model.inventory import Node
+from gpu_tui.model.spec import Spec
 from gpu_tui.nodes.probe import AT_ONCE, sentence
 from gpu_tui.nodes.tuning import TUNING_SUMMARY, lacks_tuning, tune
-from gpu_tui.operations.far_end import transport
+from gpu_tui.operations.backends import transport
 
 
 def untuned_nodes(record: Record) -> tuple[Node, ...]:

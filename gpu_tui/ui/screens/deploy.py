@@ -13,7 +13,7 @@ from gpu_tui.base.files import write_atomically
 from gpu_tui.base.text import span
 from gpu_tui.clouds.registry import clouds, verb_for
 from gpu_tui.fleets import progress as fold
-from gpu_tui.fleets.following import Follower
+from gpu_tui.fleets.follower import Follower
 from gpu_tui.fleets.overview import Fleet
 from gpu_tui.ui.failures import EXPECTED, failure_of
 from gpu_tui.ui.page import flow

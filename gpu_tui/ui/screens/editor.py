@@ -12,13 +12,13 @@ from textual.widgets import Input, TextArea
 
 from gpu_tui.base.errors import GpuTuiError, InvalidFile, Mistake, UsageError
 from gpu_tui.base.files import write_atomically
-from gpu_tui.clouds.checking import profile_from_table
-from gpu_tui.clouds.cost import Cost
 from gpu_tui.clouds.registry import cloud_named, clouds
-from gpu_tui.clouds.resolving import price
-from gpu_tui.clouds.shapes import unsupported_keys
 from gpu_tui.fleets import saved
 from gpu_tui.fleets.overview import Fleet
+from gpu_tui.model.cost import Cost
+from gpu_tui.planning.resolve import price
+from gpu_tui.planning.shapes import unsupported_keys
+from gpu_tui.planning.validate import profile_from_table
 from gpu_tui.profiles import forms, toml_in
 from gpu_tui.profiles.model import KINDS, Profile
 from gpu_tui.profiles.schema import Key, keys

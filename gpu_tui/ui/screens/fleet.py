@@ -19,7 +19,7 @@ from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.fleets.spend import burn, caveats, spend
 from gpu_tui.nodes.probe import boot_log
 from gpu_tui.operations.access import deployed_spec, login
-from gpu_tui.operations.far_end import transport
+from gpu_tui.operations.backends import transport
 from gpu_tui.ui import terminal
 from gpu_tui.ui.page import flow
 from gpu_tui.ui.screens.deploy import OUTCOME_TONES, DeployPage

@@ -20,7 +20,7 @@ from gpu_tui.ui.screens.deploy import DeployPage
 from gpu_tui.ui.screens.dialogs import Prompt, Reader, confirmed
 from gpu_tui.ui.widgets.lines import Line, Tone
 from gpu_tui.ui.widgets.text_pane import TextPane, failure_lines, paragraphs
-from gpu_tui.watch.presence import refresh_watcher
+from gpu_tui.watch.daemon import refresh_watcher
 
 _OP_TONES: dict[str, Tone] = {"create": "success", "update": "warning"}
 _MARKS: dict[str, tuple[str, Tone]] = {

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import aclosing
 
 from gpu_tui.base.paths import Home
-from gpu_tui.clouds.api import Node
 from gpu_tui.fleets.record import Record
+from gpu_tui.model.inventory import Node
 from gpu_tui.nodes.nvidia import Gpu
 from gpu_tui.nodes.reading import Reading
 from gpu_tui.nodes.sparkline import sparkline
-from gpu_tui.operations.survey import Roll, call_roll, read_nodes
+from gpu_tui.operations.observe import Roll, call_roll, read_nodes
 from gpu_tui.ui.widgets.lines import Tone
 from gpu_tui.ui.widgets.table import Column, Row, Table
 

@@ -1,7 +1,7 @@
 """A fleet's price, as the wizard and the editor show it."""
 
 from gpu_tui.base.text import HOURS_PER_MONTH, money
-from gpu_tui.clouds.cost import Cost
+from gpu_tui.model.cost import Cost
 from gpu_tui.ui.widgets.lines import Line
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from gpu_tui.clouds.gcp.program import group, instances, kubernetes
-from gpu_tui.clouds.gcp.program.groundwork import lay_groundwork
+from gpu_tui.clouds.gcp.program.shared import lay_groundwork
 from gpu_tui.clouds.program import Fleet
 
 

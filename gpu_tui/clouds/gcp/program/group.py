@@ -5,9 +5,9 @@ from typing import Any
 from pulumi_gcp import compute
 
 from gpu_tui.clouds.gcp import machines
-from gpu_tui.clouds.gcp.program.groundwork import Groundwork, node_metadata, scheduling
+from gpu_tui.clouds.gcp.program.shared import Groundwork, node_metadata, scheduling
 from gpu_tui.clouds.program import Fleet
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.model.spec import Spec
 
 
 def declare(fleet: Fleet, ground: Groundwork) -> dict[str, Any]:

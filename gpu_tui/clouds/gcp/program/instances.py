@@ -7,10 +7,10 @@ import pulumi
 from pulumi_gcp import compute
 
 from gpu_tui.clouds.gcp import machines
-from gpu_tui.clouds.gcp.program.groundwork import IMAGE_KEY, Groundwork, node_metadata, scheduling
-from gpu_tui.clouds.gcp.rules import settings_of
+from gpu_tui.clouds.gcp.program.shared import IMAGE_KEY, Groundwork, node_metadata, scheduling
+from gpu_tui.clouds.gcp.provider import settings_of
 from gpu_tui.clouds.program import Fleet, node_output
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.model.spec import Spec
 
 _Disks = list[pulumi.Input[compute.InstanceAttachedDiskArgs]] | None
 _SERIES_KEY = "gpu-tui-series"  # the provider would try in place a change that Google refuses

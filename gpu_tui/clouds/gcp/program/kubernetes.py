@@ -5,7 +5,7 @@ from typing import Any
 import pulumi_gcp as gcp
 
 from gpu_tui.clouds.gcp import machines
-from gpu_tui.clouds.gcp.program.groundwork import Groundwork, key_metadata
+from gpu_tui.clouds.gcp.program.shared import Groundwork, key_metadata
 from gpu_tui.clouds.program import Fleet
 
 # `gcp.container` is named inside functions only: it loads slowly, and other shapes do not need it.

@@ -7,11 +7,11 @@ from typing import Any
 
 from gpu_tui.base.errors import InvalidFile, Mistake
 from gpu_tui.catalog.offers import Offer, cheapest_first
-from gpu_tui.clouds.checking import read_profile
 from gpu_tui.clouds.cloud import Cloud
 from gpu_tui.clouds.registry import clouds
-from gpu_tui.clouds.shapes import unsupported_keys, why_not_stoppable
 from gpu_tui.fleets.overview import Fleets
+from gpu_tui.planning.shapes import unsupported_keys, why_not_stoppable
+from gpu_tui.planning.validate import read_profile
 from gpu_tui.profiles import forms, toml_in
 from gpu_tui.profiles.model import Node, Profile
 from gpu_tui.profiles.schema import keys

@@ -10,8 +10,8 @@ from gpu_tui.base.files import write_atomically
 from gpu_tui.base.threads import in_background
 from gpu_tui.catalog.offers import Offer
 from gpu_tui.clouds.registry import cloud_of
-from gpu_tui.clouds.resolving import outline
 from gpu_tui.fleets.saved import free_path
+from gpu_tui.planning.resolve import outline
 from gpu_tui.profiles.ssh_keys import default_key_files, make_default_key
 from gpu_tui.ui import flows
 from gpu_tui.ui.page import Page, flow

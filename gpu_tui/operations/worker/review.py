@@ -8,15 +8,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import Failed, Failure, GpuTuiError
-from gpu_tui.clouds.api import Found
-from gpu_tui.clouds.cost import Cost
 from gpu_tui.clouds.registry import cloud_of
-from gpu_tui.clouds.resolving import warnings
 from gpu_tui.clouds.resources import WIPES, WIPES_POOL
-from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets import holdovers
 from gpu_tui.fleets.record import FleetFolder, interruption
 from gpu_tui.fleets.spend import cost_now
+from gpu_tui.model.cost import Cost
+from gpu_tui.model.inventory import Found
+from gpu_tui.model.spec import Spec
 from gpu_tui.operations.engine import Report
 from gpu_tui.operations.environment import Scrubber
 from gpu_tui.operations.messages import Action, Change, Op, Request, Review
@@ -24,7 +23,6 @@ from gpu_tui.operations.preflight import plugin_version, preflight
 from gpu_tui.operations.requests import refuse_unless_idle
 from gpu_tui.operations.worker import (
     caps,
-    changes,
     guard,
     notes,
     power,
@@ -33,11 +31,13 @@ from gpu_tui.operations.worker import (
     state_repair,
     tuning,
 )
-from gpu_tui.operations.worker.diagnosis import PASSPHRASE
-from gpu_tui.operations.worker.locks import in_use
-from gpu_tui.operations.worker.runner import Runner
-from gpu_tui.operations.worker.situation import Situation, look
+from gpu_tui.operations.worker.current_state import Situation, look
+from gpu_tui.operations.worker.engine import changes
+from gpu_tui.operations.worker.engine.diagnosis import PASSPHRASE
+from gpu_tui.operations.worker.engine.locks import in_use
+from gpu_tui.operations.worker.engine.runner import Runner
 from gpu_tui.operations.worker.specs import author, wanted_spec
+from gpu_tui.planning.resolve import warnings
 
 _EDIT = "Nothing was changed. Edit the profile, then run `up`."
 _ALL_GONE = (

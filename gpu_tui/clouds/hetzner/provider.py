@@ -10,7 +10,7 @@ from gpu_tui.base.errors import Mistake
 from gpu_tui.catalog.offers import Offer
 from gpu_tui.clouds.cloud import NO_SPOT, Cloud
 from gpu_tui.clouds.hetzner.resources import server_name
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.model.spec import Spec
 from gpu_tui.profiles import values as v
 from gpu_tui.profiles.model import Profile
 from gpu_tui.profiles.schema import Key

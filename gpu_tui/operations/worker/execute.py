@@ -29,12 +29,12 @@ from gpu_tui.nodes.names import in_rank_order
 from gpu_tui.nodes.ssh import Ssh
 from gpu_tui.operations.messages import Apply
 from gpu_tui.operations.worker import caps, power
-from gpu_tui.operations.worker.actions import Job
+from gpu_tui.operations.worker.current_state import Situation, look_again
+from gpu_tui.operations.worker.engine.runner import EngineKilled
+from gpu_tui.operations.worker.engine.stack import prune_backups
+from gpu_tui.operations.worker.job import Job
 from gpu_tui.operations.worker.preparation import pool_has_changed_size
-from gpu_tui.operations.worker.reviewing import Proposal
-from gpu_tui.operations.worker.runner import EngineKilled
-from gpu_tui.operations.worker.situation import Situation, look_again
-from gpu_tui.operations.worker.stack import prune_backups
+from gpu_tui.operations.worker.review import Proposal
 
 
 def apply(proposal: Proposal, consent: Apply, on_begun: Callable[[str], None]) -> None:

@@ -12,7 +12,7 @@ from gpu_tui.catalog.offers import Offer
 from gpu_tui.clouds.boot.cloud_config import takes_open_module
 from gpu_tui.clouds.cloud import Cloud, Plugin
 from gpu_tui.clouds.gcp import machines
-from gpu_tui.clouds.spec import Spec, by_ip_version
+from gpu_tui.model.spec import Spec, by_ip_version
 from gpu_tui.profiles import values as v
 from gpu_tui.profiles.model import Profile
 from gpu_tui.profiles.schema import Key

@@ -22,9 +22,9 @@ from gpu_tui.base.paths import Home
 from gpu_tui.clouds.cloud import Plugin
 from gpu_tui.nodes.plugin import serving
 from gpu_tui.operations import cancel
+from gpu_tui.operations.backends import own_providers
 from gpu_tui.operations.engine import Engine, Report, ensure_engine
 from gpu_tui.operations.environment import Scrubber, engine_environment, pulumi_home
-from gpu_tui.operations.far_end import own_providers
 from gpu_tui.operations.preflight import has_plugin, plugin_version
 from gpu_tui.operations.reaper import MARKER, reap, reaping_on_death
 

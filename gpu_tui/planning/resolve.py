@@ -5,19 +5,18 @@ from msgspec.structs import replace
 from gpu_tui.base.errors import InvalidFile, Mistake, UsageError
 from gpu_tui.catalog.offers import Offer
 from gpu_tui.clouds.boot.cloud_config import boot_inputs, render
-from gpu_tui.clouds.checking import Context
 from gpu_tui.clouds.cloud import Cloud
-from gpu_tui.clouds.cost import Cost
 from gpu_tui.clouds.registry import cloud_named, cloud_of
-from gpu_tui.clouds.selection import NoOffer, pick_offer
-from gpu_tui.clouds.shapes import shape_warnings
-from gpu_tui.clouds.spec import Spec, resized
+from gpu_tui.model.cost import Cost
+from gpu_tui.model.spec import STAND_IN_PROJECT, Spec, resized
+from gpu_tui.planning.select import NoOffer, pick_offer
+from gpu_tui.planning.shapes import shape_warnings
+from gpu_tui.planning.validate import Context
 from gpu_tui.profiles import ssh_keys
 from gpu_tui.profiles.model import Profile, Server
 from gpu_tui.profiles.values import BadValue
 
-# Stand-ins for the sandbox and for `plan`. The key's 32 bytes are zeros: it has no private half.
-STAND_IN_PROJECT = "sandbox-project"
+# Stand-ins for the sandbox and `plan`. The key's 32 bytes are zeros: it has no private half.
 STAND_IN_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI" + "A" * 43
 STAND_IN_ID = "000000"
 

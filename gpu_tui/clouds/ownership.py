@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from typing import Literal
 
 from gpu_tui.base.errors import GpuTuiError
-from gpu_tui.clouds.api import Members, Node
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.model.inventory import Members, Node
+from gpu_tui.model.spec import Spec
 
 NodeState = Literal["running", "starting", "stopped", "failed"]
 

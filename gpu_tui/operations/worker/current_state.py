@@ -5,15 +5,15 @@ from msgspec.structs import replace
 
 from gpu_tui.base.errors import Damaged, GpuTuiError
 from gpu_tui.clouds.registry import cloud_of
-from gpu_tui.clouds.spec import Spec, slot_of
 from gpu_tui.fleets.holdovers import MAKER, build_of, holdovers, under
 from gpu_tui.fleets.record import Clock, FleetFolder, Record
-from gpu_tui.operations.far_end import cloud_api
+from gpu_tui.model.spec import Spec, slot_of
+from gpu_tui.operations.backends import cloud_api
 from gpu_tui.operations.reaper import reap
-from gpu_tui.operations.worker import engine_files, state_copies
-from gpu_tui.operations.worker.runner import Runner
-from gpu_tui.operations.worker.snapshot import Snapshot
-from gpu_tui.operations.worker.stack import FleetStack
+from gpu_tui.operations.worker.engine import files, state_copies
+from gpu_tui.operations.worker.engine.runner import Runner
+from gpu_tui.operations.worker.engine.snapshot import Snapshot
+from gpu_tui.operations.worker.engine.stack import FleetStack
 from gpu_tui.profiles.config import shared_backend
 
 
@@ -137,7 +137,7 @@ def look(runner: Runner, folder: FleetFolder, *, is_recovery: bool = False) -> S
     stack = FleetStack(runner, folder, backend)
     # A home that does not know the fleet's clock would count from its creation, and end it early.
     may_reset_tags = record.live_spec or is_recovery or not backend
-    if may_reset_tags and engine_files.remove_damaged_tags(folder.home, backend, folder.name):
+    if may_reset_tags and files.remove_damaged_tags(folder.home, backend, folder.name):
         if record.live_spec and record.clock:
             stack.store_clock(record.live_spec, record.clock)
     return look_again(stack, record)

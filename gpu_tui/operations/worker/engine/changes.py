@@ -8,8 +8,8 @@ from typing import Any
 from gpu_tui.base.properties import UNKNOWN, differences, is_secret, overlap, plain_path, value_at
 from gpu_tui.clouds.cloud import Cloud
 from gpu_tui.clouds.resources import IN_PLACE, Effect, Harm, ResourceType
-from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.progress import is_cloud_resource, urn_name
+from gpu_tui.model.spec import Spec
 from gpu_tui.operations.messages import Change, Op, Property
 
 Metadata = dict[str, Any]

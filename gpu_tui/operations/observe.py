@@ -12,19 +12,19 @@ from gpu_tui.base.errors import GpuTuiError, from_os_error
 from gpu_tui.base.paths import Home
 from gpu_tui.base.text import moment, span
 from gpu_tui.base.threads import in_background
-from gpu_tui.clouds.api import Members, Node
 from gpu_tui.clouds.registry import cloud_of
-from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.holdovers import holdovers
 from gpu_tui.fleets.overview import running_though_stopped
 from gpu_tui.fleets.record import Busy, FleetFolder, Record
 from gpu_tui.fleets.spend import account
+from gpu_tui.model.inventory import Members, Node
+from gpu_tui.model.spec import Spec
 from gpu_tui.nodes.cluster import probe_cluster
 from gpu_tui.nodes.names import in_rank_order
 from gpu_tui.nodes.probe import probe_all, sentence
 from gpu_tui.nodes.reading import Reading
 from gpu_tui.nodes.ssh import Ssh
-from gpu_tui.operations.far_end import cloud_api, transport
+from gpu_tui.operations.backends import cloud_api, transport
 
 _NOTE_EVERY_S = 60
 

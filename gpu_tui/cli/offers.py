@@ -10,11 +10,11 @@ from gpu_tui.catalog.gpu_names import gpu_choices
 from gpu_tui.catalog.offers import Catalog, cheapest_first, gpus_named
 from gpu_tui.cli.common import fleet_argument, json_option
 from gpu_tui.cli.output import complain, say, show, show_json, show_table
-from gpu_tui.clouds import resolving
 from gpu_tui.clouds.registry import cloud_named, cloud_of, clouds
-from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.overview import Fleets
 from gpu_tui.fleets.saved import require_profile
+from gpu_tui.model.spec import Spec
+from gpu_tui.planning import resolve
 
 
 @click.command()
@@ -92,9 +92,9 @@ def _refresh(catalog: Catalog, sandbox: bool) -> bool:
 def _spec(fleets: Fleets, reference: str) -> tuple[Spec, list[str]]:
     fleet = fleets.find(reference)
     context = fleets.context(fleet.record.binding_spec)
-    spec = resolving.resolve(require_profile(fleet), context, resolving.STAND_IN_ID)
-    missing = [] if fleets.home.sandbox else resolving.missing_parts(spec)
-    return spec, [*(f"{part.message} {part.hint}" for part in missing), *resolving.warnings(spec)]
+    spec = resolve.resolve(require_profile(fleet), context, resolve.STAND_IN_ID)
+    missing = [] if fleets.home.sandbox else resolve.missing_parts(spec)
+    return spec, [*(f"{part.message} {part.hint}" for part in missing), *resolve.warnings(spec)]
 
 
 @click.command()

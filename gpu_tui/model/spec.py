@@ -12,6 +12,7 @@ from gpu_tui.catalog.offers import Offer
 from gpu_tui.profiles.model import Profile
 
 SPEC_FORMAT = Format()
+STAND_IN_PROJECT = "sandbox-project"  # for the sandbox and `plan`, which need no real one
 ID_LABEL = "gpu-tui-id"
 FLEET_COMPONENT = "gpu-tui:index:Fleet"
 SERVER_TYPE = "gputui:index:Server"  # served by our own provider plugin

@@ -10,10 +10,9 @@ from gpu_tui.base.errors import Mistake
 from gpu_tui.catalog.offers import Offer
 from gpu_tui.clouds.api import Check
 from gpu_tui.clouds.boot.cloud_config import takes_open_module
-from gpu_tui.clouds.cloud import NO_SPOT, Cloud, Plugin
+from gpu_tui.clouds.cloud import NO_SPOT, Cloud, Plugin, check_minor_version
 from gpu_tui.clouds.ovh.credentials import LOCAL_FILE, default_project, read_settings, variable
-from gpu_tui.clouds.shapes import check_minor_version
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.model.spec import Spec
 from gpu_tui.profiles import values as v
 from gpu_tui.profiles.model import Profile
 from gpu_tui.profiles.schema import Key

@@ -15,19 +15,19 @@ from gpu_tui.clouds.cloud import Cloud
 from gpu_tui.clouds.existing import Existing
 from gpu_tui.clouds.program import Stop, program_for
 from gpu_tui.clouds.registry import cloud_of
-from gpu_tui.clouds.spec import FLEET_COMPONENT, Spec
 from gpu_tui.fleets.record import Clock, FleetFolder
+from gpu_tui.model.spec import FLEET_COMPONENT, Spec
 from gpu_tui.operations.environment import PROJECT, local_state
-from gpu_tui.operations.worker import engine_files, state_copies
-from gpu_tui.operations.worker.diagnosis import (
+from gpu_tui.operations.worker.engine import files, state_copies
+from gpu_tui.operations.worker.engine.diagnosis import (
     UNREADABLE_TAGS,
     diagnose,
     unreadable,
     unreadable_tags,
 )
-from gpu_tui.operations.worker.runner import Runner
-from gpu_tui.operations.worker.sdk import Event, LeanStack, Sink
-from gpu_tui.operations.worker.snapshot import Snapshot
+from gpu_tui.operations.worker.engine.runner import Runner
+from gpu_tui.operations.worker.engine.sdk import Event, LeanStack, Sink
+from gpu_tui.operations.worker.engine.snapshot import Snapshot
 
 KEPT_BACKUPS = 20
 _OPTIONS: dict[str, Any] = {"color": "never", "parallel": 32, "suppress_progress": True}
@@ -36,8 +36,8 @@ _OPTIONS: dict[str, Any] = {"color": "never", "parallel": 32, "suppress_progress
 def workspace(
     runner: Runner, folder: Path, backend: str | None, stack: str = ""
 ) -> automation.LocalWorkspace:
-    engine_files.write_project(folder)
-    engine_files.repair(runner.home, backend, stack)
+    files.write_project(folder)
+    files.repair(runner.home, backend, stack)
     if not backend:
         private_folder(local_state(runner.home))
     return automation.LocalWorkspace(
@@ -171,7 +171,7 @@ class FleetStack:
         """The engine checks the passphrase only against this file. Without it, a wrong one would
         pass the review and fail the operation."""
         if salt:
-            engine_files.write_salt(self._settings, salt)
+            files.write_salt(self._settings, salt)
 
     def snapshot(self) -> Snapshot:
         if self.backend:

@@ -14,15 +14,15 @@ from gpu_tui.catalog.offers import Catalog, Offer
 from gpu_tui.clouds.boot.cloud_config import boot_inputs, render
 from gpu_tui.clouds.cloud import Cloud
 from gpu_tui.clouds.registry import cloud_named, clouds
-from gpu_tui.clouds.selection import (
+from gpu_tui.model.spec import Spec
+from gpu_tui.planning.select import (
     NoOffer,
     check_sold_anywhere,
     find_gpu,
     find_location,
     pick_offer,
 )
-from gpu_tui.clouds.shapes import check_any_shape, check_shape
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.planning.shapes import check_any_shape, check_shape
 from gpu_tui.profiles import ssh_keys, toml_in
 from gpu_tui.profiles.model import KINDS, Profile, fleet_name
 from gpu_tui.profiles.schema import as_data, read_table

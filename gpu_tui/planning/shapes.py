@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from gpu_tui.base.errors import Mistake
 from gpu_tui.clouds.cloud import Cloud
-from gpu_tui.clouds.spec import Spec, by_ip_version
-from gpu_tui.profiles.model import Node, Profile
+from gpu_tui.model.spec import Spec, by_ip_version
+from gpu_tui.profiles.model import Profile
 from gpu_tui.profiles.schema import given
 
 MAX_DECLARED_NODES = 256  # the engine rewrites all its state at each step, so time is quadratic
@@ -88,13 +88,6 @@ def check_any_shape(profile: Profile) -> Iterator[Mistake]:
     if scale.min is not None and scale.max is not None and scale.min > scale.max:
         yield Mistake("scale.min", f"{scale.min} is above max. Nearest: {scale.max}.")
     yield from _check_ports(profile)
-
-
-def check_minor_version(node: Node) -> Iterator[Mistake]:
-    """For a cloud that chooses the patch release itself."""
-    minor = ".".join(map(str, node.kubernetes_release))
-    if node.kubernetes_version not in (None, minor):
-        yield Mistake("node.kubernetes_version", f"must be MAJOR.MINOR here. Nearest: {minor}.")
 
 
 def _check_servers(profile: Profile) -> Iterator[Mistake]:

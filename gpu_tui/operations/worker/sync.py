@@ -11,11 +11,11 @@ from gpu_tui.fleets.overview import Fleets
 from gpu_tui.fleets.record import Busy, FleetFolder, State
 from gpu_tui.fleets.spend import account
 from gpu_tui.operations.engine import Report
-from gpu_tui.operations.worker.diagnosis import unreadable
-from gpu_tui.operations.worker.locks import in_use
-from gpu_tui.operations.worker.runner import Runner
-from gpu_tui.operations.worker.situation import Situation, look
-from gpu_tui.operations.worker.stack import workspace
+from gpu_tui.operations.worker.current_state import Situation, look
+from gpu_tui.operations.worker.engine.diagnosis import unreadable
+from gpu_tui.operations.worker.engine.locks import in_use
+from gpu_tui.operations.worker.engine.runner import Runner
+from gpu_tui.operations.worker.engine.stack import workspace
 from gpu_tui.profiles.config import shared_backend
 from gpu_tui.profiles.model import fleet_name
 from gpu_tui.profiles.values import BadValue

@@ -15,7 +15,7 @@ from gpu_tui.cli.common import (
     wait_for,
     yes_option,
 )
-from gpu_tui.cli.operating import Answers, operate, show_review
+from gpu_tui.cli.operation import Answers, operate, show_review
 from gpu_tui.cli.output import complain, has_terminal, say, show, show_json
 from gpu_tui.cli.questions import agrees
 from gpu_tui.fleets import saved
@@ -136,7 +136,7 @@ def up(home: Home, fleet: str, wait: bool, timeout: str, **flags: Any) -> None:
             raise GpuTuiError(clash, "Give yours another name, or add --overwrite.")
     operate(fleets, found, request, answers)
     if wait:
-        from gpu_tui.operations.survey import wait_until_ready
+        from gpu_tui.operations.observe import wait_until_ready
 
         wait_for(wait_until_ready(home, FleetFolder(home, found.name).load(), patience, show))
 

@@ -5,7 +5,7 @@ import click
 from gpu_tui.base.errors import GpuTuiError, UsageError
 from gpu_tui.base.paths import Home
 from gpu_tui.cli.common import find_fleet, fleet_argument, refuse_if_read_only, yes_option
-from gpu_tui.cli.operating import Answers, operate
+from gpu_tui.cli.operation import Answers, operate
 from gpu_tui.cli.output import has_terminal, say
 from gpu_tui.cli.questions import agrees
 from gpu_tui.fleets.overview import Fleets

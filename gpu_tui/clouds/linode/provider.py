@@ -9,10 +9,9 @@ from msgspec import Struct
 
 from gpu_tui.base.errors import Mistake
 from gpu_tui.catalog.offers import Offer
-from gpu_tui.clouds.cloud import NO_SPOT, Cloud, Plugin
+from gpu_tui.clouds.cloud import NO_SPOT, Cloud, Plugin, check_minor_version
 from gpu_tui.clouds.linode.credentials import find_token
-from gpu_tui.clouds.shapes import check_minor_version
-from gpu_tui.clouds.spec import Spec
+from gpu_tui.model.spec import Spec
 from gpu_tui.profiles import values as v
 from gpu_tui.profiles.model import Profile
 from gpu_tui.profiles.schema import Key

@@ -7,23 +7,23 @@ from msgspec.structs import replace
 
 from gpu_tui.base.errors import Failed, Failure, GpuTuiError
 from gpu_tui.base.uptime import Boot
-from gpu_tui.clouds.api import Found, Members, Node
 from gpu_tui.clouds.existing import Existing
 from gpu_tui.clouds.failures import NOT_OFFERED, STOCKOUT
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.resources import Harm
-from gpu_tui.clouds.spec import Spec
 from gpu_tui.fleets.history import finishing_action, ways_on
 from gpu_tui.fleets.journal import Entry, JournalWriter, Planned
 from gpu_tui.fleets.record import Clock, Operation, Record
-from gpu_tui.operations.far_end import cloud_api
+from gpu_tui.model.inventory import Found, Members, Node
+from gpu_tui.model.spec import Spec
+from gpu_tui.operations.backends import cloud_api
 from gpu_tui.operations.messages import Apply, Change, Review
 from gpu_tui.operations.worker import notes, power, recovery, state_repair, tuning
-from gpu_tui.operations.worker.changes import planned_changes
-from gpu_tui.operations.worker.diagnosis import NOT_FOUND, STEPS_SKIPPED
+from gpu_tui.operations.worker.current_state import Situation, look_again
+from gpu_tui.operations.worker.engine.changes import planned_changes
+from gpu_tui.operations.worker.engine.diagnosis import NOT_FOUND, STEPS_SKIPPED
+from gpu_tui.operations.worker.engine.snapshot import Resource
 from gpu_tui.operations.worker.preparation import describe_existing
-from gpu_tui.operations.worker.situation import Situation, look_again
-from gpu_tui.operations.worker.snapshot import Resource
 
 MEMBERS_PATIENCE_S = 600
 LEFTOVERS_PATIENCE_S = 60  # a cloud goes on listing what it is still deleting

@@ -7,11 +7,11 @@ from gpu_tui.base.errors import Failed, GpuTuiError
 from gpu_tui.base.paths import Home
 from gpu_tui.base.threads import in_background
 from gpu_tui.clouds.registry import cloud_of
-from gpu_tui.clouds.spec import Spec
-from gpu_tui.fleets.following import Follower
+from gpu_tui.fleets.follower import Follower
 from gpu_tui.fleets.record import LOCKED, Record
+from gpu_tui.model.spec import Spec
+from gpu_tui.operations.backends import cloud_api
 from gpu_tui.operations.client import Report, Worker
-from gpu_tui.operations.far_end import cloud_api
 from gpu_tui.operations.messages import Apply, Request, Review
 
 StillWanted = Callable[[Review], Awaitable[bool]]

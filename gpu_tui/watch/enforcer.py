@@ -7,20 +7,20 @@ from functools import partial
 
 from gpu_tui.base.errors import Failed, GpuTuiError, explained
 from gpu_tui.base.text import moment, span
-from gpu_tui.clouds.spec import Spec, resized, slot_of
 from gpu_tui.fleets import reserve
 from gpu_tui.fleets.history import last_change
 from gpu_tui.fleets.record import FleetFolder, Record
+from gpu_tui.model.spec import Spec, resized, slot_of
 from gpu_tui.nodes.probe import sentence
 from gpu_tui.nodes.reading import Reading
 from gpu_tui.operations.messages import Apply, Request, Review
-from gpu_tui.operations.survey import call_roll, survey
+from gpu_tui.operations.observe import call_roll, survey
 from gpu_tui.watch import webhook
-from gpu_tui.watch.acting import StillWanted, act
 from gpu_tui.watch.alarms import alarms_of, needs_watching, unsaved_alarm
 from gpu_tui.watch.idleness import fleet_is_idle, is_idle, prolonged
-from gpu_tui.watch.memory import History, keep, recall
 from gpu_tui.watch.scaling import Decision, decide, is_removable, use_of
+from gpu_tui.watch.state import History, keep, recall
+from gpu_tui.watch.unattended import StillWanted, act
 
 Duty = tuple[str, Callable[[], Awaitable[None]]]
 

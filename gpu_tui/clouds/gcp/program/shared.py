@@ -7,9 +7,9 @@ import pulumi_gcp as gcp
 from pulumi_gcp import compute
 
 from gpu_tui.clouds.gcp.machines import LOGIN
-from gpu_tui.clouds.gcp.rules import needed_roles, settings_of
+from gpu_tui.clouds.gcp.provider import needed_roles, settings_of
 from gpu_tui.clouds.program import Fleet
-from gpu_tui.clouds.spec import Spec, by_ip_version
+from gpu_tui.model.spec import Spec, by_ip_version
 
 # The image is named by family, and families move on. Programs ignore the image itself, and
 # replace a node only when this metadata key, which holds the profile's choice, changes.

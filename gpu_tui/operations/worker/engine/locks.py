@@ -7,8 +7,8 @@ import psutil
 from gpu_tui.base.errors import Failed, Failure
 from gpu_tui.fleets.record import LOCKED, this_host
 from gpu_tui.operations.messages import LockHolder
-from gpu_tui.operations.worker.diagnosis import LOCK_LINE, TORN_LOCK
-from gpu_tui.operations.worker.stack import FleetStack
+from gpu_tui.operations.worker.engine.diagnosis import LOCK_LINE, TORN_LOCK
+from gpu_tui.operations.worker.engine.stack import FleetStack
 
 
 def lock_holders(stack: FleetStack) -> tuple[LockHolder, ...]:

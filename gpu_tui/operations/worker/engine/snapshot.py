@@ -9,11 +9,11 @@ import msgspec
 from msgspec import Struct
 
 from gpu_tui.base.properties import UNKNOWN, differences
-from gpu_tui.clouds.api import Found, Node
 from gpu_tui.clouds.registry import cloud_of
-from gpu_tui.clouds.spec import FLEET_COMPONENT, SPEC_FORMAT, Spec
 from gpu_tui.fleets.holdovers import MAKER
 from gpu_tui.fleets.progress import is_cloud_resource, urn_name
+from gpu_tui.model.inventory import Found, Node
+from gpu_tui.model.spec import FLEET_COMPONENT, SPEC_FORMAT, Spec
 
 Resource = dict[str, Any]
 _GOAL_KEYS = (

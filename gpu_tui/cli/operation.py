@@ -15,11 +15,11 @@ from gpu_tui.cli.questions import agrees, ask
 from gpu_tui.clouds.api import Check
 from gpu_tui.clouds.registry import verb_for
 from gpu_tui.clouds.resources import Harm
-from gpu_tui.fleets.following import Follower
+from gpu_tui.fleets.follower import Follower
 from gpu_tui.fleets.overview import Fleet, Fleets
 from gpu_tui.operations.messages import SIGNS, Apply, Request, Review
 from gpu_tui.operations.requests import keep_profile_in_step
-from gpu_tui.watch.presence import refresh_watcher
+from gpu_tui.watch.daemon import refresh_watcher
 
 
 class Answers(Struct, frozen=True):

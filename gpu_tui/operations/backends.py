@@ -6,7 +6,7 @@ from gpu_tui.base.paths import Home
 from gpu_tui.clouds.api import CloudApi
 from gpu_tui.clouds.cloud import Cloud
 from gpu_tui.clouds.registry import clouds
-from gpu_tui.clouds.spec import SERVER_TYPE, Build, Spec
+from gpu_tui.model.spec import SERVER_TYPE, Build, Spec
 from gpu_tui.nodes.resources import Resources
 from gpu_tui.nodes.servers import Servers
 from gpu_tui.nodes.ssh import Ssh

@@ -1,0 +1,1 @@
+"""All that knows Pulumi's CLI, SDK, events and files."""

@@ -1,0 +1,1 @@
+"""From a profile to a spec: validation, choice of offer, and the next step."""
