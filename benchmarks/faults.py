@@ -38,7 +38,7 @@ from gpu_tui.operations.messages import Apply, Request
 from gpu_tui.operations.worker import recovery
 from gpu_tui.operations.worker.serving import serve
 from gpu_tui.sandbox.console import everything
-from gpu_tui.sandbox.store import Thing
+from gpu_tui.sandbox.store import SimulatedResource
 
 NAME = "lab"
 STEP_S = 0.12  # of each create, update and delete in the simulated cloud
@@ -152,7 +152,7 @@ def _strike(run: Run, worker: int, follower: Follower, events: int) -> None:
         time.sleep(0.01)
 
 
-def _cloud(home: Home) -> dict[int, Thing]:
+def _cloud(home: Home) -> dict[int, SimulatedResource]:
     """By serial number, which tells a resource from its replacement."""
     return {thing.serial: thing for thing in everything(home.sandbox_cloud)}
 

@@ -203,7 +203,7 @@ def _settled_sight(lab):
         sight = lab.cloud.look()
         return len(sight.machines) == expected and None not in sight.machines.values() and sight
 
-    return wait_until(complete, f"{expected} machines", patience=20)
+    return wait_until(complete, f"{expected} machines", timeout=20)
 
 
 def googles_answers():

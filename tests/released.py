@@ -15,7 +15,11 @@ from tests.user import ROOT
 RELEASES = ROOT / "tests" / "releases"
 FIRST_RELEASE = "ff65a2c"
 HOME_MARK, HOST_MARK = "@HOME@", "@HOST@"
-_RENAMED_SINCE = {".rules ": ".provider ", ".clouds.spec ": ".model.spec "}
+_RENAMED_SINCE = {
+    ".rules ": ".provider ",
+    ".clouds.spec ": ".model.spec ",
+    "Fleet": "FleetComponent",
+}
 
 
 def restore(release, user):

@@ -31,8 +31,8 @@ class Screen:
             await self.app.on_event(Key(_character_to_key(key), key) if typed else Key(key, None))
         await self.app.all_delivered.wait()
 
-    async def until(self, condition, what="a condition", patience=60):
-        deadline = time.monotonic() + patience
+    async def until(self, condition, what="a condition", timeout=60):
+        deadline = time.monotonic() + timeout
         while not condition():
             assert not self.app.crash, self.app.crash
             assert time.monotonic() < deadline, f"never saw {what}:\n{self.text}"

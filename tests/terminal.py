@@ -83,9 +83,9 @@ class Terminal:
             count += self.read(deadline - time.monotonic())
         return count
 
-    def sees(self, *texts, patience=60):
+    def sees(self, *texts, timeout=60):
         """Returns when the output that completed them arrived."""
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + timeout
         while not all(text in self.text for text in texts):
             assert time.monotonic() < deadline, f"never saw {texts}:\n{self.text}"
             while not self.read(0.1) and time.monotonic() < deadline:
@@ -96,8 +96,8 @@ class Terminal:
         self.send(keys)
         return self.sees(*texts)
 
-    def ends(self, patience=60):
-        deadline = time.monotonic() + patience
+    def ends(self, timeout=60):
+        deadline = time.monotonic() + timeout
         while self.process.poll() is None:
             assert time.monotonic() < deadline, f"it never ended:\n{self.text}"
             self.read(0.05) if self._master is not None else time.sleep(0.05)

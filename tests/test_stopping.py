@@ -9,7 +9,7 @@ from gpu_tui.base import files
 from gpu_tui.base.text import money
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.operations.environment import local_stacks
-from gpu_tui.operations.observe import call_roll
+from gpu_tui.operations.observe import list_nodes
 from gpu_tui.sandbox import console
 from gpu_tui.sandbox.api import SandboxApi
 from gpu_tui.sandbox.schema import take_inputs
@@ -71,7 +71,7 @@ def _stopped_and_started_in_the_console(user):
 async def test_a_running_vm_is_noted_though_the_last_worker_is_still_leaving(user, monkeypatch):
     folder, flock = _stopped_and_started_in_the_console(user), files._flock
     with ExitStack() as worker:
-        worker.enter_context(folder.held())
+        worker.enter_context(folder.locked())
 
         def leave_once_in_the_way(*arguments):
             if not (taken := flock(*arguments)):
@@ -79,7 +79,7 @@ async def test_a_running_vm_is_noted_though_the_last_worker_is_still_leaving(use
             return taken
 
         monkeypatch.setattr(files, "_flock", leave_once_in_the_way)
-        await call_roll(user.home, folder.load())
+        await list_nodes(user.home, folder.load())
     assert "1 node running and billing" in user.run("list").stderr
 
 
@@ -92,7 +92,7 @@ async def test_a_slow_answer_from_the_cloud_does_not_undo_a_later_stop(user, mon
         return answer
 
     monkeypatch.setattr(SandboxApi, "members", overtaken)
-    roll = await call_roll(user.home, folder.load())
+    roll = await list_nodes(user.home, folder.load())
     assert [node.state for node in roll.nodes] == ["running"]
     assert [node.state for node in folder.load().nodes] == ["stopped"]
 
@@ -106,13 +106,13 @@ async def test_an_operation_that_never_reached_the_cloud_outdates_no_answer(user
         return answer
 
     monkeypatch.setattr(SandboxApi, "members", overtaken)
-    await call_roll(user.home, folder.load())
+    await list_nodes(user.home, folder.load())
     assert "1 node running and billing" in user.run("list").stderr
 
 
 def test_a_running_vm_is_noted_after_the_clock_was_set_back(user):
     folder = _stopped_and_started_in_the_console(user)
-    with folder.held():
+    with folder.locked():
         record = folder.stored()
         folder.save(replace(record, seen=record.seen + 3600))
     user.run("status", "lab")

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from gpu_tui.operations.observe import call_roll
+from gpu_tui.operations.observe import list_nodes
 from tests.trouble import Gate, crash, serials, settled
 from tests.user import User, wait_until
 
@@ -171,7 +171,7 @@ def test_nodes_seen_before_a_teammates_change_is_known_get_their_own_price(team,
     ann.up("lab", "gcp", "group", node={"gpus": 1}, scale={"count": 1})
     bob.run("status", "lab")
     ann.up("lab", "gcp", "group", node={"gpus": 4}, scale={"count": 3})
-    asyncio.run(call_roll(bob.home, bob.record("lab")))  # as a watcher does between two syncs
+    asyncio.run(list_nodes(bob.home, bob.record("lab")))  # as a watcher does between two syncs
     assert (len(bob.record("lab").nodes), bob.record("lab").spec.offer.gpus) == (3, 1)
     assert bob.json("status", "lab")["hourly"] == ann.json("status", "lab")["hourly"]
     assert "1 node is still" in bob.run("status", "lab").stdout

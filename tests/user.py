@@ -20,8 +20,8 @@ from tests.specs import profile_text
 ROOT = Path(__file__).parent.parent
 
 
-def wait_until(condition, what="a condition", patience=90):
-    deadline = time.monotonic() + patience
+def wait_until(condition, what="a condition", timeout=90):
+    deadline = time.monotonic() + timeout
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.05)

@@ -78,11 +78,11 @@ def locked(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def try_lock(path: Path, *, shared: bool = False, patience: float = 0) -> Iterator[bool]:
+def try_lock(path: Path, *, shared: bool = False, timeout: float = 0) -> Iterator[bool]:
     """Yield whether the lock was taken. A shared lock is how readers ask if anyone holds it."""
     descriptor = _open_lock(path)
     mode = (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + timeout
     try:
         while not (taken := _flock(descriptor, mode)) and time.monotonic() < deadline:
             time.sleep(0.01)

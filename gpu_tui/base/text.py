@@ -43,7 +43,7 @@ def money_range(low: float | None, high: float | None, currency: str) -> str:
     return f"{money(low, currency)}–{money(high, currency)}"
 
 
-def span(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     """A length of time in its two largest units: `45s`, `1h30m`, `2d`."""
     left = max(0, int(seconds))
     parts: list[str] = []
@@ -54,9 +54,9 @@ def span(seconds: float) -> str:
     return "".join(parts[:2]) or "0s"
 
 
-def moment(timestamp: float) -> str:
+def format_time(timestamp: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(timestamp))
 
 
-def counted(count: int, noun: str) -> str:
+def pluralize(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

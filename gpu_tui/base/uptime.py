@@ -9,14 +9,14 @@ _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 _NOISE_S = 5
 
 
-class Boot(Struct, frozen=True):
+class SystemBoot(Struct, frozen=True):
     """One boot of one computer, and its time by the wall clock, which moves only if that is set."""
 
     id: str
     time: float
 
     @classmethod
-    def current(cls) -> "Boot | None":
+    def current(cls) -> "SystemBoot | None":
         """Return this boot, or None on a system that does not name its boots."""
         if not _BOOT_ID.exists():
             return None
@@ -25,6 +25,6 @@ class Boot(Struct, frozen=True):
 
     def clock_setback(self) -> int:
         """Return the seconds by which the clock was set back since. After a reboot that is 0."""
-        now = Boot.current()
+        now = SystemBoot.current()
         seconds = round(self.time - now.time) if now and now.id == self.id else 0
         return seconds if seconds > _NOISE_S else 0

@@ -9,7 +9,7 @@ import click
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.paths import Home
 from gpu_tui.cli.common import find_fleet, fleet_argument, refuse_if_read_only, wait_for
-from gpu_tui.cli.output import say, show, show_bytes
+from gpu_tui.cli.output import print_bytes, print_err, print_out
 from gpu_tui.fleets.overview import Fleets
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.model.inventory import Node
@@ -23,13 +23,13 @@ if TYPE_CHECKING:
 
 def members(home: Home, reference: str) -> tuple[Spec, tuple[Node, ...]]:
     from gpu_tui.operations.access import deployed_spec
-    from gpu_tui.operations.observe import call_roll
+    from gpu_tui.operations.observe import list_nodes
 
     fleet = find_fleet(Fleets(home), reference)
     spec = deployed_spec(fleet)
-    roll = wait_for(call_roll(home, fleet.record))
+    roll = wait_for(list_nodes(home, fleet.record))
     if roll.problem:
-        say(roll.problem, "yellow")
+        print_err(roll.problem, "yellow")
     return spec, roll.nodes
 
 
@@ -44,9 +44,9 @@ def _logged_in(home: Home, reference: str) -> tuple["Ssh", tuple[Node, ...]]:
 def _report(outcomes: Sequence["Outcome"]) -> int:
     for outcome in outcomes:
         if outcome.status:
-            say(f"{outcome.node.name}: {outcome.problem}", "red")
+            print_err(f"{outcome.node.name}: {outcome.problem}", "red")
         elif outcome.log:
-            show(f"{outcome.node.name}: started, logging to {outcome.log}")
+            print_out(f"{outcome.node.name}: started, logging to {outcome.log}")
     return int(any(outcome.status for outcome in outcomes))
 
 
@@ -109,7 +109,7 @@ def run_everywhere(home: Home, fleet: str, command: tuple[str, ...], detach: boo
     from gpu_tui.nodes.execute import execute
 
     def on_line(node: Node, line: str, is_stderr: bool) -> None:
-        show(f"{node.name}: {line}", err=is_stderr)
+        print_out(f"{node.name}: {line}", err=is_stderr)
 
     return _report(wait_for(execute(*_logged_in(home, fleet), command, on_line, detach=detach)))
 
@@ -135,7 +135,7 @@ def cp(home: Home, source: str, destination: str, excludes: tuple[str, ...]) -> 
     transfer = Transfer.parse(source, destination, excludes)
     login, nodes = _logged_in(home, transfer.fleet)
     if warning := wait_for(upload_warning(transfer)):
-        say(warning, "yellow")
+        print_err(warning, "yellow")
     return _report(wait_for(copy(login, nodes, transfer)))
 
 
@@ -154,9 +154,9 @@ def export(home: Home, fleet: str, form: str) -> None:
 
     text = wait_for(exported(home, *members(home, fleet), form)).rstrip("\n")
     if os.isatty(1):
-        show(text)
+        print_out(text)
     else:  # a file needs each path's own bytes, whatever a terminal could show
-        show_bytes(os.fsencode(text) if form == "ssh-config" else text.encode())
+        print_bytes(os.fsencode(text) if form == "ssh-config" else text.encode())
 
 
 @click.command()
@@ -173,4 +173,4 @@ def pulumi(home: Home, fleet: str, arguments: tuple[str, ...]) -> int:
     from gpu_tui.operations.worker.passthrough import run_pulumi
 
     refuse_if_read_only()
-    return run_pulumi(FleetFolder(home, find_fleet(Fleets(home), fleet).name), arguments, say)
+    return run_pulumi(FleetFolder(home, find_fleet(Fleets(home), fleet).name), arguments, print_err)

@@ -8,7 +8,7 @@ import click
 
 from gpu_tui.base.errors import GpuTuiError, UsageError, explained
 from gpu_tui.base.paths import Home
-from gpu_tui.cli.output import say
+from gpu_tui.cli.output import print_err
 from gpu_tui.fleets.overview import Fleet, Fleets, UnknownFleet
 from gpu_tui.operations.environment import records_may_lag
 from gpu_tui.profiles import values
@@ -64,7 +64,7 @@ def keep_watch(home: Home, command: str) -> None:
         else:
             ensure_watcher(home, records, (alarm.fleet for alarm in unguarded))
     for alarm in (*unguarded, *alarms(home, records, time.time())):
-        say(alarm.text, "red" if alarm.urgent else "yellow")
+        print_err(alarm.text, "red" if alarm.urgent else "yellow")
 
 
 def catch_up(home: Home, name: str | None = None) -> None:
@@ -78,7 +78,7 @@ def catch_up(home: Home, name: str | None = None) -> None:
     except (GpuTuiError, OSError) as error:
         problems = (f"{explained(error)}\nShowing what this machine last saw.",)
     for problem in problems:
-        say(problem, "yellow")
+        print_err(problem, "yellow")
 
 
 def find_fleet(fleets: Fleets, reference: str) -> Fleet:

@@ -15,9 +15,9 @@ from gpu_tui.cli.common import (
     wait_for,
     yes_option,
 )
-from gpu_tui.cli.operation import Answers, operate, show_review
-from gpu_tui.cli.output import complain, has_terminal, say, show, show_json
-from gpu_tui.cli.questions import agrees
+from gpu_tui.cli.operation import Answers, operate, print_review
+from gpu_tui.cli.output import has_terminal, print_err, print_failure, print_json, print_out
+from gpu_tui.cli.questions import confirm
 from gpu_tui.fleets import saved
 from gpu_tui.fleets.overview import Fleet, Fleets
 from gpu_tui.fleets.record import FleetFolder
@@ -50,7 +50,7 @@ def _ready_fleet(home: Home, reference: str, answers: Answers) -> tuple[Fleets, 
     fleet = find_fleet(fleets, reference)
     is_interrupted = fleet.state == "interrupted" and not fleet.record.foreign_lock
     if is_interrupted and has_terminal() and not answers.yes:
-        say(
+        print_err(
             f"An operation on {fleet.name} was interrupted, so it must be recovered first.",
             "yellow",
         )
@@ -85,7 +85,7 @@ def preview(home: Home, fleet: str, as_json: bool) -> None:
     worker = Worker(home)
     if found.spec:
         worker.warm(found.spec.profile.provider)
-    review = wait_for(worker.review(request, say))
+    review = wait_for(worker.review(request, print_err))
     worker.close()
     if as_json:
         steps = [
@@ -99,7 +99,7 @@ def preview(home: Home, fleet: str, as_json: bool) -> None:
             for c in review.changes
         ]
         checks = msgspec.to_builtins(review.checks)
-        show_json(
+        print_json(
             {
                 "changes": review.counts,
                 "steps": steps,
@@ -108,10 +108,10 @@ def preview(home: Home, fleet: str, as_json: bool) -> None:
             }
         )
     else:
-        show_review(review)
+        print_review(review)
     if review.refusal:
-        say("`up` would be refused:")
-        complain(Failed(review.refusal))
+        print_err("`up` would be refused:")
+        print_failure(Failed(review.refusal))
 
 
 @_changes_a_fleet
@@ -126,19 +126,19 @@ def up(home: Home, fleet: str, wait: bool, timeout: str, **flags: Any) -> None:
     Example:
       gpu-tui up trainers.toml --yes --wait
     """
-    answers, patience = Answers(**flags), seconds(timeout)
+    answers, timeout_s = Answers(**flags), seconds(timeout)
     if wait and answers.detach:
         raise click.UsageError("Give --wait or --detach, not both.")
     fleets, found = _ready_fleet(home, fleet, answers)
     request = request_for(home, found, "up")
     if not answers.overwrite and (clash := saved.would_overwrite(fleets, found)):
-        if answers.yes or not has_terminal() or not agrees(f"{clash} Replace it?"):
+        if answers.yes or not has_terminal() or not confirm(f"{clash} Replace it?"):
             raise GpuTuiError(clash, "Give yours another name, or add --overwrite.")
     operate(fleets, found, request, answers)
     if wait:
         from gpu_tui.operations.observe import wait_until_ready
 
-        wait_for(wait_until_ready(home, FleetFolder(home, found.name).load(), patience, show))
+        wait_for(wait_until_ready(home, FleetFolder(home, found.name).load(), timeout_s, print_out))
 
 
 @_changes_a_fleet

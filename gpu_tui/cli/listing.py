@@ -9,7 +9,7 @@ import msgspec
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.paths import Home
 from gpu_tui.cli.common import catch_up, fleet_argument, json_option
-from gpu_tui.cli.output import say, show, show_json, show_table
+from gpu_tui.cli.output import print_err, print_json, print_out, print_table
 from gpu_tui.fleets.overview import Fleets
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.fleets.rows import HEADINGS, listed_cost, row
@@ -28,7 +28,7 @@ def list_fleets(home: Home, as_json: bool) -> None:
     catch_up(home)
     fleets = Fleets(home).all()
     if as_json:
-        show_json(
+        print_json(
             [
                 {
                     "name": fleet.name,
@@ -44,12 +44,12 @@ def list_fleets(home: Home, as_json: bool) -> None:
         )
     elif fleets:
         rows = (row(fleet, listed_cost(fleet), time.time()) for fleet in fleets)
-        show_table([heading.upper() for heading in HEADINGS], rows)
+        print_table([heading.upper() for heading in HEADINGS], rows)
     else:
-        say("No fleets yet. Run gpu-tui with no command and press n, or `up` a profile.")
+        print_err("No fleets yet. Run gpu-tui with no command and press n, or `up` a profile.")
     for fleet in fleets:
         for problem in filter(None, (fleet.profile_problem, fleet.record_problem)):
-            say(str(problem), "yellow")
+            print_err(str(problem), "yellow")
 
 
 @click.command()
@@ -72,7 +72,7 @@ def logs(home: Home, fleet: str, follow: bool, debug: bool, history: bool) -> No
     if not (past := past_operations(FleetFolder(home, name))):
         raise GpuTuiError(f"No operation on {name} has run from this machine.")
     if history:
-        show_table(
+        print_table(
             ("WHEN", "ACTION", "OUTCOME", "TOOK", "WHY", "JOURNAL"),
             ((*p.cells, p.path) for p in past),
         )
@@ -95,10 +95,10 @@ def replay(file: Path, as_json: bool) -> None:
 
     progress = follower.replay(file)
     if as_json:
-        show_json({"steps": msgspec.to_builtins(progress.steps)})
+        print_json({"steps": msgspec.to_builtins(progress.steps)})
     else:
         rows = ((urn_name(s.urn), urn_type(s.urn), s.op, s.state) for s in progress.steps)
-        show_table(("RESOURCE", "TYPE", "OP", "STATE"), rows)
+        print_table(("RESOURCE", "TYPE", "OP", "STATE"), rows)
     for line in progress.log:
         if line.severity in ("warning", "error"):
-            (say if as_json else show)(str(line))
+            (print_err if as_json else print_out)(str(line))

@@ -12,7 +12,7 @@ from gpu_tui import __version__
 from gpu_tui.base.errors import GpuTuiError, explained
 from gpu_tui.base.paths import Home
 from gpu_tui.cli import streams
-from gpu_tui.cli.output import complain, has_terminal, say
+from gpu_tui.cli.output import has_terminal, print_err, print_failure
 
 # A command's module loads only when it is used.
 _SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
@@ -105,14 +105,14 @@ def run() -> NoReturn:
         status = main.main(prog_name="gpu-tui", standalone_mode=False)
     except click.ClickException as error:
         error.show(usage := io.StringIO())  # it quotes arguments, which may hold anything
-        say(usage.getvalue().rstrip("\n"))
+        print_err(usage.getvalue().rstrip("\n"))
         status = error.exit_code
     except (click.Abort, KeyboardInterrupt):
         status = 130
     except BrokenPipeError:  # its reader has seen enough, as `head` does
         status = 1
     except (GpuTuiError, OSError) as error:
-        complain(known := explained(error))
+        print_failure(known := explained(error))
         status = known.exit_status
     status = status if _flushed() else status or 1
     gc.freeze()  # spares the interpreter a last walk over everything

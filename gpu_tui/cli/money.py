@@ -19,7 +19,7 @@ from gpu_tui.cli.common import (
     yes_option,
 )
 from gpu_tui.cli.operation import Answers, operate
-from gpu_tui.cli.output import say, show, show_json, show_table
+from gpu_tui.cli.output import print_err, print_json, print_out, print_table
 from gpu_tui.fleets.overview import Fleets
 from gpu_tui.fleets.spend import all_spend, caveats, totals
 from gpu_tui.operations.requests import request_for
@@ -40,7 +40,7 @@ def cost(home: Home, as_json: bool) -> None:
     catch_up(home)
     spends, problems = all_spend(home, time.time())
     if as_json:
-        show_json(msgspec.to_builtins(spends))
+        print_json(msgspec.to_builtins(spends))
     else:
         months = sorted({month for spend in spends for month in spend.months})
         rows = (
@@ -53,9 +53,9 @@ def cost(home: Home, as_json: bool) -> None:
             )
             for s in (*spends, *totals(spends))
         )
-        show_table(("FLEET", "PER HOUR", "SO FAR", *months), rows)
+        print_table(("FLEET", "PER HOUR", "SO FAR", *months), rows)
     for line in (*caveats(spends), *problems):
-        say(line)
+        print_err(line)
 
 
 @click.command()
@@ -93,12 +93,12 @@ def watch(home: Home, once: bool, systemd: bool) -> int:
       gpu-tui watch --once
     """
     if systemd:
-        show(systemd_unit(home).rstrip())
+        print_out(systemd_unit(home).rstrip())
         return 0
     from gpu_tui.watch.loop import Watcher
 
     refuse_if_read_only()
-    watcher = Watcher(home, show)
+    watcher = Watcher(home, print_out)
     if once:
         return int(not wait_for(watcher.look_at_all()))
     try:
@@ -106,7 +106,7 @@ def watch(home: Home, once: bool, systemd: bool) -> int:
         ours = wait_for(watcher.run())
     except KeyboardInterrupt:
         ensure_watcher(home, watched_records(home))
-        say("\nA detached watcher takes over.")
+        print_err("\nA detached watcher takes over.")
         raise
-    say("Nothing needs watching." if ours else "A watcher is already running.")
+    print_err("Nothing needs watching." if ours else "A watcher is already running.")
     return 0

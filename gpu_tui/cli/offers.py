@@ -9,7 +9,7 @@ from gpu_tui.base.text import money
 from gpu_tui.catalog.gpu_names import gpu_choices
 from gpu_tui.catalog.offers import Catalog, cheapest_first, gpus_named
 from gpu_tui.cli.common import fleet_argument, json_option
-from gpu_tui.cli.output import complain, say, show, show_json, show_table
+from gpu_tui.cli.output import print_err, print_failure, print_json, print_out, print_table
 from gpu_tui.clouds.registry import cloud_named, cloud_of, clouds
 from gpu_tui.fleets.overview import Fleets
 from gpu_tui.fleets.saved import require_profile
@@ -52,20 +52,22 @@ def offers(
         places = sorted({offer.location for offer in found if offer.location})
         found = [o for o in found if f"{o.location.casefold()}-".startswith(f"{place}-")]
         if places and not found:
-            say(f"Nothing of that is sold in {location!r}. {choices(place, places)}", "yellow")
+            print_err(
+                f"Nothing of that is sold in {location!r}. {choices(place, places)}", "yellow"
+            )
     found = cheapest_first(found)
     for problem in catalog.problems:
-        say(str(problem), "yellow")
+        print_err(str(problem), "yellow")
     if as_json:
         rows = (msgspec.structs.asdict(offer) for offer in found)
-        show_json(
+        print_json(
             [
                 r | {"location": r["location"] or None, "date": catalog.date(r["provider"])}
                 for r in rows
             ]
         )
     else:
-        show_table(
+        print_table(
             ("PROVIDER", "LOCATION", "MACHINE", "GPUS", "PER HOUR", "SPOT", "NOTE"),
             (
                 (
@@ -76,7 +78,7 @@ def offers(
             ),
         )  # fmt: skip
     dates = ", ".join(f"{name} {catalog.date(name)}" for name in providers)
-    say(f"Machines only, before tax. Prices as of: {dates}.")
+    print_err(f"Machines only, before tax. Prices as of: {dates}.")
     return int(failed)
 
 
@@ -85,7 +87,7 @@ def _refresh(catalog: Catalog, sandbox: bool) -> bool:
 
     results = refresh_prices(catalog, sandbox)
     for result in results:
-        say(str(result), "yellow" if result.problem else None)
+        print_err(str(result), "yellow" if result.problem else None)
     return any(result.problem for result in results)
 
 
@@ -112,13 +114,13 @@ def validate(home: Home, references: tuple[str, ...]) -> int:
         try:
             spec, warnings = _spec(fleets, reference)
         except GpuTuiError as error:
-            complain(error)
+            print_failure(error)
             status = 2
         else:
             price = cloud_of(spec).cost(spec).per_hour()
-            show(f"{spec.name}: valid. {spec.summary}, {price} per hour.")
+            print_out(f"{spec.name}: valid. {spec.summary}, {price} per hour.")
             for warning in warnings:
-                say(f"{spec.name}: warning: {warning}", "yellow")
+                print_err(f"{spec.name}: warning: {warning}", "yellow")
     return status
 
 
@@ -143,7 +145,7 @@ def plan(home: Home, fleet: str, as_json: bool) -> None:
             "max_hourly": cost.max_hourly,
             "date": spec.price_date,
         }
-        show_json(
+        print_json(
             {
                 "name": spec.name,
                 "offer": msgspec.to_builtins(spec.offer),
@@ -153,19 +155,19 @@ def plan(home: Home, fleet: str, as_json: bool) -> None:
             }
         )
         return
-    show(f"{spec.name}: {spec.summary}\n")
-    show_table(("RESOURCE", "TYPE"), ((r["name"], r["type"]) for r in resources))
-    show()
-    show_table(
+    print_out(f"{spec.name}: {spec.summary}\n")
+    print_table(("RESOURCE", "TYPE"), ((r["name"], r["type"]) for r in resources))
+    print_out()
+    print_table(
         ("CHARGE", "PER HOUR", ""),
         (
             (c.label, money(c.hourly, cost.currency), "" if c.per == "fleet" else "each")
             for c in cost.charges
         ),
     )
-    show(
+    print_out(
         f"\n{cost.per_hour()} per hour, {cost.per_month()} per month (prices of {spec.price_date})."
     )
-    show(f"Left out: {', '.join(cost.left_out)}.")
+    print_out(f"Left out: {', '.join(cost.left_out)}.")
     for warning in warnings:
-        say(f"warning: {warning}", "yellow")
+        print_err(f"warning: {warning}", "yellow")

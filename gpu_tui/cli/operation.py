@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from gpu_tui.base.errors import Failed, GpuTuiError, UsageError, explained
 from gpu_tui.base.paths import Home
 from gpu_tui.cli.common import refuse_if_read_only, wait_for
-from gpu_tui.cli.output import has_terminal, say, show, show_table
-from gpu_tui.cli.questions import agrees, ask
+from gpu_tui.cli.output import has_terminal, print_err, print_out, print_table
+from gpu_tui.cli.questions import ask, confirm
 from gpu_tui.clouds.api import Check
 from gpu_tui.clouds.registry import verb_for
 from gpu_tui.clouds.resources import Harm
@@ -33,31 +33,33 @@ class Answers(Struct, frozen=True):
     allow_replace: bool = False
 
 
-def show_checks(checks: tuple[Check, ...] | list[Check]) -> None:
+def print_checks(checks: tuple[Check, ...] | list[Check]) -> None:
     for check in checks:
         colour = {"failed": "red", "unknown": "yellow"}.get(check.result)
-        show(f"  {check.result:8}{check.title}: {check.detail} {check.hint}".rstrip(), colour)
+        print_out(f"  {check.result:8}{check.title}: {check.detail} {check.hint}".rstrip(), colour)
 
 
-def show_review(review: Review) -> None:
+def print_review(review: Review) -> None:
     verb = verb_for(review.action, review.spec.profile.provider if review.spec else "")
-    show(f"{verb} {review.name}" + (f": {review.spec.summary}" if review.spec else ""))
+    print_out(f"{verb} {review.name}" + (f": {review.spec.summary}" if review.spec else ""))
     for change in review.changes:
         effect = f": {change.effect.text}" if change.effect else ""
         colour = "red" if change.harm >= Harm.WIPE else "yellow" if change.harm else None
-        show(f"  {SIGNS[change.op]:2} {change.verb} {change.name} ({change.title}){effect}", colour)
+        print_out(
+            f"  {SIGNS[change.op]:2} {change.verb} {change.name} ({change.title}){effect}", colour
+        )
         if change.op != "create":
             for changed in change.properties:
-                show(f"       {changed}")
+                print_out(f"       {changed}")
     for finding in (*review.holders, *review.pending):
-        show(f"  {finding}")
+        print_out(f"  {finding}")
     for line in (review.tally, *review.cost_lines, *review.notes):
-        show(line)
+        print_out(line)
     if review.checks:
-        show("Preflight:")
-        show_checks(review.checks)
+        print_out("Preflight:")
+        print_checks(review.checks)
     for warning in review.warnings:
-        say(f"warning: {warning}", "yellow")
+        print_err(f"warning: {warning}", "yellow")
 
 
 def operate(fleets: Fleets, fleet: Fleet, request: Request, answers: Answers) -> None:
@@ -74,20 +76,20 @@ def operate(fleets: Fleets, fleet: Fleet, request: Request, answers: Answers) ->
     try:
         if fleet.spec and request.action in ("up", "scale", "stop", "start"):
             worker.warm(fleet.spec.profile.provider)
-        review = wait_for(worker.review(request, say))
-        show_review(review)
+        review = wait_for(worker.review(request, print_err))
+        print_review(review)
         if review.refusal:
             raise Failed(review.refusal)
         if review.needless:
             _warn_on_failure(lambda: keep_profile_in_step(fleets, fleet, request, review))
-            show("Nothing to do.")
+            print_out("Nothing to do.")
             return
         journal = wait_for(worker.apply(_consent(review, answers)))
     finally:
         worker.close()
     _warn_on_failure(lambda: refresh_watcher(home))
     _warn_on_failure(lambda: keep_profile_in_step(fleets, fleet, request, review))
-    say(f"This goes on if you leave. To get back: {_way_back(home, fleet.name)}")
+    print_err(f"This goes on if you leave. To get back: {_way_back(home, fleet.name)}")
     if not answers.detach:
         follow(home, journal)
 
@@ -97,7 +99,7 @@ def _warn_on_failure(step: Callable[[], None]) -> None:
     try:
         step()
     except (GpuTuiError, OSError) as error:
-        say(f"warning: {explained(error)}", "yellow")
+        print_err(f"warning: {explained(error)}", "yellow")
 
 
 def _consent(review: Review, answers: Answers) -> Apply:
@@ -109,12 +111,12 @@ def _consent(review: Review, answers: Answers) -> Apply:
     consent = replace(consent, allow_replace=True)  # they have read it, and must type the name
     review.check_consent(replace(consent, break_lock=True))
     if review.has_foreign_lock and not consent.break_lock:
-        _require(agrees("Do you know that the lock's holder is dead?"))
+        _require(confirm("Do you know that the lock's holder is dead?"))
         consent = replace(consent, break_lock=True)
     if review.asks_for_name:
         _require(ask("Type the fleet's name to go on") == review.name)
     else:
-        _require(agrees("Apply this?"))
+        _require(confirm("Apply this?"))
     return consent
 
 
@@ -135,7 +137,7 @@ def follow(home: Home, journal: Path, *, debug: bool = False, to_the_end: bool =
             log = follower.catch_up().progress.log
             for line in log[printed:]:
                 if debug or line.severity != "debug":
-                    show(f"{time.strftime('%H:%M:%S', time.localtime(line.at))} {line}")
+                    print_out(f"{time.strftime('%H:%M:%S', time.localtime(line.at))} {line}")
             printed = len(log)
             if follower.ended or not to_the_end:
                 break
@@ -143,16 +145,16 @@ def follow(home: Home, journal: Path, *, debug: bool = False, to_the_end: bool =
     except (KeyboardInterrupt, OSError):
         if not follower.ended:
             name = journal.parent.parent.name
-            say(f"\nIt is still running. To get back: {_way_back(home, name)}")
-            say(f"To stop it: {home.command(f'cancel {name}')}")
+            print_err(f"\nIt is still running. To get back: {_way_back(home, name)}")
+            print_err(f"To stop it: {home.command(f'cancel {name}')}")
         raise
     if finished := follower.progress.finished:
         if finished.nodes:
             rows = ((n.name, n.address or "-", n.private_address or "-") for n in finished.nodes)
-            show_table(("NODE", "ADDRESS", "PRIVATE"), rows)
+            print_table(("NODE", "ADDRESS", "PRIVATE"), rows)
         for remark in finished.remarks:
-            show(remark)
+            print_out(remark)
     if failure := follower.failure(home):
         if to_the_end:
             raise Failed(failure)
-        show(str(Failed(failure)))
+        print_out(str(Failed(failure)))

@@ -17,34 +17,34 @@ def has_terminal() -> bool:
     return bool(sys.stdin) and sys.stdin.isatty() and sys.stderr.isatty()
 
 
-def show(text: str = "", colour: str | None = None, *, err: bool = False) -> None:
+def print_out(text: str = "", colour: str | None = None, *, err: bool = False) -> None:
     plain = printable(text)
     coloured = colour and not os.environ.get("NO_COLOR")
     click.echo(click.style(plain, fg=colour) if coloured else plain, err=err)
 
 
-def say(text: str, colour: str | None = None) -> None:
+def print_err(text: str, colour: str | None = None) -> None:
     try:
-        show(text, colour, err=True)
+        print_out(text, colour, err=True)
     except OSError:  # there is nowhere to report it, and a lost remark must not stop the work
         streams.abandon(sys.stderr)
 
 
-def complain(error: GpuTuiError) -> None:
-    say(error.message, "red")
+def print_failure(error: GpuTuiError) -> None:
+    print_err(error.message, "red")
     if error.hint:
-        say(error.hint)
+        print_err(error.hint)
     if error.detail and error.detail != error.message:
-        say(f"Original text: {error.detail}")
+        print_err(f"Original text: {error.detail}")
 
 
-def show_bytes(content: bytes) -> None:
+def print_bytes(content: bytes) -> None:
     with naming(streams.STDOUT):
         click.echo(content)
 
 
-def show_json(value: object) -> None:
-    show(json.dumps(value, indent=2))
+def print_json(value: object) -> None:
+    print_out(json.dumps(value, indent=2))
 
 
 def _as_shown(cell: object) -> str:
@@ -53,7 +53,7 @@ def _as_shown(cell: object) -> str:
     return text.encode(encoding, ASCII_STAND_INS).decode(encoding)
 
 
-def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     cells = [list(headings), *(list(map(_as_shown, row)) for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    show("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
+    print_out("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))

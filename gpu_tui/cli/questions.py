@@ -21,7 +21,7 @@ def ask(question: str) -> str:
     return line.decode(errors="replace").strip()
 
 
-def agrees(question: str) -> bool:
+def confirm(question: str) -> bool:
     """Enter alone means no."""
     while (answer := ask(f"{question} [y/N]").lower()) not in ("y", "yes", "n", "no", ""):
         click.echo("Type y or n.", err=True)

@@ -6,8 +6,8 @@ from gpu_tui.base.errors import GpuTuiError, UsageError
 from gpu_tui.base.paths import Home
 from gpu_tui.cli.common import find_fleet, fleet_argument, refuse_if_read_only, yes_option
 from gpu_tui.cli.operation import Answers, operate
-from gpu_tui.cli.output import has_terminal, say
-from gpu_tui.cli.questions import agrees
+from gpu_tui.cli.output import has_terminal, print_err
+from gpu_tui.cli.questions import confirm
 from gpu_tui.fleets.overview import Fleets
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.operations import cancel as cancelling
@@ -31,15 +31,15 @@ def cancel(home: Home, fleet: str, yes: bool) -> None:
     folder = FleetFolder(home, Fleets(home).find(fleet).name)
     if not cancelling.is_cancelling(folder):
         cancelling.cancel(folder)
-        say("Cancelling: running steps will finish. Run this again to stop at once.")
+        print_err("Cancelling: running steps will finish. Run this again to stop at once.")
         return
     if not yes:
         if not has_terminal():
             raise UsageError(cancelling.STOPPING_AT_ONCE, "Add --yes to do that.")
-        if not agrees(f"{cancelling.STOPPING_AT_ONCE} Stop at once?"):
+        if not confirm(f"{cancelling.STOPPING_AT_ONCE} Stop at once?"):
             raise GpuTuiError("Declined. The running steps will finish.")
     cancelling.cancel(folder, at_once=True)
-    say(f"Stopping at once. Next: {home.command(f'recover {folder.name}')}")
+    print_err(f"Stopping at once. Next: {home.command(f'recover {folder.name}')}")
 
 
 @click.command()

@@ -4,7 +4,7 @@ import click
 
 from gpu_tui.base.paths import Home
 from gpu_tui.cli.common import fleet_argument, json_option, refuse_if_read_only
-from gpu_tui.cli.output import show_json, show_table
+from gpu_tui.cli.output import print_json, print_table
 from gpu_tui.fleets.overview import Fleets
 from gpu_tui.sandbox import console
 
@@ -38,9 +38,9 @@ def ls(home: Home, as_json: bool) -> None:
         for t in things
     ]
     if as_json:
-        show_json(rows)
+        print_json(rows)
     elif rows:
-        show_table([key.upper() for key in rows[0]], (list(row.values()) for row in rows))
+        print_table([key.upper() for key in rows[0]], (list(row.values()) for row in rows))
 
 
 @sandbox.command()

@@ -4,8 +4,8 @@ import click
 
 from gpu_tui.base.paths import Home, engine_folder
 from gpu_tui.cli.common import fleet_argument
-from gpu_tui.cli.operation import show_checks
-from gpu_tui.cli.output import say, show, show_table
+from gpu_tui.cli.operation import print_checks
+from gpu_tui.cli.output import print_err, print_out, print_table
 from gpu_tui.clouds.api import Check
 from gpu_tui.clouds.registry import cloud_of, clouds
 from gpu_tui.fleets.daemon import is_alive
@@ -25,8 +25,8 @@ def setup() -> None:
     """
     from gpu_tui.operations.engine import set_up_engine
 
-    engine = set_up_engine(say)
-    show(f"Pulumi {engine.version} is ready: {engine.path}")
+    engine = set_up_engine(print_err)
+    print_out(f"Pulumi {engine.version} is ready: {engine.path}")
 
 
 @click.command()
@@ -56,9 +56,9 @@ def doctor(home: Home, fleet: str | None) -> int:
         "Engine": engine_folder(),
         "Watcher": f"{'running' if is_alive(home) else 'not running'}; log: {home.background_log}",
     }
-    show_table(("WHAT", "WHERE"), places.items())
-    show("\nThis machine")
-    show_checks(required := [engine_check()])
+    print_table(("WHAT", "WHERE"), places.items())
+    print_out("\nThis machine")
+    print_checks(required := [engine_check()])
     if fleet:
         fleets = Fleets(home)
         found = fleets.find(fleet)
@@ -67,12 +67,12 @@ def doctor(home: Home, fleet: str | None) -> int:
         missing = [] if home.sandbox else missing_parts(spec)
         checks = [Check("Profile", "failed", part.message, part.hint) for part in missing]
         checks += cloud_checks(home, cloud_of(spec), None) if missing else preflight(home, spec)
-        show(f"{cloud_of(spec).title}, for {spec.name}")
-        show_checks(checks)
+        print_out(f"{cloud_of(spec).title}, for {spec.name}")
+        print_checks(checks)
         required += checks
     else:
         for cloud in clouds().values():
             if checks := cloud_checks(home, cloud, None):
-                show(cloud.title)
-                show_checks(checks)
+                print_out(cloud.title)
+                print_checks(checks)
     return int(any(check.result == "failed" for check in required))

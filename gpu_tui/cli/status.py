@@ -6,13 +6,13 @@ import click
 import msgspec
 
 from gpu_tui.base.paths import Home
-from gpu_tui.base.text import money, span
+from gpu_tui.base.text import format_duration, money
 from gpu_tui.cli.common import find_fleet, fleet_argument, json_option, wait_for
-from gpu_tui.cli.output import say, show, show_json, show_table
+from gpu_tui.cli.output import print_err, print_json, print_out, print_table
 from gpu_tui.fleets.holdovers import describe
 from gpu_tui.fleets.overview import Fleets, running_though_stopped
 from gpu_tui.fleets.record import FleetFolder
-from gpu_tui.fleets.spend import burn
+from gpu_tui.fleets.spend import current_hourly
 
 
 @click.command()
@@ -26,12 +26,12 @@ def status(home: Home, fleet: str, as_json: bool) -> None:
     Example:
       gpu-tui status trainers
     """
-    from gpu_tui.operations.observe import survey
+    from gpu_tui.operations.observe import observe
 
     found = find_fleet(Fleets(home), fleet)
     if problem := found.record_problem or (found.state == "saved" and found.profile_problem):
         raise problem
-    roll, readings = wait_for(survey(home, found.record))
+    roll, readings = wait_for(observe(home, found.record))
     record = FleetFolder(home, found.name).load()
     spec = found.spec or record.spec  # a destroyed fleet's profile may have mistakes by now
     assert spec
@@ -48,13 +48,13 @@ def status(home: Home, fleet: str, as_json: bool) -> None:
             }
             for reading in readings
         ]
-        show_json(
+        print_json(
             {
                 "name": found.name,
                 "state": found.state,
                 "location": spec.location or None,
                 **roll.tally(readings),
-                "hourly": burn(record),
+                "hourly": current_hourly(record),
                 "currency": spec.offer.currency,
                 "deadline": record.deadline,
                 "problem": (trouble and trouble.message) or roll.problem or None,
@@ -62,17 +62,21 @@ def status(home: Home, fleet: str, as_json: bool) -> None:
             }
         )
     else:
-        show(f"{found.name}: {found.state}. {spec.summary}")
+        print_out(f"{found.name}: {found.state}. {spec.summary}")
         if unchanged := describe(record):
-            show(unchanged)
+            print_out(unchanged)
         if record.live_spec:
-            price = money(burn(record), spec.offer.currency)
-            show(f"{roll.describe(readings)}; {price} per hour now.")
+            price = money(current_hourly(record), spec.offer.currency)
+            print_out(f"{roll.describe(readings)}; {price} per hour now.")
         if record.deadline:
             left = record.deadline - time.time()
-            show(f"Expires in {span(left)}." if left > 0 else f"Overdue by {span(-left)}.")
+            print_out(
+                f"Expires in {format_duration(left)}."
+                if left > 0
+                else f"Overdue by {format_duration(-left)}."
+            )
         if readings:
-            show_table(
+            print_table(
                 ("NODE", "ADDRESS", "STATE", "GPU USE"),
                 (
                     (
@@ -86,13 +90,13 @@ def status(home: Home, fleet: str, as_json: bool) -> None:
             )
         for reading in readings:
             if reading.detail:
-                show(f"{reading.node.name}: {reading.detail}")
+                print_out(f"{reading.node.name}: {reading.detail}")
             if reading.work:
-                show(f"{reading.node.name}: in use by `exec` or `cp`, so it is not idle.")
+                print_out(f"{reading.node.name}: in use by `exec` or `cp`, so it is not idle.")
     if trouble:
-        say(f"{trouble.message} {trouble.hint}".strip(), "red")
+        print_err(f"{trouble.message} {trouble.hint}".strip(), "red")
     if roll.problem not in ("", running_though_stopped(home, found.record)):  # said as an alarm
-        say(roll.problem, "yellow")
+        print_err(roll.problem, "yellow")
 
 
 @click.command("boot-log")
@@ -112,4 +116,4 @@ def boot_log(home: Home, fleet: str, node: str) -> None:
     from gpu_tui.operations.backends import transport
 
     spec, nodes = members(home, fleet)
-    show(wait_for(probe.boot_log(transport(home, spec), pick_node(nodes, node))).rstrip())
+    print_out(wait_for(probe.boot_log(transport(home, spec), pick_node(nodes, node))).rstrip())

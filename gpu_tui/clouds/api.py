@@ -4,7 +4,7 @@ from typing import Literal, Protocol, runtime_checkable
 
 from msgspec import Struct
 
-from gpu_tui.model.inventory import Found, Members
+from gpu_tui.model.inventory import CloudResource, Members
 from gpu_tui.model.spec import Spec
 
 
@@ -15,7 +15,7 @@ class Check(Struct, frozen=True):
     hint: str = ""
 
 
-class Rented(Struct, frozen=True):
+class RentedServer(Struct, frozen=True):
     """A server that the user already rents. `host` is empty if it has no IPv4 address."""
 
     host: str
@@ -27,7 +27,7 @@ class Rented(Struct, frozen=True):
 class CloudApi(Protocol):
     """Read-only. A question that cannot be answered raises `GpuTuiError`: empty means none."""
 
-    def inventory(self, spec: Spec) -> list[Found]:
+    def inventory(self, spec: Spec) -> list[CloudResource]:
         """Everything that carries the fleet's id, in any location."""
 
     def members(self, spec: Spec) -> Members: ...

@@ -18,8 +18,7 @@ from gpu_tui.clouds.resources import ResourceType
 from gpu_tui.model.cost import Cost
 from gpu_tui.model.inventory import Node
 from gpu_tui.model.spec import Spec
-from gpu_tui.profiles.model import Node as NodeSettings
-from gpu_tui.profiles.model import Profile
+from gpu_tui.profiles.model import NodeSettings, Profile
 
 NO_SPOT = {"node.spot": "this cloud sells no Spot machines"}
 

@@ -23,7 +23,7 @@ TRY_ELSEWHERE = (
 )
 
 
-class Known(Struct, frozen=True):
+class KnownError(Struct, frozen=True):
     """`cause` and `hint` may use the pattern's groups, as `\\1`.
 
     A hint that depends on this computer, as on the credentials in use, is a function.
@@ -37,7 +37,7 @@ class Known(Struct, frozen=True):
 
 # The words of Go's HTTP client, which every provider plugin uses.
 PROVIDER_ERRORS = (
-    Known(
+    KnownError(
         PROXY,
         r'proxyconnect tcp|socks connect tcp|": Proxy Authentication Required',
         "Pulumi's provider cannot get through the proxy in HTTPS_PROXY or https_proxy.",
@@ -47,7 +47,7 @@ PROVIDER_ERRORS = (
 )
 
 
-def explain(text: str, known: Iterable[Known]) -> Failure:
+def explain(text: str, known: Iterable[KnownError]) -> Failure:
     """Return the first match, with `text` as its detail. An unknown error is passed on whole."""
     for case in known:
         if found := re.search(case.pattern, text):

@@ -21,7 +21,7 @@ from gpu_tui.clouds.network import connection_failure, proxy_hint, proxy_variabl
 Reply = TypeVar("Reply")
 Signer = Callable[[requests.PreparedRequest], Mapping[str, str]]
 
-PATIENCE_S = 90.0  # for one question, with all its calls, pages and retries
+TIMEOUT_S = 90.0  # for one question, with all its calls, pages and retries
 TIMEOUT_S = 30.0
 FIRST_PAUSE_S = 0.5
 ATTEMPTS = 4
@@ -41,9 +41,9 @@ class Refused(Failed):
 class Http:
     """The calls that answer one question. They share a deadline, so make a new one for the next."""
 
-    def __init__(self, cloud: Cloud, patience_s: float | None = None) -> None:
+    def __init__(self, cloud: Cloud, timeout_s: float | None = None) -> None:
         self.cloud = cloud
-        self.deadline = time.monotonic() + (patience_s or PATIENCE_S)
+        self.deadline = time.monotonic() + (timeout_s or TIMEOUT_S)
         self._secrets: list[str] = []
         self._proxy = ""  # the variable that the latest call went by
         self._session = requests.Session()

@@ -15,7 +15,7 @@ from gpu_tui.clouds.http import Http, Refused
 from gpu_tui.model.spec import STAND_IN_PROJECT, Spec
 from gpu_tui.profiles.model import Profile
 
-PATIENCE_S = 15.0
+TIMEOUT_S = 15.0
 CREDENTIALS = "Credentials"
 _CERTAIN_KINDS = ("account", "auth", "billing", "clock", PROXY)
 Probe = Callable[[], list[Check]]

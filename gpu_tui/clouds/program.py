@@ -21,7 +21,7 @@ class Stop(Struct, frozen=True):
     kept: dict[str, str]
 
 
-class Fleet(pulumi.ComponentResource):
+class FleetComponent(pulumi.ComponentResource):
     """The engine stores a parent's inputs before it creates any child: the spec is safe."""
 
     def __init__(self, spec: Spec, existing: Existing, stop: Stop | None = None) -> None:
@@ -63,7 +63,7 @@ class Fleet(pulumi.ComponentResource):
 def program_for(spec: Spec, existing: Existing, stop: Stop | None = None) -> Callable[[], None]:
     def program() -> None:
         try:
-            fleet = Fleet(spec, existing, stop)
+            fleet = FleetComponent(spec, existing, stop)
             outputs = cloud_of(spec).part("program").declare(fleet)
             for name, value in outputs.items():
                 pulumi.export(name, _unknown() if pulumi.runtime.is_dry_run() else value)

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from msgspec import Struct
 
 from gpu_tui.base.errors import GpuTuiError, from_os_error
-from gpu_tui.base.text import counted
+from gpu_tui.base.text import pluralize
 from gpu_tui.base.threads import on_thread
 from gpu_tui.catalog.offers import Catalog, PriceList
 from gpu_tui.clouds.cloud import Cloud
@@ -26,7 +26,7 @@ class Refreshed(Struct, frozen=True):
     note: str = ""
 
     def __str__(self) -> str:
-        listed = f"{counted(self.count, 'offer')} of {self.date}"
+        listed = f"{pluralize(self.count, 'offer')} of {self.date}"
         return f"{self.provider}: {listed}. {self.problem or self.note}".strip()
 
 
@@ -85,4 +85,4 @@ def _gaps(prices: PriceList) -> str:
         "Price": sum(offer.hourly is None for offer in prices.offers),
         "Stock": sum(offer.in_stock is None for offer in prices.offers),
     }
-    return " ".join(f"{what} unknown for {counted(n, 'offer')}." for what, n in gaps.items() if n)
+    return " ".join(f"{what} unknown for {pluralize(n, 'offer')}." for what, n in gaps.items() if n)

@@ -70,7 +70,7 @@ def restart(home: Home, watcher: "psutil.Process", environment: dict[str, str]) 
     except psutil.NoSuchProcess:
         pass  # it had nothing left to watch
     else:
-        with try_lock(lock_file(home), shared=True, patience=_EXIT_TIMEOUT_S):
+        with try_lock(lock_file(home), shared=True, timeout=_EXIT_TIMEOUT_S):
             pass
     start(home, environment)
 

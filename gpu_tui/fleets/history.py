@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from gpu_tui.base.errors import Failure
-from gpu_tui.base.text import moment, span
+from gpu_tui.base.text import format_duration, format_time
 from gpu_tui.clouds.failures import FINAL_KINDS
 from gpu_tui.fleets.journal import JOURNAL_FORMAT, Entry, JournalReader, decode_entry, journals
 from gpu_tui.fleets.record import FleetFolder
@@ -17,7 +17,7 @@ Finishing = Literal["up", "stop", "start", "destroy"]
 _TAIL_BYTES = 256 * 1024
 
 
-class Past(Struct, frozen=True):
+class PastOperation(Struct, frozen=True):
     path: Path
     action: str
     reason: str
@@ -27,16 +27,16 @@ class Past(Struct, frozen=True):
 
     @property
     def cells(self) -> tuple[str, ...]:
-        took = "" if self.took is None else span(self.took)
-        return moment(self.began), self.action, self.outcome, took, self.reason
+        took = "" if self.took is None else format_duration(self.took)
+        return format_time(self.began), self.action, self.outcome, took, self.reason
 
 
-def past_operations(folder: FleetFolder) -> list[Past]:
+def past_operations(folder: FleetFolder) -> list[PastOperation]:
     """Newest first."""
     return [_summarise(path) for path in reversed(journals(folder))]
 
 
-def last_change(folder: FleetFolder) -> Past | None:
+def last_change(folder: FleetFolder) -> PastOperation | None:
     past = map(_summarise, reversed(journals(folder)))
     return next((p for p in past if p.action not in ("recover", "refresh", "extend")), None)
 
@@ -50,7 +50,7 @@ def finishing_action(folder: FleetFolder, spec: Spec | None) -> Finishing:
     return "stop" if spec and spec.stopped else "up"
 
 
-def ways_on(folder: FleetFolder, spec: Spec, failure: Failure | None = None) -> str:
+def next_steps_hint(folder: FleetFolder, spec: Spec, failure: Failure | None = None) -> str:
     finish, destroy = (
         f"`{folder.home.command(f'{action} {folder.name}')}`"
         for action in (finishing_action(folder, spec), "destroy")
@@ -62,14 +62,16 @@ def ways_on(folder: FleetFolder, spec: Spec, failure: Failure | None = None) -> 
     )
 
 
-def _summarise(path: Path) -> Past:
+def _summarise(path: Path) -> PastOperation:
     try:
         return _read_ends(path)
     except OSError as error:  # history is no reason to hold up an operation
-        return Past(path, "?", error.strerror or "", "unreadable", path.lstat().st_mtime, None)
+        return PastOperation(
+            path, "?", error.strerror or "", "unreadable", path.lstat().st_mtime, None
+        )
 
 
-def _read_ends(path: Path) -> Past:
+def _read_ends(path: Path) -> PastOperation:
     live = JournalReader(path).is_live()
     with path.open("rb") as file:
         heading = file.readline(_TAIL_BYTES)
@@ -81,8 +83,10 @@ def _read_ends(path: Path) -> Past:
     action, reason = (first.started.action, first.started.reason) if first.started else ("?", "")
     began = first.at or path.stat().st_mtime
     if last.finished:
-        return Past(path, action, reason, last.finished.outcome, began, (last.at or began) - began)
-    return Past(path, action, reason, "running" if live else "interrupted", began, None)
+        return PastOperation(
+            path, action, reason, last.finished.outcome, began, (last.at or began) - began
+        )
+    return PastOperation(path, action, reason, "running" if live else "interrupted", began, None)
 
 
 def _entry(line: bytes, version: int) -> Entry:

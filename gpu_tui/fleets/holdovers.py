@@ -4,12 +4,12 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from gpu_tui.base.text import counted
+from gpu_tui.base.text import pluralize
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.fleets.record import Record
 from gpu_tui.model.cost import Charge, Cost
 from gpu_tui.model.inventory import Node
-from gpu_tui.model.spec import Build, Spec
+from gpu_tui.model.spec import Placement, Spec
 
 MAKER = ""  # in place of a node's name: the group or pool that makes the nodes
 
@@ -19,7 +19,7 @@ def outlast_a_change(spec: Spec) -> bool:
     return spec.kind == "group" and cloud_of(spec).scales_groups
 
 
-def build_of(record: Record, name: str) -> Build:
+def build_of(record: Record, name: str) -> Placement:
     """A node that has not been seen before is what its group or pool makes."""
     assert record.spec
     if record.state == "deployed" and not outlast_a_change(record.spec):
@@ -27,7 +27,7 @@ def build_of(record: Record, name: str) -> Build:
     return record.builds.get(name) or record.builds.get(MAKER) or record.spec.build
 
 
-def holdovers(record: Record) -> dict[str, Build]:
+def holdovers(record: Record) -> dict[str, Placement]:
     """By name, those of the record's nodes that are not what its spec says."""
     if not (record.builds and (spec := record.live_spec)):
         return {}
@@ -91,4 +91,4 @@ def describe(record: Record) -> str:
         return "is still" if count == 1 else "are still"
 
     counts = Counter(map(str, holdovers(record).values()))
-    return " ".join(f"{counted(n, 'node')} {verb(n)} {build}." for build, n in counts.items())
+    return " ".join(f"{pluralize(n, 'node')} {verb(n)} {build}." for build, n in counts.items())

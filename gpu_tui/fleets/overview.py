@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from gpu_tui.base.errors import Failure, GpuTuiError, InvalidFile, Mistake, UsageError, nearest
 from gpu_tui.base.paths import Home
-from gpu_tui.base.text import counted
+from gpu_tui.base.text import pluralize
 from gpu_tui.catalog.offers import Catalog
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.fleets.record import FleetFolder, Record, fleet_folders, interruption
@@ -69,7 +69,7 @@ def running_though_stopped(home: Home, record: Record) -> str:
     unless = ", unless a teammate has just started it" if record.backend else ""
     stop = home.command(f"stop {record.name}")
     return (
-        f"{record.name} is stopped, but was last seen with {counted(awake, 'node')} running and "
+        f"{record.name} is stopped, but was last seen with {pluralize(awake, 'node')} running and "
         f"billing, and no limit holds{unless}. Run `{stop}`, or `start`."
     )
 

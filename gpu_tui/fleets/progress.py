@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from gpu_tui.base.text import printable, span
+from gpu_tui.base.text import format_duration, printable
 from gpu_tui.fleets.journal import Entry, Finished, Metadata, Note, Started
 from gpu_tui.model.spec import SERVER_TYPE
 
@@ -197,7 +197,7 @@ class Progress:
             if row.op != "replace" or _REPLACEMENT.issubset(row.steps_done):
                 row.state = "done"
             word = _WORDS.get(step_name(step.urn, step.op), (step.op,))[-1]
-            done = f"{word} ({span(row.ended - row.began)})"
+            done = f"{word} ({format_duration(row.ended - row.began)})"
             self._say(Note(done, _level(step.op == "replace"), step.urn))
 
     def _finish(self, finished: Finished) -> None:
@@ -206,7 +206,7 @@ class Progress:
             self.rows = {urn: row for urn, row in self.rows.items() if row.state != "waiting"}
             for row in self.rows.values():
                 row.state = "done"
-        self._say(Note(f"{finished.outcome} after {span(self.last_at - self.first_at)}"))
+        self._say(Note(f"{finished.outcome} after {format_duration(self.last_at - self.first_at)}"))
 
 
 def _level(quiet: bool) -> str:

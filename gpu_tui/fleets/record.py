@@ -13,11 +13,11 @@ from gpu_tui.base.errors import Failed, Failure, from_os_error
 from gpu_tui.base.files import try_lock, write_json
 from gpu_tui.base.formats import Format
 from gpu_tui.base.paths import Home
-from gpu_tui.base.text import moment
-from gpu_tui.base.uptime import Boot
+from gpu_tui.base.text import format_time
+from gpu_tui.base.uptime import SystemBoot
 from gpu_tui.fleets import daemon
-from gpu_tui.model.inventory import Found, Node
-from gpu_tui.model.spec import SPEC_FORMAT, Build, Spec
+from gpu_tui.model.inventory import CloudResource, Node
+from gpu_tui.model.spec import SPEC_FORMAT, Placement, Spec
 
 RECORD_FORMAT = Format(parts={"spec": SPEC_FORMAT})
 LOCKED = "locked"  # the kind of failure when somebody else holds Pulumi's lock
@@ -52,16 +52,18 @@ class Record(Struct, frozen=True, kw_only=True):
     operation: Operation | None = None
     failure: Failure | None = None
     revision: str = ""  # of the stack, when this was taken from it
-    resources: tuple[Found, ...] = ()
+    resources: tuple[CloudResource, ...] = ()
     outputs: dict[str, Any] = {}
     nodes: tuple[Node, ...] = ()
-    builds: dict[str, Build] = {}  # by node, where the spec does not tell; see `holdovers`
+    builds: dict[str, Placement] = {}  # by node, where the spec does not tell; see `holdovers`
     marks: dict[str, str] = {}  # by node; each changes when Pulumi replaces or resizes it
     wanted: int | None = None  # None until the cloud has said
     seen: float = 0  # when `nodes` was last known to be true
     has_run: bool = False
     clock: Clock | None = None
-    clock_origin: tuple[float, Boot] | None = None  # a `clock.started` set here, and in which boot
+    clock_origin: tuple[float, SystemBoot] | None = (
+        None  # a `clock.started` set here, and in which boot
+    )
     changed_elsewhere: bool = False  # by a teammate, since this home last applied its own profile
     drifted: dict[str, tuple[str, ...]] = {}  # by URN, the paths that `refresh` found changed
     tuned: tuple[str, ...] = ()  # the ids of nodes that were given host settings after their boot
@@ -140,10 +142,10 @@ class FleetFolder:
         self._record.replace(self._record.with_suffix(".damaged"))
 
     @contextmanager
-    def held(self, patience: float = 2) -> Iterator[None]:
-        """One writer at a time. The patience outlasts readers, who hold the lock for an instant."""
+    def locked(self, timeout: float = 2) -> Iterator[None]:
+        """One writer at a time. The timeout outlasts readers, who hold the lock for an instant."""
         daemon.replace_if_older(self.home)
-        with try_lock(self._lock, patience=patience) as taken:
+        with try_lock(self._lock, timeout=timeout) as taken:
             if not taken:
                 raise Busy(self.home, self.stored())
             yield
@@ -153,7 +155,7 @@ class Busy(Failed):
     def __init__(self, home: Home, record: Record) -> None:
         running = record.operation
         what = (
-            f": {running.action} has been running since {moment(running.started)}"
+            f": {running.action} has been running since {format_time(running.started)}"
             if running
             else ""
         )

@@ -1,6 +1,6 @@
 """A fleet in one line, the same in `list` and in the app."""
 
-from gpu_tui.base.text import span
+from gpu_tui.base.text import format_duration
 from gpu_tui.fleets.holdovers import holdovers
 from gpu_tui.fleets.overview import Fleet
 from gpu_tui.fleets.record import Record
@@ -43,5 +43,5 @@ def row(fleet: Fleet, cost: Cost | None, now: float) -> tuple[str, ...]:
     ends = ""
     if record.deadline:
         left = record.deadline - now
-        ends = "overdue" if left < 0 else span(left if left < 60 else left // 60 * 60)
+        ends = "overdue" if left < 0 else format_duration(left if left < 60 else left // 60 * 60)
     return fleet.name, spec.profile.provider, _gpus(record, spec), size, state, price, ends

@@ -13,7 +13,7 @@ from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.files import write_json
 from gpu_tui.base.formats import Format
 from gpu_tui.base.paths import Home
-from gpu_tui.base.text import moment, money
+from gpu_tui.base.text import format_time, money
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.fleets.holdovers import cost_with_holdovers, holdovers
 from gpu_tui.fleets.record import FleetFolder, Record, fleet_folders
@@ -21,7 +21,7 @@ from gpu_tui.model.cost import Charge, Cost, Per
 from gpu_tui.model.inventory import Node
 
 LEDGER_FORMAT = Format()
-BLIND_AFTER_S = 15 * 60  # a cloud-sized fleet unseen for longer may have changed unnoticed
+UNOBSERVED_AFTER_S = 15 * 60  # a cloud-sized fleet unseen for longer may have changed unnoticed
 
 
 class Usage(Struct):
@@ -91,24 +91,24 @@ def _billed(record: Record) -> dict[str, float | None]:
     return {item: hourly for item, hourly in prices.items() if hourly != 0}
 
 
-def burn(record: Record) -> float | None:
+def current_hourly(record: Record) -> float | None:
     """Per hour, for what was last seen to exist. Unknown while that is not known."""
     if record.state == "busy" and record.spec and record.operation:
         if record.operation.action in ("up", "start", "scale"):  # its nodes are on their way
             cost = cost_with_holdovers(record, record.spec)
             size = len(record.spec.slots) or min(max(len(record.nodes), cost.fewest), cost.most)
             return cost.hourly(0, size) if cost.stopped else cost.hourly(size)
-    return None if record.state == "interrupted" else last_seen_burn(record)
+    return None if record.state == "interrupted" else last_seen_hourly(record)
 
 
-def last_seen_burn(record: Record) -> float | None:
+def last_seen_hourly(record: Record) -> float | None:
     return _add(_billed(record).values())
 
 
 def cost_now(record: Record) -> Cost:
     """That of its spec, unless what exists is not what was wanted."""
     assert record.spec
-    cost, hourly = cost_with_holdovers(record, record.spec), burn(record)
+    cost, hourly = cost_with_holdovers(record, record.spec), current_hourly(record)
     low, high = cost.min_hourly, cost.max_hourly
     fits = hourly is None or low is None or high is None or low - 1e-4 <= hourly <= high + 1e-4
     if fits and record.state not in ("failed", "interrupted"):
@@ -121,16 +121,16 @@ def load_ledger(folder: FleetFolder) -> Ledger:
     return LEDGER_FORMAT.read(folder.path / "spend.json", Ledger, way_out) or Ledger()
 
 
-def _blind_spell(record: Record, now: float) -> list[tuple[float, float]]:
+def _unobserved_period(record: Record, now: float) -> list[tuple[float, float]]:
     spec = record.live_spec
     if spec and record.state == "interrupted" and record.operation:
         return [(record.operation.started, now)]
     may_change = spec and (not cloud_of(spec).declares_nodes(spec.kind) or spec.profile.node.spot)
     unseen = record.seen or (record.clock.started if record.clock else now)
-    return [(unseen, now)] if may_change and now - unseen > BLIND_AFTER_S else []
+    return [(unseen, now)] if may_change and now - unseen > UNOBSERVED_AFTER_S else []
 
 
-def account(
+def record_usage(
     folder: FleetFolder,
     before: Record,
     after: Record,
@@ -150,12 +150,14 @@ def account(
             else:
                 usage.end = now
                 ended.append(usage)
-    spells = _blind_spell(before, now)
+    spells = _unobserved_period(before, now)
     if before.state == "interrupted":  # perhaps since before a recovery that failed
         since = min([since, *(start for start, end in ledger.blind if start <= since <= end)])
     elif since >= now and (ended or billed):  # noticed, and not done by us
         last_seen = before.seen if before.live_spec else after.clock.started if after.clock else 0
-        spells = spells or [(last_seen, now)] * bool(last_seen and now - last_seen > BLIND_AFTER_S)
+        spells = spells or [(last_seen, now)] * bool(
+            last_seen and now - last_seen > UNOBSERVED_AFTER_S
+        )
     if after.spec:
         cost = cloud_of(after.spec).cost(after.spec)
         for item, hourly in billed.items():
@@ -203,10 +205,10 @@ def spend(folder: FleetFolder, record: Record, now: float) -> list[Spend]:
         Spend(
             record.name,
             currency,
-            burn(record) if currency == record.spec.offer.currency else 0,
+            current_hourly(record) if currency == record.spec.offer.currency else 0,
             _sum(usages, now, 0, math.inf),
             {month: _sum(usages, now, start, end) for month, start, end in _months(usages, now)},
-            [*ledger.blind, *_blind_spell(record, now)],
+            [*ledger.blind, *_unobserved_period(record, now)],
             record.spec.price_date,
         )
         for currency, usages in by_currency.items()
@@ -272,13 +274,13 @@ def totals(spends: list[Spend]) -> list[Spend]:
     return sums
 
 
-def total_burn(records: Iterable[Record]) -> str:
+def format_total_hourly(records: Iterable[Record]) -> str:
     """Per hour and currency. What is unknown is said, never counted as nothing."""
     known: dict[str, float] = defaultdict(float)
     unknown = 0
     for record in records:
         if record.state not in ("saved", "destroyed"):
-            hourly = burn(record)
+            hourly = current_hourly(record)
             if hourly is None or not record.spec:
                 unknown += 1
             elif hourly:
@@ -293,7 +295,7 @@ def caveats(spends: list[Spend]) -> list[str]:
     for each in spends:
         if each.blind:
             spells = "; ".join(
-                f"{moment(start)} to {moment(end)}" for start, end in each.blind[-3:]
+                f"{format_time(start)} to {format_time(end)}" for start, end in each.blind[-3:]
             )
             earlier = f", and {len(each.blind) - 3} times before" if each.blind[3:] else ""
             lines.append(f"{each.name}'s size was not seen from {spells}{earlier}.")

@@ -38,7 +38,7 @@ class Members(Struct, frozen=True):
         return bool(self.failed_pool) or any(node.never_started for node in self.nodes)
 
 
-class Found(Struct, frozen=True):
+class CloudResource(Struct, frozen=True):
     """A resource in the cloud. `type` and `id` are as Pulumi's state would hold them."""
 
     type: str

@@ -7,7 +7,7 @@ from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
 from gpu_tui.base.formats import Format
-from gpu_tui.base.text import counted
+from gpu_tui.base.text import pluralize
 from gpu_tui.catalog.offers import Offer
 from gpu_tui.profiles.model import Profile
 
@@ -29,7 +29,7 @@ class Boot(Struct, frozen=True):
     gpu_metrics_agent: bool = False
 
 
-class Build(Struct, frozen=True):
+class Placement(Struct, frozen=True):
     """What a node was made as, which decides its price."""
 
     offer: Offer
@@ -39,7 +39,7 @@ class Build(Struct, frozen=True):
     def gpus(self) -> str:
         return f"{self.offer.gpus or 1}×{self.offer.gpu}" if self.offer.gpu else "own"
 
-    def is_like(self, other: "Build") -> bool:
+    def is_like(self, other: "Placement") -> bool:
         """Whatever the day's prices."""
         return str(self) == str(other)
 
@@ -94,10 +94,10 @@ class Spec(Struct, frozen=True, kw_only=True):
         return self.profile.access.allow_from or ("0.0.0.0/0",)
 
     @property
-    def build(self) -> Build:
-        return Build(self.offer, self.profile.node.spot)
+    def build(self) -> Placement:
+        return Placement(self.offer, self.profile.node.spot)
 
-    def built_as(self, build: Build) -> "Spec":
+    def built_as(self, build: Placement) -> "Spec":
         node = replace(self.profile.node, spot=build.spot)
         return replace(self, offer=build.offer, profile=replace(self.profile, node=node))
 
@@ -112,7 +112,7 @@ class Spec(Struct, frozen=True, kw_only=True):
     @property
     def summary(self) -> str:
         if self.kind == "servers":
-            return counted(len(self.profile.servers), "adopted server")
+            return pluralize(len(self.profile.servers), "adopted server")
         nodes = (
             f"{self.size} {'Spot ' if self.profile.node.spot else ''}node{'s' * (self.size != '1')}"
         )

@@ -4,7 +4,7 @@ import re
 
 from msgspec import Struct
 
-from gpu_tui.base.text import counted
+from gpu_tui.base.text import pluralize
 from gpu_tui.nodes.nvidia import TIMED_OUT, number
 from gpu_tui.nodes.transport import last_line
 
@@ -68,7 +68,7 @@ def _fabric_fault(states: list[tuple[str, str]], facts: dict[str, str]) -> str:
     ]
     if unready:
         cause = (
-            f"the fabric manager has not set up {counted(len(unready), 'GPU')} "
+            f"the fabric manager has not set up {pluralize(len(unready), 'GPU')} "
             f"({last_line(unready[0])})"
         )
     elif facts.get("manager") == "down":

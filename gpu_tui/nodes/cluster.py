@@ -6,11 +6,11 @@ import msgspec
 from msgspec import Struct
 
 from gpu_tui.base.errors import GpuTuiError
-from gpu_tui.base.text import counted
+from gpu_tui.base.text import pluralize
 from gpu_tui.model.inventory import Node
-from gpu_tui.model.spec import Build, Spec
+from gpu_tui.model.spec import Placement, Spec
 from gpu_tui.nodes.nvidia import Gpu, number
-from gpu_tui.nodes.probe import sentence
+from gpu_tui.nodes.probe import error_text
 from gpu_tui.nodes.reading import Reading
 from gpu_tui.nodes.transport import Transport, last_line
 
@@ -49,13 +49,13 @@ async def probe_cluster(
     spec: Spec,
     nodes: Iterable[Node],
     kubeconfig: str,
-    builds: Mapping[str, Build] = {},
+    builds: Mapping[str, Placement] = {},
 ) -> list[Reading]:
     """Whatever goes wrong is in the readings. A cluster tells nothing about its GPUs' use."""
     try:
         listed = msgspec.json.decode(await transport.kubernetes_nodes(kubeconfig), type=_NodeList)
     except GpuTuiError as error:
-        return [Reading(node, "unknown", sentence(error)) for node in nodes]
+        return [Reading(node, "unknown", error_text(error)) for node in nodes]
     except (msgspec.DecodeError, RecursionError) as error:
         detail = f"The cluster's node list is not understood ({error}). Try `kubectl get nodes`."
         return [Reading(node, "unknown", detail) for node in nodes]
@@ -70,7 +70,7 @@ async def probe_cluster(
     return readings
 
 
-def _reading(build: Build, node: Node, status: _Status | None) -> Reading:
+def _reading(build: Placement, node: Node, status: _Status | None) -> Reading:
     if node.state == "stopped":
         return Reading(node, "stopped", "The machine is stopped.")
     if node.state == "failed":
@@ -90,6 +90,6 @@ def _reading(build: Build, node: Node, status: _Status | None) -> Reading:
     # Time slicing advertises one GPU many times.
     gpus = tuple(Gpu(index, build.offer.gpu) for index in range(min(int(advertised), paid_for)))
     if len(gpus) < paid_for:
-        detail = f"The node advertises {len(gpus)} of {counted(paid_for, 'GPU')}. {look}"
+        detail = f"The node advertises {len(gpus)} of {pluralize(paid_for, 'GPU')}. {look}"
         return Reading(node, "GPU missing", detail, gpus)
     return Reading(node, "ready", "", gpus)

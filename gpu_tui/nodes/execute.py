@@ -16,7 +16,7 @@ from gpu_tui.base.errors import GpuTuiError, UsageError
 from gpu_tui.base.text import printable
 from gpu_tui.model.inventory import Node
 from gpu_tui.nodes.names import checked_address, in_rank_order
-from gpu_tui.nodes.probe import sentence
+from gpu_tui.nodes.probe import error_text
 from gpu_tui.nodes.process import STDERR, STDOUT, run_process
 from gpu_tui.nodes.ssh import Ssh
 from gpu_tui.nodes.ssh_errors import complaint
@@ -165,7 +165,7 @@ async def on_each(
         try:
             return await job(node)
         except GpuTuiError as error:
-            return Outcome(node, NO_CONNECTION, sentence(error))
+            return Outcome(node, NO_CONNECTION, error_text(error))
 
     tasks = [asyncio.create_task(guarded(node)) for node in nodes]
     try:
@@ -179,7 +179,7 @@ async def on_each(
 async def _failure(ssh: Ssh, node: Node, reply: Reply, problem: str) -> Outcome:
     if reply.status == NO_CONNECTION:  # which may also be the command's own status
         if said := await ssh.failure(node, reply.stderr):
-            return Outcome(node, reply.status, sentence(connection_fault(node, said)))
+            return Outcome(node, reply.status, error_text(connection_fault(node, said)))
         problem = f"{problem} That status can also mean a failed connection."
     return Outcome(node, reply.status, problem)
 

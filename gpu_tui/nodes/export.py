@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.model.inventory import Node
-from gpu_tui.model.spec import Build, Spec
+from gpu_tui.model.spec import Placement, Spec
 from gpu_tui.nodes.names import checked_address, in_rank_order
 from gpu_tui.nodes.probe import probe_all
 from gpu_tui.nodes.ssh import Ssh, config_word
@@ -57,7 +57,7 @@ async def hostfile(
     ssh: Ssh,
     spec: Spec,
     nodes: Iterable[Node],
-    builds: Mapping[str, Build] = {},
+    builds: Mapping[str, Placement] = {},
 ) -> str:
     """For MPI and DeepSpeed. Servers whose profile states no GPU count are asked for it."""
     nodes = list(nodes)

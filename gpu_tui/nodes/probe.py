@@ -8,9 +8,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import GpuTuiError
-from gpu_tui.base.text import counted, printable
+from gpu_tui.base.text import pluralize, printable
 from gpu_tui.model.inventory import Node
-from gpu_tui.model.spec import Build, Spec
+from gpu_tui.model.spec import Placement, Spec
 from gpu_tui.nodes.answer import Answer, parse_answer
 from gpu_tui.nodes.nvidia import (
     FIELDS,
@@ -35,7 +35,7 @@ SMI_TIMEOUT_S = 75  # a large machine without persistence mode takes 30 s for ea
 SLOW_SMI_S = 10
 TIMEOUT_S = SMI_TIMEOUT_S + 15.0
 AT_ONCE = 32
-PATIENCE_S = 0.3
+TURN_S = 0.3
 MOST_OPEN = 200  # each holds three of the usual 1,024 file descriptors
 
 BOOT_LOG = "/var/log/gpu-tui-setup.log"
@@ -70,7 +70,7 @@ _STAGE_NOTES = {
 }
 
 
-def sentence(error: GpuTuiError) -> str:
+def error_text(error: GpuTuiError) -> str:
     return f"{error.message} {error.hint}".strip()
 
 
@@ -87,11 +87,11 @@ async def probe(transport: Transport, spec: Spec, node: Node) -> Reading:
     except NodeFault as fault:
         if node.state == "starting" and fault.state in ("unreachable", "key refused"):
             # The cause is kept, since it may be on this computer, where waiting does not help.
-            detail = f"{sentence(fault)} The cloud is still starting the machine."
+            detail = f"{error_text(fault)} The cloud is still starting the machine."
             return Reading(node, "booting", detail)
-        return Reading(node, fault.state, sentence(fault))
+        return Reading(node, fault.state, error_text(fault))
     except GpuTuiError as error:
-        return Reading(node, "unknown", sentence(error))
+        return Reading(node, "unknown", error_text(error))
     # A cloud's machine type settles the model. A server's is only the user's word.
     return _held_to_its_model(reading, spec) if spec.kind == "servers" else reading
 
@@ -146,11 +146,11 @@ def _reading(node: Node, answer: Answer, paid_for: int, adopted: bool) -> Readin
         if stage in ("", "cloud-init") and not (adopted or fault.gpus):
             detail = f"The set-up has not begun; read the boot log if this lasts. {fault.message}"
             return replace(reading, state="booting", detail=detail)
-        detail = f"{sentence(fault)} {note}".strip()
+        detail = f"{error_text(fault)} {note}".strip()
         return replace(reading, state=fault.state, detail=detail, gpus=fault.gpus)
     reading, problem = replace(reading, gpus=gpus), answer.fabric_fault
     if len(gpus) < paid_for:
-        problem = f"nvidia-smi sees {len(gpus)} of {counted(paid_for, 'GPU')}. {REPLACE_HINT}"
+        problem = f"nvidia-smi sees {len(gpus)} of {pluralize(paid_for, 'GPU')}. {REPLACE_HINT}"
     elif problem and awaits_driver:
         return replace(reading, state="driver installing")
     remarks = [problem, note, *warnings(answer.smi)]
@@ -161,7 +161,7 @@ def _reading(node: Node, answer: Answer, paid_for: int, adopted: bool) -> Readin
 
 
 async def probe_all(
-    transport: Transport, spec: Spec, nodes: Iterable[Node], builds: Mapping[str, Build] = {}
+    transport: Transport, spec: Spec, nodes: Iterable[Node], builds: Mapping[str, Placement] = {}
 ) -> AsyncGenerator[Reading, None]:
     """Readings as they arrive. A slow probe gives up its turn and goes on waiting aside."""
     turns, open_probes = asyncio.Semaphore(AT_ONCE), asyncio.Semaphore(MOST_OPEN)
@@ -170,7 +170,7 @@ async def probe_all(
         its_spec = spec.built_as(builds.get(node.name, spec.build))
         async with open_probes, asyncio.TaskGroup() as group, turns:
             asking = group.create_task(probe(transport, its_spec, node))
-            await asyncio.wait([asking], timeout=PATIENCE_S)
+            await asyncio.wait([asking], timeout=TURN_S)
         return asking.result()
 
     tasks = [asyncio.create_task(in_turn(node)) for node in nodes]

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import GpuTuiError
-from gpu_tui.base.text import printable, span
+from gpu_tui.base.text import format_duration, printable
 from gpu_tui.clouds.boot.cloud_config import BootFile, boot_files
 from gpu_tui.model.inventory import Node
 from gpu_tui.model.spec import Boot
@@ -20,8 +20,8 @@ from gpu_tui.nodes.ssh_errors import complaint
 from gpu_tui.nodes.transport import NO_CONNECTION, Transport, connection_fault, last_line, sh
 
 TIMEOUT_S = 25.0
-DRIVER_PATIENCE_S = 45 * 60.0
-SCRIPT_PATIENCE_S = 5 * 60.0
+DRIVER_TIMEOUT_S = 45 * 60.0
+SCRIPT_TIMEOUT_S = 5 * 60.0
 LONGEST_PAUSE_S = 5.0
 
 # NVIDIA's PCI device ids rise with the generation.
@@ -87,9 +87,10 @@ async def install_driver(transport: Transport, node: Node, boot: Boot, *, has_dr
         _INSTALL.format(files=files, stage_file=BOOT_STAGE_FILE),
         "install_driver needs Ubuntu with systemd, and root or sudo without a password.",
     )
-    if not await _wait(transport, node, _DRIVER, DRIVER_PATIENCE_S):
+    if not await _wait(transport, node, _DRIVER, DRIVER_TIMEOUT_S):
         raise GpuTuiError(
-            f"The set-up of {node.name} has not finished after {span(DRIVER_PATIENCE_S)}.",
+            f"The set-up of {node.name} has not finished after "
+            f"{format_duration(DRIVER_TIMEOUT_S)}.",
             f"Read {BOOT_LOG} there. Deploy again to go on waiting.",
         )
 
@@ -98,7 +99,7 @@ async def run_script(transport: Transport, node: Node, script: str) -> None:
     """As root where the login allows it. A slow one is left running: it may be a service."""
     text = script if script.startswith("#!") else f"#!/bin/bash\n{script}"
     await _run(transport, node, SCRIPT_COMMAND, text, f"Check that {node.user} can write to ~.")
-    await _wait(transport, node, _SCRIPT, SCRIPT_PATIENCE_S)
+    await _wait(transport, node, _SCRIPT, SCRIPT_TIMEOUT_S)
 
 
 async def _takes_open_module(transport: Transport, node: Node) -> bool:
@@ -133,9 +134,9 @@ async def _run(transport: Transport, node: Node, command: str, stdin: str, hint:
     return reply.stdout
 
 
-async def _wait(transport: Transport, node: Node, job: _Job, patience: float) -> bool:
+async def _wait(transport: Transport, node: Node, job: _Job, timeout: float) -> bool:
     """Whether the job ended in time. Its failure is raised, and so is a server that stays away."""
-    deadline, pause = time.monotonic() + patience, 0.05
+    deadline, pause = time.monotonic() + timeout, 0.05
     # The file is empty for a moment while it is rewritten.
     read = sh(f'stage=$(cat {job.stage_file}) && echo "${{stage:-{job.running_stages[0]}}}"')
     while True:

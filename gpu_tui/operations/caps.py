@@ -9,7 +9,7 @@ from gpu_tui.base.paths import Home
 from gpu_tui.base.text import money
 from gpu_tui.fleets.holdovers import cost_with_holdovers
 from gpu_tui.fleets.record import Record, fleet_folders
-from gpu_tui.fleets.spend import last_seen_burn
+from gpu_tui.fleets.spend import last_seen_hourly
 from gpu_tui.model.spec import Spec
 from gpu_tui.profiles.config import load_config
 
@@ -86,7 +86,9 @@ def _costs_of_others(home: Home, spec: Spec, shared: Iterable[Record]) -> dict[s
     for other in records:
         if other.live_spec and other.live_spec.offer.currency == spec.offer.currency:
             wanted = worst_case(other.live_spec, other)  # less than exists, if a change failed
-            costs[other.name] = _most(costs.get(other.name, 0), wanted, last_seen_burn(other) or 0)
+            costs[other.name] = _most(
+                costs.get(other.name, 0), wanted, last_seen_hourly(other) or 0
+            )
     return costs
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from gpu_tui.base.errors import Failed, Failure, GpuTuiError, UsageError
-from gpu_tui.base.text import counted
+from gpu_tui.base.text import pluralize
 from gpu_tui.clouds.api import Check
 from gpu_tui.clouds.resources import Effect, Harm
 from gpu_tui.fleets.progress import step_name
@@ -138,8 +138,8 @@ class Review(Struct, frozen=True, tag=True, kw_only=True):
     @property
     def tally(self) -> str:
         if self.action == "recover":
-            locks = counted(len(self.holders), "lock")
-            return f"{locks}, {counted(len(self.pending), 'pending create')}."
+            locks = pluralize(len(self.holders), "lock")
+            return f"{locks}, {pluralize(len(self.pending), 'pending create')}."
         words = {"update": "drifted", "delete": "gone"} if self.action == "refresh" else {}
         verbs: dict[str, str] = {change.op: change.verb for change in self.changes}
         parts = [f"{n} {words.get(op, f'to {verbs[op]}')}" for op, n in self.counts.items() if n]

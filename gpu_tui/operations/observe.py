@@ -10,18 +10,18 @@ from msgspec.structs import replace
 
 from gpu_tui.base.errors import GpuTuiError, from_os_error
 from gpu_tui.base.paths import Home
-from gpu_tui.base.text import moment, span
+from gpu_tui.base.text import format_duration, format_time
 from gpu_tui.base.threads import in_background
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.fleets.holdovers import holdovers
 from gpu_tui.fleets.overview import running_though_stopped
 from gpu_tui.fleets.record import Busy, FleetFolder, Record
-from gpu_tui.fleets.spend import account
+from gpu_tui.fleets.spend import record_usage
 from gpu_tui.model.inventory import Members, Node
 from gpu_tui.model.spec import Spec
 from gpu_tui.nodes.cluster import probe_cluster
 from gpu_tui.nodes.names import in_rank_order
-from gpu_tui.nodes.probe import probe_all, sentence
+from gpu_tui.nodes.probe import error_text, probe_all
 from gpu_tui.nodes.reading import Reading
 from gpu_tui.nodes.ssh import Ssh
 from gpu_tui.operations.backends import cloud_api, transport
@@ -50,15 +50,16 @@ class Roll(Struct, frozen=True):
         return ", ".join(f"{'?' if count is None else count} {word}" for word, count in counts)
 
 
-async def call_roll(home: Home, record: Record) -> Roll:
+async def list_nodes(home: Home, record: Record) -> Roll:
     if not (spec := record.live_spec):
         return Roll(wanted=0)
     try:
         members, unsaved = await in_background(lambda: _members(home, record, spec))
     except GpuTuiError as error:
-        when = f" on {moment(record.seen)}" if record.seen else ""
+        when = f" on {format_time(record.seen)}" if record.seen else ""
         problem = (
-            f"The cloud cannot be asked, so these are the nodes last seen{when}. {sentence(error)}"
+            f"The cloud cannot be asked, so these are the nodes last seen{when}. "
+            f"{error_text(error)}"
         )
         return Roll(
             record.nodes, record.wanted, _with_original(problem, error.detail), is_fresh=False
@@ -94,7 +95,7 @@ def _members(home: Home, record: Record, spec: Spec) -> tuple[Members, str]:
         return members, ""
     folder = FleetFolder(home, record.name)
     try:
-        with folder.held():  # a worker holds it for a moment after its last save
+        with folder.locked():  # a worker holds it for a moment after its last save
             before = folder.stored()
             is_overtaken = asked < before.seen <= time.time()  # any later, the clock was set back
             if before.spec == spec and before.live_spec and not (before.operation or is_overtaken):
@@ -104,7 +105,7 @@ def _members(home: Home, record: Record, spec: Spec) -> tuple[Members, str]:
                 )
                 folder.save(after)
                 with suppress(GpuTuiError):  # a damaged ledger is for `cost` to report
-                    account(folder, before, after, now, now, from_cloud=True)
+                    record_usage(folder, before, after, now, now, from_cloud=True)
                 Ssh.of(home, spec).forget_others(nodes)
     except Busy:
         pass  # its worker will note what it finds
@@ -129,7 +130,7 @@ async def read_nodes(
             kubeconfig = await fetch_kubeconfig(home, spec)
             readings = await probe_cluster(link, spec, nodes, kubeconfig, builds)
         except GpuTuiError as error:
-            readings = [Reading(node, "unknown", sentence(error)) for node in nodes]
+            readings = [Reading(node, "unknown", error_text(error)) for node in nodes]
         for reading in readings:
             yield reading
 
@@ -138,8 +139,8 @@ async def fetch_kubeconfig(home: Home, spec: Spec) -> str:
     return await in_background(lambda: cloud_api(home, cloud_of(spec)).kubeconfig(spec))
 
 
-async def survey(home: Home, record: Record) -> tuple[Roll, list[Reading]]:
-    roll = await call_roll(home, record)
+async def observe(home: Home, record: Record) -> tuple[Roll, list[Reading]]:
+    roll = await list_nodes(home, record)
     if not record.live_spec:
         return roll, []
     by_node = {reading.node: reading async for reading in read_nodes(home, record, roll.nodes)}
@@ -147,12 +148,12 @@ async def survey(home: Home, record: Record) -> tuple[Roll, list[Reading]]:
 
 
 async def wait_until_ready(
-    home: Home, record: Record, patience: int, report: Callable[[str], None]
+    home: Home, record: Record, timeout: int, report: Callable[[str], None]
 ) -> None:
     assert record.spec
-    deadline, told = time.monotonic() + patience, ""
+    deadline, told = time.monotonic() + timeout, ""
     while True:
-        roll, readings = await survey(home, record)
+        roll, readings = await observe(home, record)
         needed = len(record.spec.profile.servers) or record.spec.profile.scale.fewest
         if record.spec.kind == "kubernetes" and roll.is_fresh:
             needed = min(needed, roll.wanted or 0)  # a pool grows only when pods ask
@@ -166,7 +167,12 @@ async def wait_until_ready(
             return
         if (left := deadline - time.monotonic()) <= 0:
             raise GpuTuiError(
-                "\n".join([f"{record.name} is not ready after {span(patience)}: {tally}.", *notes]),
+                "\n".join(
+                    [
+                        f"{record.name} is not ready after {format_duration(timeout)}: {tally}.",
+                        *notes,
+                    ]
+                ),
                 f"It is still up, and billing. See `{home.command(f'boot-log {record.name}')}`.",
             )
         await asyncio.sleep(min(left, 1 if home.sandbox else 5))

@@ -32,7 +32,7 @@ class _Recorder(Mocks):
         if args.typ.partition(":")[0] not in schema.SIMULATIONS:
             return args.name, inputs
         serial = int.from_bytes(args.name.encode()) % 999_983  # the same in every run
-        thing = schema.new_thing(args.typ, inputs, "", serial, 0)
+        thing = schema.new_resource(args.typ, inputs, "", serial, 0)
         return thing.id, thing.outputs
 
     def _shown(self, value: Any) -> Any:

@@ -8,7 +8,7 @@ from gpu_tui.base.errors import Mistake, choices
 from gpu_tui.catalog.gpu_names import GpuName, gpu_choices
 from gpu_tui.catalog.offers import Offer, cheapest_first, gpus_named
 from gpu_tui.clouds.cloud import Cloud
-from gpu_tui.profiles.model import Node
+from gpu_tui.profiles.model import NodeSettings
 from gpu_tui.profiles.values import shown
 
 
@@ -49,7 +49,11 @@ def find_location(
 
 
 def pick_offer(
-    cloud: Cloud, offers: Sequence[Offer], node: Node, location: str, kept_machine: str | None
+    cloud: Cloud,
+    offers: Sequence[Offer],
+    node: NodeSettings,
+    location: str,
+    kept_machine: str | None,
 ) -> Offer:
     """The named machine, else the one that the fleet already has, else the cheapest."""
     here = [offer for offer in offers if offer.gpu == node.gpu and offer.location == location]
@@ -78,13 +82,15 @@ def pick_offer(
     return (kept or cheapest_first(sold, node.spot))[0]
 
 
-def check_sold_anywhere(cloud: Cloud, offers: Sequence[Offer], node: Node) -> None:
+def check_sold_anywhere(cloud: Cloud, offers: Sequence[Offer], node: NodeSettings) -> None:
     """For a node whose location is mistaken, so that its own mistakes are told as well."""
     anywhere = f"any {cloud.location_word}"
     pick_offer(cloud, [replace(offer, location=anywhere) for offer in offers], node, anywhere, None)
 
 
-def _named_machine(here: list[Offer], fitting: list[Offer], node: Node, location: str) -> Offer:
+def _named_machine(
+    here: list[Offer], fitting: list[Offer], node: NodeSettings, location: str
+) -> Offer:
     wanted = (node.machine or "").casefold()
     for offer in fitting:
         if offer.machine.casefold() == wanted:

@@ -92,7 +92,7 @@ def _key_or_path(value: object) -> str:
     return v.text(value.replace("\t", " ") if isinstance(value, str) else value)
 
 
-class Node(Struct, frozen=True, omit_defaults=True):
+class NodeSettings(Struct, frozen=True, omit_defaults=True):
     gpu: Annotated[str, Key("GPU model, as `gpu-tui offers` names it.", v.text)] = ""
     gpus: Annotated[int | None, Key("GPUs per node. Default 1.", v.integer(1, 64), "number")] = None
     machine: Annotated[
@@ -313,7 +313,7 @@ class Profile(Struct, frozen=True, omit_defaults=True):
             "list",
         ),
     ] = ()
-    node: Node = Node()
+    node: NodeSettings = NodeSettings()
     scale: Scale = Scale()
     access: Access = Access()
     limits: Limits = Limits()

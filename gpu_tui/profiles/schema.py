@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from gpu_tui.base.errors import Mistake, choices
-from gpu_tui.base.text import counted
+from gpu_tui.base.text import pluralize
 from gpu_tui.profiles.values import MAX_ITEMS, BadValue, Reader, shown
 
 Table = TypeVar("Table", bound=Struct)
@@ -94,7 +94,7 @@ def read_table(
         elif (unknown := unknown + 1) <= MAX_REPORTED:
             mistakes.append(Mistake(prefix + name[:60], _unknown(name, model, outer or model)))
     if unknown > MAX_REPORTED:
-        more = counted(unknown - MAX_REPORTED, "more unknown key")
+        more = pluralize(unknown - MAX_REPORTED, "more unknown key")
         mistakes.append(Mistake(prefix.rstrip("."), f"has {more}."))
     mistakes.extend(
         Mistake(prefix + name, f"is missing. {field.key.help}")

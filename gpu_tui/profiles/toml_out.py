@@ -12,7 +12,7 @@ from typing import Any
 from msgspec import Struct
 
 from gpu_tui.base.errors import UsageError
-from gpu_tui.base.text import span
+from gpu_tui.base.text import format_duration
 from gpu_tui.profiles.model import Profile
 from gpu_tui.profiles.quoting import quoted, triple_quoted
 from gpu_tui.profiles.schema import as_data, keys
@@ -155,6 +155,8 @@ def as_toml(profile: Profile, settings: type[Struct]) -> str:
         table, _, name = path.partition(".")
         if key.read is duration and (seconds := data.get(table, {}).get(name)):
             data[table][name] = (
-                span(seconds) if duration(span(seconds)) == seconds else f"{seconds}s"
+                format_duration(seconds)
+                if duration(format_duration(seconds)) == seconds
+                else f"{seconds}s"
             )
     return edited("", data)

@@ -8,13 +8,13 @@ from pathlib import Path
 from gpu_tui.base.errors import Failed, GpuTuiError
 from gpu_tui.clouds.api import Check
 from gpu_tui.clouds.cloud import Cloud
-from gpu_tui.model.inventory import Found, Members, Node
+from gpu_tui.model.inventory import CloudResource, Members, Node
 from gpu_tui.model.spec import Spec
 from gpu_tui.sandbox.faults import fault_text
 from gpu_tui.sandbox.groups import is_member, reconcile
 from gpu_tui.sandbox.kinds import address, private_address
 from gpu_tui.sandbox.schema import take_inputs
-from gpu_tui.sandbox.store import Store, Thing, transaction
+from gpu_tui.sandbox.store import SimulatedResource, Store, transaction
 
 
 class SandboxApi:
@@ -29,9 +29,11 @@ class SandboxApi:
                 raise Failed(self._cloud.explain(text))
             yield store
 
-    def inventory(self, spec: Spec) -> list[Found]:
+    def inventory(self, spec: Spec) -> list[CloudResource]:
         with self._logged_in() as store:
-            return [Found(thing.type, thing.name, thing.id) for thing in _marked(store, spec)]
+            return [
+                CloudResource(thing.type, thing.name, thing.id) for thing in _marked(store, spec)
+            ]
 
     def members(self, spec: Spec) -> Members:
         with self._logged_in() as store:
@@ -57,7 +59,7 @@ class SandboxApi:
             take_inputs(thing, thing.inputs | {"desiredStatus": "TERMINATED"})
             store.put(thing)
 
-    def _node(self, spec: Spec, thing: Thing) -> Node:
+    def _node(self, spec: Spec, thing: SimulatedResource) -> Node:
         if not is_member(thing):
             return self._cloud.node(spec, thing.outputs | {"id": thing.id})
         serial, template = thing.serial, thing.outputs.get("template", "")
@@ -92,7 +94,7 @@ class SandboxApi:
         return [Check("Credentials", "ok", "the sandbox needs none"), quota]
 
 
-def _marked(store: Store, spec: Spec) -> list[Thing]:
+def _marked(store: Store, spec: Spec) -> list[SimulatedResource]:
     """By what the resources themselves carry, as in a real cloud."""
     marked = "instr(name, ?1) OR instr(id, ?1)"
     return store.select(f"{marked} OR owner IN (SELECT id FROM things WHERE {marked})", spec.prefix)

@@ -12,7 +12,7 @@ from gpu_tui.sandbox import schema
 from gpu_tui.sandbox.faults import fault_text, is_stockout, raise_fault
 from gpu_tui.sandbox.groups import is_member, reconcile, resize_as_sent
 from gpu_tui.sandbox.kinds import Kind
-from gpu_tui.sandbox.store import Store, Thing, transaction
+from gpu_tui.sandbox.store import SimulatedResource, Store, transaction
 
 DEFAULT_DELAY_S = 1.5
 _NO_ID = "missing ID"
@@ -61,7 +61,7 @@ class SimulatedCloud(Resources):
     def create(self, token: str, inputs: Properties, fleet: str) -> tuple[str, Properties]:
         kind = schema.kind_of(token)
         with transaction(self._folder) as store:
-            thing = schema.new_thing(token, inputs, fleet, store.next_serial(), time.time())
+            thing = schema.new_resource(token, inputs, fleet, store.next_serial(), time.time())
             if parent := store.get(thing.owner):
                 thing.place = thing.place or parent.place
             elif thing.owner:
@@ -135,7 +135,7 @@ class SimulatedCloud(Resources):
         time.sleep(delay())
 
 
-def _outputs(kind: Kind, thing: Thing, known: Properties) -> Properties:
+def _outputs(kind: Kind, thing: SimulatedResource, known: Properties) -> Properties:
     """Return what the provider stores: the cloud's answer, fitted to what it knew."""
     outputs = {key: known[key] for key in kind.write_only if key in known} | thing.outputs
     if kind.size and kind.bounds and kind.bounds(thing.inputs):
@@ -143,7 +143,7 @@ def _outputs(kind: Kind, thing: Thing, known: Properties) -> Properties:
     return kind.stored(known, outputs)
 
 
-def _renew_nodes(store: Store, holder: Thing) -> None:
+def _renew_nodes(store: Store, holder: SimulatedResource) -> None:
     """Remove the nodes of a pool, or of a cluster's pools, which then make new ones."""
     for owned in store.select("owner = ?", holder.id):
         if is_member(owned):
@@ -153,14 +153,14 @@ def _renew_nodes(store: Store, holder: Thing) -> None:
             reconcile(store, owned)
 
 
-def _existing(store: Store, token: str, resource_id: str) -> Thing:
+def _existing(store: Store, token: str, resource_id: str) -> SimulatedResource:
     raise_fault(store, token)
     if thing := store.get(resource_id):
         return thing
     raise GpuTuiError(f"404: the resource '{resource_id}' was not found")
 
 
-def _has_namesake(store: Store, thing: Thing) -> bool:
+def _has_namesake(store: Store, thing: SimulatedResource) -> bool:
     """An id that holds the name has already said where that name must be unique."""
     namesakes = store.select(
         "name = ? AND type = ? AND owner = ?", thing.name, thing.type, thing.owner

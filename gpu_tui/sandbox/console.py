@@ -5,10 +5,10 @@ from pathlib import Path
 from gpu_tui.base.errors import UsageError
 from gpu_tui.sandbox import faults, schema
 from gpu_tui.sandbox.groups import is_member, reconcile
-from gpu_tui.sandbox.store import Store, Thing, transaction
+from gpu_tui.sandbox.store import SimulatedResource, Store, transaction
 
 
-def everything(folder: Path) -> list[Thing]:
+def everything(folder: Path) -> list[SimulatedResource]:
     with transaction(folder) as store:
         return store.select()
 
@@ -43,7 +43,7 @@ def set_load(folder: Path, fleet: str, percent: float) -> None:
                 reconcile(store, thing)
 
 
-def _find(store: Store, thing_id: str) -> Thing:
+def _find(store: Store, thing_id: str) -> SimulatedResource:
     if thing := store.get(thing_id):
         return thing
     raise UsageError(

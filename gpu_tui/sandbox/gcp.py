@@ -14,7 +14,7 @@ from gpu_tui.sandbox.kinds import (
     require,
     sold,
 )
-from gpu_tui.sandbox.store import Thing
+from gpu_tui.sandbox.store import SimulatedResource
 
 _API = "https://www.googleapis.com/compute/v1/"
 _N1_VCPUS = {
@@ -165,7 +165,7 @@ def _control_plane(cluster: Inputs) -> int:
     return max(map(minor_version, filter(None, versions)), default=minor_version(_GKE_VERSION))
 
 
-def _cluster_outputs(thing: Thing) -> Inputs:
+def _cluster_outputs(thing: SimulatedResource) -> Inputs:
     minor = _control_plane(thing.inputs)
     return {"endpoint": address(thing.serial), "masterVersion": f"1.{minor}.3-gke.1100"}
 
@@ -175,7 +175,7 @@ def _new_pool(inputs: Inputs) -> Iterator[str]:
     yield from require("enable-oslogin" not in metadata, 'The key "enable-oslogin" is reserved')
 
 
-def _pool_outputs(thing: Thing) -> Inputs:
+def _pool_outputs(thing: SimulatedResource) -> Inputs:
     config = thing.inputs["nodeConfig"]
     added: Inputs = {"metadata": {"disable-legacy-endpoints": "true"} | config.get("metadata", {})}
     if re.match(_LOCAL_SSD, config["machineType"]):
@@ -216,11 +216,11 @@ def _account(inputs: Inputs) -> Iterator[str]:
     yield from require(len(inputs["accountId"]) >= 6, "The account id is too short")
 
 
-def _linked(thing: Thing) -> Inputs:
+def _linked(thing: SimulatedResource) -> Inputs:
     return {"selfLink": _API + thing.id, "name": thing.name}
 
 
-def _instance_outputs(thing: Thing) -> Inputs:
+def _instance_outputs(thing: SimulatedResource) -> Inputs:
     status = thing.inputs.get("desiredStatus", "RUNNING")
     lease = thing.outputs.get("lease", thing.serial)  # a stopped VM gives its address back
     interface = thing.inputs["networkInterfaces"][0] | {

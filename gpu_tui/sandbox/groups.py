@@ -6,17 +6,17 @@ from gpu_tui.base.properties import value_at
 from gpu_tui.sandbox import schema
 from gpu_tui.sandbox.faults import fault_text
 from gpu_tui.sandbox.kinds import Inputs
-from gpu_tui.sandbox.store import Store, Thing
+from gpu_tui.sandbox.store import SimulatedResource, Store
 
 _AUTOSCALER = "gcp:compute/autoscaler:Autoscaler"
 _SCALE_OUT_AT = 60
 
 
-def is_member(thing: Thing) -> bool:
+def is_member(thing: SimulatedResource) -> bool:
     return bool(thing.owner) and not thing.inputs
 
 
-def resize_as_sent(store: Store, pool: Thing, old: Inputs, new: Inputs) -> None:
+def resize_as_sent(store: Store, pool: SimulatedResource, old: Inputs, new: Inputs) -> None:
     """Remove the nodes above the size that an update sends, however busy they are."""
     kind = schema.kind_of(pool.type)
     sent = value_at(new, kind.size) if kind.size else None
@@ -25,7 +25,7 @@ def resize_as_sent(store: Store, pool: Thing, old: Inputs, new: Inputs) -> None:
             store.remove(member.id)
 
 
-def reconcile(store: Store, thing: Thing) -> None:
+def reconcile(store: Store, thing: SimulatedResource) -> None:
     """Bring a group to its size. As in a real cloud, a failure shows only in the group's errors."""
     if thing.type == _AUTOSCALER:
         for group in store.select("id = ?", thing.inputs["target"].partition("/v1/")[2]):
@@ -54,7 +54,7 @@ def reconcile(store: Store, thing: Thing) -> None:
         serial = store.next_serial()
         name = f"{thing.name}-{serial}"
         store.put(
-            Thing(
+            SimulatedResource(
                 name,
                 member_type,
                 name,

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from gpu_tui.catalog.offers import read_bundled
-from gpu_tui.sandbox.store import Thing
+from gpu_tui.sandbox.store import SimulatedResource
 
 Inputs = dict[str, Any]
 
@@ -20,7 +20,7 @@ class Kind(Struct, frozen=True):
     name: str = "name"
     place: str = ""
     rules: Callable[[Inputs], Iterator[str]] = lambda inputs: iter(())
-    outputs: Callable[[Thing], Inputs] = lambda thing: {}
+    outputs: Callable[[SimulatedResource], Inputs] = lambda thing: {}
     machine: bool = False  # meets quota and stock-outs
     unique: bool = True
     guarded: bool = False  # cannot be deleted while another resource names it

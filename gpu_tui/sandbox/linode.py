@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from gpu_tui.base.properties import value_at, with_value
 from gpu_tui.sandbox.kinds import Inputs, Kind, Simulation, address, minor_version, require, sold
-from gpu_tui.sandbox.store import Thing
+from gpu_tui.sandbox.store import SimulatedResource
 
 
 def _labelled(inputs: Inputs, most: int = 32) -> Iterator[str]:
@@ -100,12 +100,12 @@ def _instance_update(old: Inputs, new: Inputs) -> Iterator[str]:
     )
 
 
-def _instance_outputs(thing: Thing) -> Inputs:
+def _instance_outputs(thing: SimulatedResource) -> Inputs:
     status = "running" if thing.inputs.get("booted", True) else "offline"
     return {"ipv4s": [address(thing.serial)], "status": status}
 
 
-def _cluster_outputs(thing: Thing) -> Inputs:
+def _cluster_outputs(thing: SimulatedResource) -> Inputs:
     kubeconfig = base64.b64encode(b"token: sandbox-cluster-secret").decode()
     return {
         "kubeconfig": kubeconfig,

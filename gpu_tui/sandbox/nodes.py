@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from gpu_tui.model.inventory import Node
-from gpu_tui.model.spec import Build, Spec
+from gpu_tui.model.spec import Placement, Spec
 from gpu_tui.nodes.probe import BOOT_LOG_COMMAND, PROBE_COMMAND
 from gpu_tui.nodes.transport import NO_CONNECTION, Reply
 from gpu_tui.sandbox.cloud import delay
 from gpu_tui.sandbox.groups import is_member
-from gpu_tui.sandbox.store import Thing, transaction
+from gpu_tui.sandbox.store import SimulatedResource, transaction
 
 _BOOT_DELAYS = 4  # a boot takes this many times as long as a create
 
@@ -19,7 +19,9 @@ _BOOT_DELAYS = 4  # a boot takes this many times as long as a create
 class SandboxNodes:
     """`spec` is None while a server is being adopted. `builds` are of nodes that differ."""
 
-    def __init__(self, folder: Path, spec: Spec | None, builds: Mapping[str, Build] = {}) -> None:
+    def __init__(
+        self, folder: Path, spec: Spec | None, builds: Mapping[str, Placement] = {}
+    ) -> None:
         self._folder = folder
         self._spec = spec
         self._builds = builds
@@ -75,5 +77,5 @@ def _probed(stage: str, cpu: float, smi: str, status: int) -> Reply:
     return Reply(0, f"gpu-tui stage={stage} cpu={cpu}\n{smi}{ending}\n")
 
 
-def _has_booted(thing: Thing) -> bool:
+def _has_booted(thing: SimulatedResource) -> bool:
     return time.time() >= thing.created + _BOOT_DELAYS * delay()

@@ -5,7 +5,7 @@ import binascii
 from collections.abc import Iterator
 
 from gpu_tui.sandbox.kinds import Inputs, Kind, Simulation, address, minor_version, require, sold
-from gpu_tui.sandbox.store import Thing
+from gpu_tui.sandbox.store import SimulatedResource
 
 _ID = "00000000-0000-4000-8000-{serial:012}"
 _IMAGES = ("Ubuntu 24.04", "Ubuntu 24.04 - NVIDIA - v580", "Ubuntu 22.04")
@@ -73,7 +73,7 @@ def _pool_bounds(inputs: Inputs) -> tuple[int, int] | None:
     return (inputs["minNodes"], inputs["maxNodes"]) if has_gpus else None
 
 
-def _instance_outputs(thing: Thing) -> Inputs:
+def _instance_outputs(thing: SimulatedResource) -> Inputs:
     addresses = [{"ip": "2001:db8::1", "version": 6}, {"ip": address(thing.serial), "version": 4}]
     flavor = {"name": thing.inputs["flavorId"].partition("/")[2]}
     networks = [] if thing.failed else [{"addresses": addresses}]

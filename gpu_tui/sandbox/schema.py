@@ -3,7 +3,7 @@
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.sandbox import gcp, linode, ovh
 from gpu_tui.sandbox.kinds import Inputs, Kind, Simulation
-from gpu_tui.sandbox.store import Thing
+from gpu_tui.sandbox.store import SimulatedResource
 
 SIMULATIONS = {"gcp": gcp.SIMULATION, "linode": linode.SIMULATION, "ovh": ovh.SIMULATION}
 
@@ -28,16 +28,20 @@ def invoke(token: str, arguments: Inputs) -> Inputs:
     raise GpuTuiError(f"The sandbox does not know the function {token}.")
 
 
-def new_thing(token: str, inputs: Inputs, fleet: str, serial: int, now: float) -> Thing:
+def new_resource(
+    token: str, inputs: Inputs, fleet: str, serial: int, now: float
+) -> SimulatedResource:
     kind = kind_of(token)
     name = inputs[kind.name] + (str(serial) if kind.name == "namePrefix" else "")
     thing_id = kind.id.format_map({**inputs, "name": name, "serial": serial})
-    thing = Thing(thing_id, token, name, "", fleet, serial, now, owner=inputs.get(kind.parent, ""))
+    thing = SimulatedResource(
+        thing_id, token, name, "", fleet, serial, now, owner=inputs.get(kind.parent, "")
+    )
     take_inputs(thing, inputs)
     return thing
 
 
-def take_inputs(thing: Thing, inputs: Inputs) -> None:
+def take_inputs(thing: SimulatedResource, inputs: Inputs) -> None:
     kind = kind_of(thing.type)
     thing.inputs = {key: value for key, value in inputs.items() if key not in kind.write_only}
     thing.place = inputs.get(kind.place, thing.place)

@@ -22,7 +22,7 @@ CREATE TABLE IF NOT EXISTS settings (key PRIMARY KEY, value);
 _MIGRATIONS = (_SCHEMA,)  # the first makes version 1, the next version 2, and so on
 
 
-class Thing(Struct):
+class SimulatedResource(Struct):
     """A resource. `owner` is the group or pool that made it, if no program did."""
 
     id: str
@@ -45,16 +45,16 @@ class Store:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
 
-    def select(self, condition: str = "1", *values: object) -> list[Thing]:
+    def select(self, condition: str = "1", *values: object) -> list[SimulatedResource]:
         rows = self._database.execute(
             f"SELECT body FROM things WHERE {condition} ORDER BY rowid", values
         )
-        return [msgspec.json.decode(body, type=Thing) for (body,) in rows]
+        return [msgspec.json.decode(body, type=SimulatedResource) for (body,) in rows]
 
-    def get(self, thing_id: str) -> Thing | None:
+    def get(self, thing_id: str) -> SimulatedResource | None:
         return next(iter(self.select("id = ?", thing_id)), None)
 
-    def put(self, thing: Thing) -> None:
+    def put(self, thing: SimulatedResource) -> None:
         columns = (thing.id, thing.type, thing.name, thing.fleet, thing.owner)
         self._database.execute(
             "INSERT INTO things VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE "

@@ -9,7 +9,7 @@ from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.fleets.daemon import is_alive
 from gpu_tui.fleets.overview import Fleet, Fleets
 from gpu_tui.fleets.record import FleetFolder
-from gpu_tui.fleets.spend import total_burn
+from gpu_tui.fleets.spend import format_total_hourly
 from gpu_tui.watch.alarms import Alarm, alarms, awake_alarms, damage_alarm, needs_watching
 
 
@@ -29,7 +29,7 @@ def read_board(fleets: Fleets, last: Board) -> Board:
     current, burn = last.fleets, last.burn
     if stamps != last.stamps or not all(map(_still_busy, busy)):
         current = {fleet.name: fleet for fleet in fleets.all()}
-        burn = total_burn(fleet.record for fleet in current.values())
+        burn = format_total_hourly(fleet.record for fleet in current.values())
     watched = [fleet.record for fleet in current.values() if needs_watching(fleet.record)]
     damaged = (damage_alarm(home, name) for name, fleet in current.items() if fleet.record_problem)
     awake = awake_alarms(home, (fleet.record for fleet in current.values()))

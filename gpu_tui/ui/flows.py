@@ -17,7 +17,7 @@ from gpu_tui.nodes.names import EXPORT_FORMATS
 from gpu_tui.operations import cancel as cancelling
 from gpu_tui.operations.access import deployed_spec, exported, login
 from gpu_tui.operations.messages import Action, Request
-from gpu_tui.operations.observe import call_roll
+from gpu_tui.operations.observe import list_nodes
 from gpu_tui.operations.requests import request_for, scale_request
 from gpu_tui.profiles.values import duration
 from gpu_tui.ui import terminal
@@ -180,7 +180,7 @@ async def export(app: GpuTui, fleet: Fleet) -> None:
     spec = deployed_spec(fleet)
     rows = [Row(form, [form]) for form in EXPORT_FORMATS]
     if form := await app.push_screen_wait(Chooser(f"Export {fleet.name}", [Column("As")], rows)):
-        roll = await call_roll(app.home, fleet.record)
+        roll = await list_nodes(app.home, fleet.record)
         if roll.problem:
             app.tell(roll.problem, "warning")
         text = await exported(app.home, spec, roll.nodes, form)

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct
 
 from gpu_tui.base.paths import Home
-from gpu_tui.base.text import moment, span
+from gpu_tui.base.text import format_duration, format_time
 from gpu_tui.fleets.overview import running_though_stopped
 from gpu_tui.fleets.record import FleetFolder, Record
-from gpu_tui.watch.state import Memory, recall
+from gpu_tui.watch.state import WatchState, load_watch_state
 
 WARN_BEFORE_S = 15 * 60
-BLIND_TOO_LONG_S = 15 * 60
+UNOBSERVED_TOO_LONG_S = 15 * 60
 STUCK_AFTER_S = 30 * 60  # deleting a cluster takes ten minutes
 CLOCK_SKEW_S = 120  # a teammate's clock may be ahead by this much without an alarm
 
@@ -59,7 +59,8 @@ def stuck_alarm(home: Home, record: Record, now: float) -> Alarm | None:
         record.name,
         "overdue",
         f"{record.name} is overdue and still billing, since its `{running.action}` of "
-        f"{moment(running.started)} has not ended. See `{home.command(f'logs {record.name}')}`.",
+        f"{format_time(running.started)} has not ended. "
+        f"See `{home.command(f'logs {record.name}')}`.",
     )
 
 
@@ -69,13 +70,15 @@ def awake_alarms(home: Home, records: Iterable[Record]) -> Iterator[Alarm]:
             yield Alarm(record.name, "awake", text)
 
 
-def alarms_of(home: Home, record: Record, memory: Memory, now: float) -> Iterator[Alarm]:
+def alarms_of(home: Home, record: Record, memory: WatchState, now: float) -> Iterator[Alarm]:
     if not record.spec or not needs_watching(record):
         return
     name, limits, deadline = record.name, record.spec.profile.limits, record.deadline
     if memory.error:
         verb = "resize" if memory.duty == "resize" else limits.ending
-        retry = f" It tries again in {span(memory.retry_at - now)}." * (memory.retry_at > now)
+        retry = f" It tries again in {format_duration(memory.retry_at - now)}." * (
+            memory.retry_at > now
+        )
         yield Alarm(name, "failed", f"The watcher could not {verb} {name}: {memory.error}{retry}")
     elif record.spec.watcher_scales and record.state in ("failed", "interrupted"):
         text = f"{name} is not autoscaled until its last change is finished with `up`."
@@ -84,12 +87,14 @@ def alarms_of(home: Home, record: Record, memory: Memory, now: float) -> Iterato
         yield stuck
     if deadline and record.state != "busy":
         if now > deadline:
-            text = f"{name} is overdue by {span(now - deadline)}, and still billing."
+            text = f"{name} is overdue by {format_duration(now - deadline)}, and still billing."
             yield Alarm(name, "overdue", text)
         elif deadline - now <= WARN_BEFORE_S:
             fate = "stopped" if limits.ending == "stop" else "destroyed"
             more = home.command(f"extend {name} 1h")
-            text = f"{name} will be {fate} in {span(deadline - now)}. For more time: {more}"
+            text = (
+                f"{name} will be {fate} in {format_duration(deadline - now)}. For more time: {more}"
+            )
             yield Alarm(name, f"expiring {deadline:.0f}", text, urgent=False)
     if (
         deadline
@@ -99,18 +104,20 @@ def alarms_of(home: Home, record: Record, memory: Memory, now: float) -> Iterato
         yield Alarm(
             name,
             "blind clock",
-            f"By this computer's clock {name} starts only in {span(ahead)}, so it would expire "
-            "at least that much too late. Set the clock, or end the fleet yourself.",
+            f"By this computer's clock {name} starts only in {format_duration(ahead)}, so it "
+            "would expire at least that much too late. Set the clock, or end the fleet yourself.",
         )
-    if memory.blind_since and now - memory.blind_since >= BLIND_TOO_LONG_S:
+    if memory.unobserved_since and now - memory.unobserved_since >= UNOBSERVED_TOO_LONG_S:
         yield Alarm(
             name,
-            f"blind {memory.blind_since:.0f}",
-            f"The watcher has not seen all of {name} for {span(now - memory.blind_since)}, "
-            f"so its limits may not hold. {memory.blind_reason}",
+            f"blind {memory.unobserved_since:.0f}",
+            f"The watcher has not seen all of {name} for "
+            f"{format_duration(now - memory.unobserved_since)}, "
+            f"so its limits may not hold. {memory.unobserved_reason}",
         )
     if limits.idle_after and memory.idle and memory.idle.length >= limits.idle_after * 0.75:
-        text = f"{name} has been idle for {span(memory.idle.length)} of {span(limits.idle_after)}."
+        idle, limit = map(format_duration, (memory.idle.length, limits.idle_after))
+        text = f"{name} has been idle for {idle} of {limit}."
         yield Alarm(name, f"idle {memory.idle.since:.0f}", text, urgent=False)
 
 
@@ -118,5 +125,7 @@ def alarms(home: Home, records: list[Record], now: float) -> list[Alarm]:
     return [
         alarm
         for record in filter(needs_watching, records)
-        for alarm in alarms_of(home, record, recall(FleetFolder(home, record.name), record), now)
+        for alarm in alarms_of(
+            home, record, load_watch_state(FleetFolder(home, record.name), record), now
+        )
     ]

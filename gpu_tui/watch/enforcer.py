@@ -6,41 +6,41 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from gpu_tui.base.errors import Failed, GpuTuiError, explained
-from gpu_tui.base.text import moment, span
+from gpu_tui.base.text import format_duration, format_time
 from gpu_tui.fleets import reserve
 from gpu_tui.fleets.history import last_change
 from gpu_tui.fleets.record import FleetFolder, Record
 from gpu_tui.model.spec import Spec, resized, slot_of
-from gpu_tui.nodes.probe import sentence
+from gpu_tui.nodes.probe import error_text
 from gpu_tui.nodes.reading import Reading
 from gpu_tui.operations.messages import Apply, Request, Review
-from gpu_tui.operations.observe import call_roll, survey
+from gpu_tui.operations.observe import list_nodes, observe
 from gpu_tui.watch import webhook
 from gpu_tui.watch.alarms import alarms_of, needs_watching, unsaved_alarm
-from gpu_tui.watch.idleness import fleet_is_idle, is_idle, prolonged
+from gpu_tui.watch.idleness import extend_streak, fleet_is_idle, is_idle
 from gpu_tui.watch.scaling import Decision, decide, is_removable, use_of
-from gpu_tui.watch.state import History, keep, recall
+from gpu_tui.watch.state import History, load_watch_state, save_watch_state
 from gpu_tui.watch.unattended import StillWanted, act
 
-Duty = tuple[str, Callable[[], Awaitable[None]]]
+DueAction = tuple[str, Callable[[], Awaitable[None]]]
 
 
-class Keeper:
+class LimitEnforcer:
     def __init__(self, folder: FleetFolder, record: Record, report: Callable[[str], None]) -> None:
         assert record.spec
         self._folder, self._home, self._report = folder, folder.home, report
         self._record = record
         self._spec: Spec = record.spec
         self._limits = record.spec.profile.limits
-        self._memory = recall(folder, record)
+        self._memory = load_watch_state(folder, record)
 
-    async def look(self) -> bool:
+    async def check(self) -> bool:
         """Returns whether all is well."""
         memory, unfinished = self._memory, self._unfinished_action()
         memory.note_look(time.time())
-        if duty := await self._duty(unfinished):
+        if duty := await self._due_action(unfinished):
             await self._attempt(*duty)
-        elif memory.duty != "idle" or not (unfinished or memory.blind_reason):
+        elif memory.duty != "idle" or not (unfinished or memory.unobserved_reason):
             memory.forget_failures()  # a failed teardown stays until the fleet is seen in use
         record = self._folder.load()
         if not record.spec:  # the home was deleted, and must not be made again
@@ -62,7 +62,7 @@ class Keeper:
             reserve.top_up(self._folder, record)  # an earlier release, or a crash, left none
         except OSError as error:
             self._report(str(explained(error)))
-        return keep(self._folder, self._memory)
+        return save_watch_state(self._folder, self._memory)
 
     async def _attempt(self, duty: str, work: Callable[[], Awaitable[None]]) -> None:
         memory = self._memory
@@ -79,7 +79,7 @@ class Keeper:
             if kind == "cancelled":
                 memory.idle = None
             if kind not in ("stale", "busy"):  # else somebody was first, and we look again
-                memory.note_failure(duty, sentence(error), time.time(), kind == "cancelled")
+                memory.note_failure(duty, error_text(error), time.time(), kind == "cancelled")
 
     def _unfinished_action(self) -> str:
         """The watcher's own change that broke off. A user's is theirs to finish."""
@@ -89,23 +89,23 @@ class Keeper:
         is_ours = last and last.reason and last.outcome in ("failed", "interrupted")
         return last.action if last and is_ours else ""
 
-    async def _duty(self, unfinished: str) -> Duty | None:
+    async def _due_action(self, unfinished: str) -> DueAction | None:
         record, spec, memory = self._record, self._spec, self._memory
         if record.deadline and time.time() >= record.deadline:
-            reason = f"it expired at {moment(record.deadline)}"
+            reason = f"it expired at {format_time(record.deadline)}"
             return "expiry", partial(self._end, reason, self._is_still_overdue)
         if not (self._limits.idle_after or spec.watcher_scales):
-            roll = await call_roll(self._home, record)  # lost credentials show before the deadline
+            roll = await list_nodes(self._home, record)  # lost credentials show before the deadline
             memory.note_sight("" if roll.is_fresh else roll.problem, time.time())
             return None
         try:  # a hung node takes minutes to give up on, which must not delay an expiry
             async with asyncio.timeout(record.deadline and record.deadline - time.time()):
                 readings = await self._readings()
         except TimeoutError:
-            return await self._duty(unfinished)
+            return await self._due_action(unfinished)
         if needed := self._limits.idle_after:
             if memory.idle and memory.idle.length >= needed:
-                reason = f"its GPUs were idle for {span(memory.idle.length)}"
+                reason = f"its GPUs were idle for {format_duration(memory.idle.length)}"
                 return "idle", partial(self._end, reason, self._is_still_idle)
             if unfinished in ("destroy", "stop") and readings is not None and _is_unused(readings):
                 reason = "it was idle, and its teardown is unfinished"
@@ -124,14 +124,14 @@ class Keeper:
 
     async def _readings(self) -> list[Reading] | None:
         """None if the cloud cannot be asked: a node that we do not know of may be busy."""
-        roll, readings = await survey(self._home, self._record)
+        roll, readings = await observe(self._home, self._record)
         memory, now = self._memory, time.time()
         memory.note_sight(self._unseen(readings) if roll.is_fresh else roll.problem, now)
         known, memory.nodes = set(memory.nodes), [f"{n.name} {n.id}" for n in roll.nodes]
-        spell = memory.idle if known.issuperset(memory.nodes) else None
+        streak = memory.idle if known.issuperset(memory.nodes) else None
         needed = self._limits.idle_after or 0
         holds = bool(needed) and roll.is_fresh and fleet_is_idle(readings)
-        memory.idle = prolonged(spell, holds, now, needed)
+        memory.idle = extend_streak(streak, holds, now, needed)
         return readings if roll.is_fresh else None
 
     def _unseen(self, readings: list[Reading]) -> str:

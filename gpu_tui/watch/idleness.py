@@ -3,20 +3,20 @@
 from collections.abc import Sequence
 
 from gpu_tui.nodes.reading import Reading
-from gpu_tui.watch.state import Spell
+from gpu_tui.watch.state import Streak
 
 IDLE_GPU_PERCENT = 5
 LONGEST_GAP_S = 360  # lets `watch --once` run from cron every five minutes
 
 
-def prolonged(spell: Spell | None, holds: bool, now: float, needed: float) -> Spell | None:
-    """A gap in our own watching starts the spell anew, and so does a clock that jumped back.
-    A slow look does not, but counts for so little that no spell rests on fewer than four."""
+def extend_streak(streak: Streak | None, holds: bool, now: float, needed: float) -> Streak | None:
+    """A gap in our own watching starts the streak anew, and so does a clock that jumped back.
+    A slow look does not, but counts for so little that no streak rests on fewer than four."""
     if not holds:
         return None
-    if not spell or not 0 <= now - spell.until <= LONGEST_GAP_S:
-        return Spell(now, now)
-    return Spell(spell.since, now, spell.length + min(now - spell.until, needed / 3))
+    if not streak or not 0 <= now - streak.until <= LONGEST_GAP_S:
+        return Streak(now, now)
+    return Streak(streak.since, now, streak.length + min(now - streak.until, needed / 3))
 
 
 def is_idle(reading: Reading) -> bool:

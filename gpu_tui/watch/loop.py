@@ -15,11 +15,11 @@ from gpu_tui.operations.environment import records_may_lag
 from gpu_tui.watch import webhook
 from gpu_tui.watch.alarms import Alarm, needs_watching, stuck_alarm, unguarded_alarm
 from gpu_tui.watch.daemon import needs_watcher, read_records
-from gpu_tui.watch.enforcer import Keeper
+from gpu_tui.watch.enforcer import LimitEnforcer
 
 Report = Callable[[str], None]
 _SYNC_EVERY_S = 120
-_BUSY_PATIENCE_S = 240  # so that runs from cron do not pile up behind a long operation
+_BUSY_TIMEOUT_S = 240  # so that runs from cron do not pile up behind a long operation
 _AFTER_TROUBLE_S = 2
 
 
@@ -67,7 +67,7 @@ class Watcher:
         daemon.replace_if_older(home)
         # The second look catches a fleet whose command saw us alive just as we were leaving.
         while any(map(needs_watcher, fleet_folders(home))):
-            with try_lock(daemon.lock_file(home), patience=2) as ours:
+            with try_lock(daemon.lock_file(home), timeout=2) as ours:
                 if not ours:
                     return False
                 try:
@@ -126,12 +126,12 @@ class Watcher:
 
     async def _look(self, folder: FleetFolder) -> bool:
         """One look at a time per fleet, whether from the watcher or from cron."""
-        deadline = time.monotonic() + _BUSY_PATIENCE_S
+        deadline = time.monotonic() + _BUSY_TIMEOUT_S
         while needs_watching(folder.load()) and time.monotonic() < deadline:
             with try_lock(folder.path / "watch.lock") as ours:
                 record = folder.load()
                 if ours and needs_watching(record) and record.state != "busy":
-                    is_well = await Keeper(folder, record, self._report).look()
+                    is_well = await LimitEnforcer(folder, record, self._report).check()
                     self._troubles.pop(folder.name, None)
                     return is_well
             if stuck := stuck_alarm(self._home, record, time.time()):

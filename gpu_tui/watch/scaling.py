@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gpu_tui.base.text import span
+from gpu_tui.base.text import format_duration
 from gpu_tui.model.spec import resized
 from gpu_tui.nodes.reading import Reading
 from gpu_tui.profiles.model import Scale
-from gpu_tui.watch.idleness import is_idle, prolonged
+from gpu_tui.watch.idleness import extend_streak, is_idle
 from gpu_tui.watch.state import History
 
 TOLERANCE = 0.1
@@ -50,13 +50,14 @@ def decide(
     ratio = sum(uses) / (target * len(slots))
     is_low = len(uses) == len(slots) and ratio < 1 - TOLERANCE and wish < len(slots)
     idle = {
-        s: prolonged(history.idle.get(s), is_removable(r), now, window) for s, r in nodes.items()
+        s: extend_streak(history.idle.get(s), is_removable(r), now, window)
+        for s, r in nodes.items()
     }
     history = replace(
         history,
-        low=prolonged(history.low, is_low, now, window),
+        low=extend_streak(history.low, is_low, now, window),
         wishes=(*(w for w in history.wishes if now - w[0] <= window), (now, wish)),
-        idle={slot: spell for slot, spell in idle.items() if spell},
+        idle={slot: streak for slot, streak in idle.items() if streak},
     )
     if not uses or now - history.changed < scale.cooldown_s:
         return history, None
@@ -67,9 +68,12 @@ def decide(
         return history, Decision(resized(slots, wish), f"{measured}: {len(slots)} → {wish} nodes")
     if history.low and history.low.length >= window:
         surplus = len(slots) - max(count for _, count in history.wishes)
-        long_idle = [slot for slot, spell in history.idle.items() if spell.length >= window]
+        long_idle = [slot for slot, streak in history.idle.items() if streak.length >= window]
         if going := sorted(long_idle, reverse=True)[: max(0, surplus)]:
             kept = tuple(slot for slot in slots if slot not in going)
-            reason = f"{measured}, and was low for {span(window)}: {len(slots)} → {len(kept)} nodes"
+            reason = (
+                f"{measured}, and was low for {format_duration(window)}: "
+                f"{len(slots)} → {len(kept)} nodes"
+            )
             return history, Decision(kept, reason)
     return history, None

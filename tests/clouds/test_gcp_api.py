@@ -6,7 +6,7 @@ import pytest
 from gpu_tui.base.errors import Failed, GpuTuiError
 from gpu_tui.clouds.gcp import resources as types
 from gpu_tui.clouds.gcp.provider import CLOUD
-from gpu_tui.model.inventory import Found
+from gpu_tui.model.inventory import CloudResource
 from tests.clouds.api_server import everything_said, serving
 from tests.clouds.google_project import (
     ACCOUNTS,
@@ -93,9 +93,9 @@ def test_inventory_finds_every_type_in_any_zone_with_its_state_id(google):
         (types.POOL, f"{gke}/lab-abc234/nodePools/gpu"),
     ]
     assert found == [
-        *(Found(token, path.rpartition("/")[2], path) for token, path in paths),
-        Found(types.ACCOUNT, "lab-abc234", f"projects/proj/serviceAccounts/{EMAIL}"),
-        Found(types.GRANT, "roles/viewer", f"proj/roles/viewer/serviceAccount:{EMAIL}"),
+        *(CloudResource(token, path.rpartition("/")[2], path) for token, path in paths),
+        CloudResource(types.ACCOUNT, "lab-abc234", f"projects/proj/serviceAccounts/{EMAIL}"),
+        CloudResource(types.GRANT, "roles/viewer", f"proj/roles/viewer/serviceAccount:{EMAIL}"),
     ]
     assert {entry.type for entry in found} == set(types.TYPES)
 

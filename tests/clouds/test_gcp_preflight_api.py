@@ -254,7 +254,7 @@ def test_a_family_quota_comes_from_service_usage(google, region, limit, result):
 
 
 def test_a_silent_api_is_unknown_and_holds_up_no_other_check(google, monkeypatch):
-    monkeypatch.setattr(preflight, "PATIENCE_S", 1)
+    monkeypatch.setattr(preflight, "TIMEOUT_S", 1)
     google.routes[COMPUTE] = SILENCE
     spec, started = fleet(), time.monotonic()
     results = {title: check.result for title, check in checked(spec).items()}

@@ -1,7 +1,7 @@
 import pytest
 
 from gpu_tui.base.errors import GpuTuiError
-from gpu_tui.clouds.api import Rented
+from gpu_tui.clouds.api import RentedServer
 from gpu_tui.clouds.hetzner.api import rented_servers
 from gpu_tui.clouds.hetzner.provider import CLOUD
 from gpu_tui.model.inventory import Members
@@ -37,8 +37,8 @@ def test_rented_servers_come_with_gpus_first(robot):
         for ip, name, product in [(None, "", "AX42"), ("203.0.113.7", "big", "GEX131")]
     ]
     assert rented_servers() == [
-        Rented("203.0.113.7", "big", "GEX131", "HEL1-DC2"),
-        Rented("", "", "AX42", "HEL1-DC2"),
+        RentedServer("203.0.113.7", "big", "GEX131", "HEL1-DC2"),
+        RentedServer("", "", "AX42", "HEL1-DC2"),
     ]
     (call,) = robot.calls
     assert (call.method, call.headers["Authorization"]) == ("GET", "Basic bWU6czNjcmV0")

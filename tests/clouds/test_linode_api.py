@@ -6,7 +6,7 @@ from gpu_tui.base.errors import Failed, GpuTuiError
 from gpu_tui.base.paths import Home
 from gpu_tui.clouds.linode import resources as types
 from gpu_tui.clouds.linode.provider import CLOUD
-from gpu_tui.model.inventory import Found, Members, Node
+from gpu_tui.model.inventory import CloudResource, Members, Node
 from gpu_tui.operations.environment import Scrubber, engine_environment
 from tests.clouds.api_server import (
     Answer,
@@ -60,10 +60,10 @@ def test_inventory_follows_pages_and_goes_by_name_or_tag(linode):
     linode.routes["/v4/volumes"] = linode_pages([{"id": 4, "label": "lab-abc234-0-data"}])
     linode.routes["/v4/networking/firewalls"] = linode_pages([{"id": 5, "label": "lab-abc234"}])
     assert set(CLOUD.connect().inventory(spec_of())) == {
-        Found(types.INSTANCE, "lab-abc234-0", "1"),
-        Found(types.INSTANCE, "renamed", "3"),
-        Found(types.VOLUME, "lab-abc234-0-data", "4"),
-        Found(types.FIREWALL, "lab-abc234", "5"),
+        CloudResource(types.INSTANCE, "lab-abc234-0", "1"),
+        CloudResource(types.INSTANCE, "renamed", "3"),
+        CloudResource(types.VOLUME, "lab-abc234-0-data", "4"),
+        CloudResource(types.FIREWALL, "lab-abc234", "5"),
     }
     assert not linode.asked("lke")
 
@@ -125,8 +125,8 @@ def test_a_cluster_brings_its_nodes_and_its_kubeconfig(linode):
     linode.routes[f"{CLUSTERS}/7/kubeconfig"] = in_turn(Answer(503, {}), {"kubeconfig": encoded})
     assert api.members(spec) == Members((Node("lke7-1-a", "1", "203.0.113.5", "192.168.130.7"),), 2)
     assert api.inventory(spec) == [
-        Found(types.CLUSTER, "lab-abc234", "7"),
-        Found(types.INSTANCE, "lke7-1-a", "1"),
+        CloudResource(types.CLUSTER, "lab-abc234", "7"),
+        CloudResource(types.INSTANCE, "lke7-1-a", "1"),
     ]
     assert api.kubeconfig(spec) == "kind: Config\n"
 

@@ -9,7 +9,7 @@ from gpu_tui.base.paths import Home
 from gpu_tui.clouds.ovh import client, credentials
 from gpu_tui.clouds.ovh import resources as types
 from gpu_tui.clouds.ovh.provider import CLOUD
-from gpu_tui.model.inventory import Found, Members, Node
+from gpu_tui.model.inventory import CloudResource, Members, Node
 from gpu_tui.operations.environment import Scrubber, engine_environment
 from gpu_tui.operations.preflight import watcher_checks
 from tests.clouds.api_server import Answer, by_title, everything_said, serving
@@ -84,10 +84,10 @@ def test_inventory_follows_cursors(ovh):
     ovh.routes[f"{V2}/storage/block/volume"] = [resource("v1", "lab-abc234-0-data")]
     ovh.routes[f"{V2}/sshKey"] = [{"name": "lab-abc234-0f0f0f"}, {"name": "laptop"}]
     assert CLOUD.connect().inventory(fleet()) == [
-        Found(types.INSTANCE, "lab-abc234-0", "i1"),
-        Found(types.SECURITY_GROUP, "lab-abc234-access", "g1"),
-        Found(types.VOLUME, "lab-abc234-0-data", "v1"),
-        Found(types.KEY, "lab-abc234-0f0f0f", "lab-abc234-0f0f0f"),
+        CloudResource(types.INSTANCE, "lab-abc234-0", "i1"),
+        CloudResource(types.SECURITY_GROUP, "lab-abc234-access", "g1"),
+        CloudResource(types.VOLUME, "lab-abc234-0-data", "v1"),
+        CloudResource(types.KEY, "lab-abc234-0f0f0f", "lab-abc234-0f0f0f"),
     ]
     assert not ovh.asked("kube")
     pages["two"] = Answer(400, {"message": "Bad cursor"})
@@ -134,11 +134,11 @@ def test_a_cluster_brings_its_pools_nodes_and_kubeconfig(ovh):
     problem = "The node pool is in state USER_QUOTA_ERROR."
     assert api.members(spec) == Members((node,), 2, problem, failed_pool="lab-abc234-gpu")
     assert api.inventory(spec) == [
-        Found(types.CLUSTER, "lab-abc234", "k1"),
-        Found(types.POOL, "lab-abc234-system", "n0"),
-        Found(types.POOL, "lab-abc234-gpu", "n1"),
-        Found(types.API_ACCESS, "k1", "k1"),
-        Found(types.INSTANCE, name, "i1"),
+        CloudResource(types.CLUSTER, "lab-abc234", "k1"),
+        CloudResource(types.POOL, "lab-abc234-system", "n0"),
+        CloudResource(types.POOL, "lab-abc234-gpu", "n1"),
+        CloudResource(types.API_ACCESS, "k1", "k1"),
+        CloudResource(types.INSTANCE, name, "i1"),
     ]
     assert api.kubeconfig(spec) == "kind: Config\n"
 

@@ -134,7 +134,7 @@ def test_a_failure_or_nonsense_keeps_the_old_prices(
     shops, tmp_path, monkeypatch, provider, reply, words
 ):
     if reply is SILENCE:
-        monkeypatch.setattr(http, "PATIENCE_S", 0.2)
+        monkeypatch.setattr(http, "TIMEOUT_S", 0.2)
     shops.routes[TYPES if provider == "linode" else CATALOG] = reply
     report, offers = refreshed(tmp_path, provider)
     bundled = read_bundled(provider)

@@ -179,7 +179,7 @@ async def test_a_failed_script_shows_in_the_reading_and_the_log(ssh, spec, sshd)
 
 
 async def test_many_hung_nodes_hold_up_no_other_and_end_with_the_round(monkeypatch):
-    monkeypatch.setattr(probing, "PATIENCE_S", 0.01)
+    monkeypatch.setattr(probing, "TIMEOUT_S", 0.01)
     hanging = set()
 
     class Hanging(Canned):
@@ -218,7 +218,7 @@ async def test_a_node_of_a_former_build_is_ready_with_its_own_gpus_while_another
 
 
 async def test_nodes_that_answer_are_asked_a_few_at_a_time(monkeypatch):
-    monkeypatch.setattr(probing, "PATIENCE_S", 60)
+    monkeypatch.setattr(probing, "TIMEOUT_S", 60)
     counts = [0]
 
     class Counting(Canned):

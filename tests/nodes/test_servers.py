@@ -123,7 +123,7 @@ def test_a_failed_script_fails_the_adoption_with_its_log(home, inputs):
 
 
 def test_a_slow_script_goes_on_without_us(home, ssh, spec, sshd, node, inputs, monkeypatch):
-    monkeypatch.setattr(server_setup, "SCRIPT_PATIENCE_S", 0)
+    monkeypatch.setattr(server_setup, "SCRIPT_TIMEOUT_S", 0)
     os.mkfifo(sshd.home / "go")
     Servers(home).create(SERVER_TYPE, inputs | setup("cat go"), "lab")
     detail = asyncio.run(probe(ssh, spec, node)).detail
@@ -164,7 +164,7 @@ def test_the_kernel_module_follows_the_gpu(devices, open_module, module):
     ],
 )
 def test_driver_failures(server, said, monkeypatch):
-    monkeypatch.setattr(server_setup, "DRIVER_PATIENCE_S", 0)
+    monkeypatch.setattr(server_setup, "DRIVER_TIMEOUT_S", 0)
     with pytest.raises(GpuTuiError, match=said):
         server.create(setup(driver=True))
 

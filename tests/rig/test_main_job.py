@@ -103,7 +103,7 @@ def test_a_kill_in_mid_create_is_recovered_with_no_duplicate(user, google, own_p
     lab.save()
     google.set(held="/instances/lab-|/instanceGroupManagers/lab-|/nodePools/lab-.*-gpu")
     user.run("up", "lab", "--yes", "--detach")
-    made = wait_until(machine_makers, patience=240)
+    made = wait_until(machine_makers, timeout=240)
     crash(user)
     google.set(held="")
 

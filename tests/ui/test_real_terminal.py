@@ -127,7 +127,7 @@ def test_sending_only_changes_draws_what_a_whole_repaint_does(user):
         piecemeal = terminal.cells
         terminal.step("?", "Fetch today's prices")
         terminal.send("\x1b")
-        wait_until(lambda: terminal.read(0.05) >= 0 and terminal.cells == piecemeal, patience=20)
+        wait_until(lambda: terminal.read(0.05) >= 0 and terminal.cells == piecemeal, timeout=20)
 
 
 def come_back(terminal, keys):
@@ -203,7 +203,7 @@ def test_ctrl_c_is_heard_behind_a_flood_of_keys(user, keys, title, flood):
         terminal.sees("No fleets yet")
         terminal.step(keys, title)
         threading.Thread(target=terminal.send, args=[flood + "\x03"], daemon=True).start()
-        assert terminal.ends(patience=30) == 0
+        assert terminal.ends(timeout=30) == 0
 
 
 def test_the_app_says_that_it_needs_utf_8_and_takes_the_c_locale(user):

@@ -9,11 +9,11 @@ import pytest
 from msgspec.structs import replace
 
 from gpu_tui.base.files import write_atomically
-from gpu_tui.base.uptime import Boot
+from gpu_tui.base.uptime import SystemBoot
 from gpu_tui.fleets.journal import JournalWriter, Started, journals
 from gpu_tui.fleets.record import Clock, FleetFolder, Operation, Record, this_host
 from gpu_tui.watch.alarms import alarms_of
-from gpu_tui.watch.state import Memory
+from gpu_tui.watch.state import WatchState
 from tests.disk import on_a_small_disk
 from tests.specs import spec_of
 from tests.trouble import Gate, crash, serials
@@ -188,7 +188,7 @@ def _running(started, **fields):
 
 
 def test_a_clock_that_is_set_back_does_not_lengthen_a_lifetime(monkeypatch):
-    now, boot = time.time(), Boot.current()
+    now, boot = time.time(), SystemBoot.current()
     record = _running(now, clock_origin=(now, boot))
     after_reboot = replace(record, clock_origin=(now, replace(boot, id="an earlier boot")))
     restarted_by_a_teammate = replace(record, clock=Clock(now + 1))
@@ -201,14 +201,16 @@ def test_a_clock_that_is_set_back_does_not_lengthen_a_lifetime(monkeypatch):
 
 def test_a_clock_that_is_behind_for_an_unknown_reason_raises_an_alarm(user):
     def said(started):
-        return [alarm.text for alarm in alarms_of(user.home, _running(started), Memory(), 10_000)]
+        return [
+            alarm.text for alarm in alarms_of(user.home, _running(started), WatchState(), 10_000)
+        ]
 
     assert said(10_060) == []
     assert "starts only in 1d" in said(10_000 + 86400)[0]
 
 
 def test_a_retry_does_not_wait_for_a_clock_that_was_set_back():
-    memory = Memory()
+    memory = WatchState()
     memory.note_look(90_000)
     memory.note_failure("expiry", "No.", 90_000)
     memory.note_look(90_001)
@@ -219,8 +221,8 @@ def test_a_retry_does_not_wait_for_a_clock_that_was_set_back():
 
 def test_an_operation_that_holds_up_an_expiry_for_long_raises_an_alarm(user):
     record = _running(0, state="busy", operation=Operation("id", "scale", 3000, 1, "here", "m"))
-    assert not list(alarms_of(user.home, record, Memory(), 4000))
-    (alarm,) = alarms_of(user.home, record, Memory(), 6000)
+    assert not list(alarms_of(user.home, record, WatchState(), 4000))
+    (alarm,) = alarms_of(user.home, record, WatchState(), 6000)
     assert alarm.kind == "overdue" and "`scale`" in alarm.text
 
 

@@ -10,9 +10,9 @@ from gpu_tui.model.inventory import Node
 from gpu_tui.nodes.nvidia import parse_gpus
 from gpu_tui.nodes.reading import Reading
 from gpu_tui.profiles.model import Scale
-from gpu_tui.watch.idleness import LONGEST_GAP_S, fleet_is_idle, prolonged
+from gpu_tui.watch.idleness import LONGEST_GAP_S, extend_streak, fleet_is_idle
 from gpu_tui.watch.scaling import decide
-from gpu_tui.watch.state import History, Memory
+from gpu_tui.watch.state import History, WatchState
 
 (GPU,) = parse_gpus("0, GPU-0, NVIDIA L4, 595.80, 9, 12, 46068, 54, 110.2, 350.0, [N/A]\n", 0)
 SCALE = Scale(min=1, max=8, metric="gpu", cooldown=300)
@@ -129,7 +129,7 @@ def test_a_fleet_with_nothing_running_is_not_idle():
 def length_after(times, needed):
     spell = None
     for now in times:
-        spell = prolonged(spell, True, now, needed)
+        spell = extend_streak(spell, True, now, needed)
     return spell.length
 
 
@@ -144,7 +144,7 @@ def test_slow_looks_reach_a_short_limit_but_never_in_fewer_than_four():
 
 
 def test_retries_back_off_to_half_an_hour_and_wait_after_a_cancel():
-    memory, delays = Memory(), []
+    memory, delays = WatchState(), []
     for _ in range(10):
         memory.note_failure("expiry", "no", 0)
         delays.append(memory.retry_at)

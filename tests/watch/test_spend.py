@@ -7,7 +7,15 @@ from msgspec.structs import replace
 
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.fleets.record import Clock, FleetFolder, Operation, Record
-from gpu_tui.fleets.spend import account, all_spend, burn, caveats, spend, total_burn, totals
+from gpu_tui.fleets.spend import (
+    all_spend,
+    caveats,
+    current_hourly,
+    format_total_hourly,
+    record_usage,
+    spend,
+    totals,
+)
 from gpu_tui.model.inventory import Node
 from gpu_tui.operations.caps import over_cap
 from tests.specs import spec_of
@@ -41,7 +49,7 @@ class Story:
         given = {"state": "deployed", "nodes": listed, "wanted": len(listed), "seen": now}
         after = Record(name=self.spec.name, spec=self.spec, **given | fields)
         self.folder.save(after)
-        account(self.folder, self.record, after, since, now, from_cloud=from_cloud)
+        record_usage(self.folder, self.record, after, since, now, from_cloud=from_cloud)
         self.record = after
         return self
 
@@ -103,8 +111,8 @@ def test_adopted_nodes_count_from_the_interruption_even_after_a_failed_recovery(
     ovh.record = Record(
         name="lab", spec=ovh.spec, state="interrupted", operation=operation("up", 0)
     )
-    assert burn(ovh.record) is None
-    assert total_burn([ovh.record]) == "1 unknown"
+    assert current_hourly(ovh.record) is None
+    assert format_total_hourly([ovh.record]) == "1 unknown"
     ovh.becomes("", 0, 2.1, state="interrupted", operation=operation("recover", 2))
     ovh.becomes("a:1", 2, 5, state="failed")
     assert ovh.node_hours(6) == 6
@@ -138,7 +146,7 @@ def test_an_unknown_price_is_never_nothing(user):
 def test_a_group_that_is_being_resized_burns_at_its_new_size():
     spec = replace(spec_of("ovh", "group"), slots=(0, 1, 2))
     record = Record(name="lab", spec=spec, state="busy", operation=operation("scale", 0))
-    assert burn(record) == price(spec, 3)
+    assert current_hourly(record) == price(spec, 3)
 
 
 def test_cost_leaves_out_only_the_fleet_whose_ledger_is_damaged(user, ovh, linode):

@@ -15,7 +15,7 @@ from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.operations.client import Worker
 from gpu_tui.sandbox import console
 from gpu_tui.watch.loop import Watcher
-from gpu_tui.watch.state import Spell
+from gpu_tui.watch.state import Streak
 from tests.trouble import Gate, crash, is_at_rest, lock_file, serials
 from tests.user import User, wait_until
 from tests.watch.watching import history, memory, no_watcher, remember, wait_for_state, watchers
@@ -202,7 +202,7 @@ def test_a_blind_watcher_ends_nothing_and_says_so(user, news):
         assert memory(user).idle
         user.run("sandbox", "fault", "auth")
         now = time.time()
-        remember(user, idle=Spell(now - 7200, now, 7200), blind_since=now - 1000)
+        remember(user, idle=Streak(now - 7200, now, 7200), unobserved_since=now - 1000)
         user.run("watch", "--once", status=1)
         assert (user.record("lab").state, memory(user).idle) == ("deployed", None)
         assert "has not seen all of lab for 16m" in user.run("list").stderr
@@ -226,7 +226,7 @@ def test_a_resize_that_fails_keeps_what_exists_and_is_tried_again(user):
 
 def as_if_long_idle(user):
     user.run("watch", "--once")
-    remember(user, idle=Spell(time.time() - 7200, time.time(), 7200))
+    remember(user, idle=Streak(time.time() - 7200, time.time(), 7200))
 
 
 @pytest.fixture

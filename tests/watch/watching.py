@@ -8,7 +8,7 @@ from gpu_tui.base.files import locked
 from gpu_tui.fleets.daemon import lock_file
 from gpu_tui.fleets.history import past_operations
 from gpu_tui.fleets.record import FleetFolder
-from gpu_tui.watch.state import keep, recall
+from gpu_tui.watch.state import load_watch_state, save_watch_state
 from tests.trouble import is_at_rest
 from tests.user import wait_until
 
@@ -37,8 +37,8 @@ def no_watcher(user):
 
 
 def memory(user):
-    return recall(FleetFolder(user.home, "lab"), user.record("lab"))
+    return load_watch_state(FleetFolder(user.home, "lab"), user.record("lab"))
 
 
 def remember(user, **fields):
-    keep(FleetFolder(user.home, "lab"), replace(memory(user), **fields))
+    save_watch_state(FleetFolder(user.home, "lab"), replace(memory(user), **fields))

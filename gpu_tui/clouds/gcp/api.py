@@ -13,7 +13,7 @@ from gpu_tui.clouds.gcp.preflight import checks
 from gpu_tui.clouds.gcp.provider import CLOUD
 from gpu_tui.clouds.http import Http
 from gpu_tui.clouds.ownership import cluster_gone, require_kubernetes
-from gpu_tui.model.inventory import Found, Members
+from gpu_tui.model.inventory import CloudResource, Members
 from gpu_tui.model.spec import Spec
 
 
@@ -21,7 +21,7 @@ class GoogleApi:
     def __init__(self) -> None:
         self._login = Login()
 
-    def inventory(self, spec: Spec) -> list[Found]:
+    def inventory(self, spec: Spec) -> list[CloudResource]:
         return inventory(self._client(spec), spec)
 
     def members(self, spec: Spec) -> Members:
@@ -38,7 +38,7 @@ class GoogleApi:
         return gke_kubeconfig(cluster.name, cluster.endpoint, authority)
 
     def preflight(self, spec: Spec | None) -> list[Check]:
-        http = Http(CLOUD, preflight.PATIENCE_S)
+        http = Http(CLOUD, preflight.TIMEOUT_S)
         self._login = Login()  # the user may have just logged in as someone else
         return checks(Client(http, self._login, preflight.project_of(CLOUD, spec)), spec)
 

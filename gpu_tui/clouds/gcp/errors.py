@@ -9,7 +9,7 @@ from gpu_tui.clouds.failures import (
     TRANSIENT,
     TRY_ELSEWHERE,
     TRY_LATER,
-    Known,
+    KnownError,
 )
 from gpu_tui.clouds.gcp.sources import login_hint
 
@@ -20,22 +20,22 @@ _OTHER_ZONE = (
 _EXEMPTION = "Ask the organisation's administrator to exempt this project, or use another project."
 
 _QUOTA = (
-    Known(
+    KnownError(
         "quota", r"Quota '([\w-]+)' exceeded", r"The project's \1 quota is too low.", RAISE_QUOTA
     ),
-    Known(
+    KnownError(
         "quota",
         r"[Ii]nsufficient \w+ quota to satisfy request(?: for|:) resource:? \W*(\w+)",
         r"The project's \1 quota is too low.",
         RAISE_QUOTA,
     ),
-    Known(
+    KnownError(
         "quota",
         r"dailyLimitExceeded|Quota exceeded for quota .* limit '[^']*per day",
         "The project has used up a daily quota of requests.",
         "Wait for it to reset, or ask for more under IAM & Admin > Quotas in Google's console.",
     ),
-    Known(
+    KnownError(
         "quota",
         r"QUOTA_EXCEEDED|NOT_ENOUGH_QUOTA_AVAILABLE|[Ii]nsufficient (?:\w+ )?quota to satisfy"
         r"|Maximum number of service accounts on project reached"
@@ -46,25 +46,25 @@ _QUOTA = (
 )
 
 _CAPACITY = (
-    Known(
+    KnownError(
         NOT_OFFERED,
         r"configuration_availability",
         "The zone does not offer this combination of machine, GPUs and disks.",
         _OTHER_ZONE,
     ),
-    Known(
+    KnownError(
         NOT_OFFERED,
         r"(?:Machine|Accelerator) type (?:with name )?\W+([\w-]+)\W+ does not exist in zone",
         r"The zone does not offer \1.",
         _OTHER_ZONE,
     ),
-    Known(
+    KnownError(
         NOT_OFFERED,
         r"/(?:accelerator|machine)Types/([\w-]+)' was not found",
         r"The zone does not offer \1.",
         _OTHER_ZONE,
     ),
-    Known(
+    KnownError(
         STOCKOUT,
         r"does not have enough resources available|currently unavailable in the \S+ zone"
         r"|(?:ZONE|REGION)_RESOURCE_(?:POOL_EXHAUSTED|STOCKOUT)|GCE_STOCKOUT"
@@ -75,31 +75,31 @@ _CAPACITY = (
 )
 
 _PROJECT = (
-    Known(
+    KnownError(
         "api",
         r"(?s)has not been used in project ([\w.:-]+).*?apis/api/([\w.]+)",
         r"The \2 API is off in project \1.",
         r"Turn it on: gcloud services enable \2 --project \1",
     ),
-    Known(  # it comes with the reason SERVICE_DISABLED, although the API may be on
+    KnownError(  # it comes with the reason SERVICE_DISABLED, although the API may be on
         "permission",
         r"requires a quota project",
         "Google takes no personal login for this API without a quota project.",
         "Act as a service account: export GOOGLE_IMPERSONATE_SERVICE_ACCOUNT=EMAIL",
     ),
-    Known(
+    KnownError(
         "billing",
         r"billing account is currently in the free tier|free.trial billing account",
         "The billing account is a free trial, which gets no GPUs.",
         "Upgrade it to a paid account, under Billing in Google's console.",
     ),
-    Known(
+    KnownError(
         "billing",
         r"billing account for the owning project is disabled in state (closed|delinquent)",
         r"The project's billing account is \1.",
         "Reopen or settle it under Billing in Google's console, or link another.",
     ),
-    Known(
+    KnownError(
         "billing",
         r"Billing must be enabled|requires billing to be enabled|BILLING_DISABLED"
         r"|UREQ_PROJECT_BILLING_NOT_FOUND|has billing disabled|in an inactive billing state"
@@ -107,13 +107,13 @@ _PROJECT = (
         "Billing is off in this project.",
         "Link a billing account: gcloud billing projects link PROJECT --billing-account ACCOUNT",
     ),
-    Known(
+    KnownError(
         "account",
         r"CONSUMER_SUSPENDED|Consumer '[^']*' has been suspended",
         "Google has suspended the project.",
         "Its owner has a notice from Google that says why, and how to appeal.",
     ),
-    Known(  # after billing, whose errors can carry these reasons too
+    KnownError(  # after billing, whose errors can carry these reasons too
         "api",
         r"has not been used in project|SERVICE_DISABLED|accessNotConfigured",
         "An API is off in this project.",
@@ -123,43 +123,43 @@ _PROJECT = (
 
 _VIOLATED = r"(?:[Cc]onstraint\W+constraints/{0}\W+violated|violates constraint\W+constraints/{0})"
 _POLICY = (
-    Known(
+    KnownError(
         "policy",
         _VIOLATED.format(r"compute\.(?:managed\.)?vmExternalIpAccess"),
         "An organisation policy forbids public addresses, which every node here needs.",
         _EXEMPTION,
     ),
-    Known(
+    KnownError(
         "policy",
         _VIOLATED.format(r"compute\.(?:managed\.)?requireOsLogin"),
         "An organisation policy requires OS Login, which ignores the SSH keys that nodes here use.",
         _EXEMPTION,
     ),
-    Known(
+    KnownError(
         "policy",
         _VIOLATED.format(r"gcp\.resourceLocations"),
         "An organisation policy forbids this location.",
         "Choose a zone that it allows; the organisation's administrator knows which.",
     ),
-    Known(
+    KnownError(
         "policy",
         _VIOLATED.format(r"compute\.trustedImageProjects"),
         "An organisation policy forbids images from this image's project.",
         "Set node.image to one that it allows; the organisation's administrator knows which.",
     ),
-    Known(
+    KnownError(
         "policy",
         _VIOLATED.format(r"iam\.(?:managed\.)?disableServiceAccountCreation"),
         "An organisation policy forbids new service accounts.",
         "Name an existing one in gcp.service_account.",
     ),
-    Known(
+    KnownError(
         "policy",
         _VIOLATED.format(r"([\w.]*\w)"),
         r"The organisation policy \1\2 forbids this.",
         _EXEMPTION,
     ),
-    Known(
+    KnownError(
         "policy",
         r"prohibited by organization's policy|denied by (?:custom )?org polic",
         "An organisation policy forbids this.",
@@ -168,37 +168,37 @@ _POLICY = (
 )
 
 _PERMISSION = (
-    Known(
+    KnownError(
         "permission",
         r"Required \W+([\w.]+)\W+ permission(?:\(s\))? for",
         r"Your account lacks the permission \1.",
         "Ask the project's owner for a role that holds it.",
     ),
-    Known(
+    KnownError(
         "permission",
         r"Permission '([\w.]+)' denied",
         r"Your account lacks the permission \1, or the resource does not exist.",
         "Check its name, and ask the project's owner for a role that holds the permission.",
     ),
-    Known(
+    KnownError(
         "permission",
         r"user does not have access to service account \W+([\w.-]+@[\w.-]+)",
         r"Your account may not use the service account \1, or it does not exist.",
         "Check its name, and ask the project's owner for roles/iam.serviceAccountUser.",
     ),
-    Known(
+    KnownError(
         "permission",
         r"Policy update access denied",
         "Your account may not grant roles in this project.",
         "Ask its owner for roles/resourcemanager.projectIamAdmin, or set gcp.service_account.",
     ),
-    Known(
+    KnownError(
         "permission",
         r"insufficient authentication scopes|ACCESS_TOKEN_SCOPE_INSUFFICIENT",
         "The Google credentials lack the cloud-platform scope.",
         login_hint,
     ),
-    Known(
+    KnownError(
         "permission",
         r"The caller does not have permission",
         "Your account lacks a permission in this project, or the project does not exist.",
@@ -208,38 +208,38 @@ _PERMISSION = (
 
 # The token service says `invalid_grant` for all of the first four, so its description decides.
 _CREDENTIALS = (
-    Known(
+    KnownError(
         "clock",
         r"Invalid JWT:.*(?:short-lived token|iat and exp)",
         "This machine's clock is wrong, so Google refuses the service account's login.",
         "Set the clock, as with `sudo timedatectl set-ntp true`, then try again.",
     ),
-    Known(
+    KnownError(
         "auth",
         r"Invalid JWT Signature",
         "Google does not accept the service account's key. It may be deleted, disabled or expired.",
         login_hint,
     ),
-    Known(
+    KnownError(
         "auth",
         r"rapt_required|invalid_rapt|Reauthentication is needed|Token has been expired or revoked",
         "Your Google login has expired or was revoked.",
         login_hint,
     ),
-    Known(
+    KnownError(
         "auth",
         r"invalid_grant|invalid_token|(?:invalid|unauthorized|deleted|disabled)_client"
         r"|invalid authentication credentials",
         "Google refused the credentials.",
         login_hint,
     ),
-    Known(
+    KnownError(
         "auth",
         r"error getting credentials using",
         "Pulumi's provider cannot read the Google credentials.",
         login_hint,
     ),
-    Known(
+    KnownError(
         "auth",
         r"Attempted to load application default credentials|could not find default credentials",
         "There are no Google credentials on this machine.",
@@ -247,7 +247,7 @@ _CREDENTIALS = (
     ),
 )
 
-_RATE_LIMIT = Known(
+_RATE_LIMIT = KnownError(
     TRANSIENT,
     r"[rR]ateLimitExceeded|RATE_LIMIT_EXCEEDED|RESOURCE_OPERATION_RATE_EXCEEDED"
     r"|Rate Limit Exceeded|Operation rate exceeded|Quota exceeded .*per (?:minute|\d+ seconds)",

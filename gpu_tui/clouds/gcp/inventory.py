@@ -10,7 +10,7 @@ from gpu_tui.clouds.gcp.client import CONTAINER, IAM, PROJECTS, Client
 from gpu_tui.clouds.gcp.provider import needed_roles, settings_of
 from gpu_tui.clouds.gcp.replies import Account, Cluster, Instance, Policy, Resource, relative
 from gpu_tui.clouds.ownership import named_for
-from gpu_tui.model.inventory import Found
+from gpu_tui.model.inventory import CloudResource
 from gpu_tui.model.spec import ID_LABEL, Spec
 
 _GLOBAL = {
@@ -26,8 +26,8 @@ def belongs(spec: Spec, name: str, labels: dict[str, str]) -> bool:
     return labels.get(ID_LABEL) == spec.id or named_for(spec, name)
 
 
-def inventory(client: Client, spec: Spec) -> list[Found]:
-    searches: list[Callable[[Client, Spec], list[Found]]] = [_machines]
+def inventory(client: Client, spec: Spec) -> list[CloudResource]:
+    searches: list[Callable[[Client, Spec], list[CloudResource]]] = [_machines]
     searches += [partial(_collection, name) for name in _GLOBAL | _ZONAL]
     if spec.kind == "kubernetes":
         searches.append(_clusters)
@@ -38,11 +38,11 @@ def inventory(client: Client, spec: Spec) -> list[Found]:
     return [found for search in running for found in search.result()]
 
 
-def _found(token: str, resource: Resource) -> Found:
-    return Found(token, resource.name, relative(resource.self_link))
+def _found(token: str, resource: Resource) -> CloudResource:
+    return CloudResource(token, resource.name, relative(resource.self_link))
 
 
-def _collection(name: str, client: Client, spec: Spec) -> list[Found]:
+def _collection(name: str, client: Client, spec: Spec) -> list[CloudResource]:
     if name in _GLOBAL:
         every = client.listed(f"{client.compute}/global/{name}", "items", Resource)
     else:
@@ -50,7 +50,7 @@ def _collection(name: str, client: Client, spec: Spec) -> list[Found]:
     return [_found((_GLOBAL | _ZONAL)[name], r) for r in every if belongs(spec, r.name, r.labels)]
 
 
-def _machines(client: Client, spec: Spec) -> list[Found]:
+def _machines(client: Client, spec: Spec) -> list[CloudResource]:
     """A boot disk is part of its VM, and is listed only once it has outlived it."""
     listing = on_thread(lambda: client.everywhere("disks", Resource))
     vms = [
@@ -63,35 +63,35 @@ def _machines(client: Client, spec: Spec) -> list[Found]:
     return [_found(types.INSTANCE, vm) for vm in vms] + [d for d in disks if d.id not in parts]
 
 
-def _clusters(client: Client, spec: Spec) -> list[Found]:
+def _clusters(client: Client, spec: Spec) -> list[CloudResource]:
     locations = f"projects/{client.project}/locations"
     found = []
     for cluster in client.listed(f"{CONTAINER}/{locations}/-/clusters", "clusters", Cluster):
         if belongs(spec, cluster.name, cluster.resource_labels):
             path = f"{locations}/{cluster.location}/clusters/{cluster.name}"
-            found.append(Found(types.CLUSTER, cluster.name, path))
+            found.append(CloudResource(types.CLUSTER, cluster.name, path))
             found += [
-                Found(types.POOL, pool.name, f"{path}/nodePools/{pool.name}")
+                CloudResource(types.POOL, pool.name, f"{path}/nodePools/{pool.name}")
                 for pool in cluster.node_pools
             ]
     return found
 
 
-def _accounts(client: Client, spec: Spec) -> list[Found]:
+def _accounts(client: Client, spec: Spec) -> list[CloudResource]:
     # Listed, because asking for a missing account by name can be answered with 403.
     path = f"{IAM}/projects/{client.project}/serviceAccounts"
     return [
-        Found(types.ACCOUNT, spec.prefix, account.name)
+        CloudResource(types.ACCOUNT, spec.prefix, account.name)
         for account in client.listed(path, "accounts", Account, pageSize="100")
         if account.email.startswith(f"{spec.prefix}@")
     ]
 
 
-def _grants(client: Client, spec: Spec) -> list[Found]:
+def _grants(client: Client, spec: Spec) -> list[CloudResource]:
     path = f"{PROJECTS}/projects/{client.project}:getIamPolicy"
     policy = client.call(path, Policy, "POST", json={"options": {"requestedPolicyVersion": 3}})
     return [
-        Found(types.GRANT, binding.role, f"{client.project}/{binding.role}/{member}")
+        CloudResource(types.GRANT, binding.role, f"{client.project}/{binding.role}/{member}")
         for binding in policy.bindings
         for member in binding.members
         if member.startswith(f"serviceAccount:{spec.prefix}@") and not binding.condition

@@ -5,22 +5,22 @@ import os
 
 from msgspec import Struct
 
-from gpu_tui.clouds.api import Check, CloudApi, Rented
+from gpu_tui.clouds.api import Check, CloudApi, RentedServer
 from gpu_tui.clouds.hetzner.errors import LOGIN
 from gpu_tui.clouds.hetzner.provider import CLOUD
 from gpu_tui.clouds.hetzner.resources import server_node
 from gpu_tui.clouds.http import Http, Refused
 from gpu_tui.clouds.ownership import not_a_cluster
-from gpu_tui.model.inventory import Found, Members
+from gpu_tui.model.inventory import CloudResource, Members
 from gpu_tui.model.spec import Spec
 from gpu_tui.profiles.ssh_config import server_login
 
 _ROBOT = "https://robot-ws.your-server.de"
-_PATIENCE_S = 20
+_TIMEOUT_S = 20
 
 
 class AdoptedServers:
-    def inventory(self, spec: Spec) -> list[Found]:
+    def inventory(self, spec: Spec) -> list[CloudResource]:
         return []  # the servers are the user's, and outlive the fleet
 
     def members(self, spec: Spec) -> Members:
@@ -49,9 +49,9 @@ class _Entry(Struct):
     server: _Server
 
 
-def rented_servers() -> list[Rented]:
+def rented_servers() -> list[RentedServer]:
     """Every server in the Robot account, those with GPUs first."""
-    http = Http(CLOUD, _PATIENCE_S)
+    http = Http(CLOUD, _TIMEOUT_S)
     user = os.environ.get("HETZNER_ROBOT_USER", "").strip()
     password = http.hide(os.environ.get("HETZNER_ROBOT_PASSWORD", ""))
     if not (user and password):
@@ -66,6 +66,6 @@ def rented_servers() -> list[Rented]:
         raise
     servers = [entry.server for entry in http.read(response, list[_Entry])]
     rented = [
-        Rented(s.server_ip or "", s.server_name or "", s.product, s.dc or "") for s in servers
+        RentedServer(s.server_ip or "", s.server_name or "", s.product, s.dc or "") for s in servers
     ]
     return sorted(rented, key=lambda server: not server.product.startswith("GEX"))

@@ -1,6 +1,6 @@
 """Robot's errors. Those of adoption come from our own provider plugin, already explained."""
 
-from gpu_tui.clouds.failures import Known
+from gpu_tui.clouds.failures import KnownError
 
 LOGIN = (
     "Make a webservice user in Robot's settings, then export HETZNER_ROBOT_USER and "
@@ -8,13 +8,13 @@ LOGIN = (
 )
 
 KNOWN = (
-    Known(
+    KnownError(
         "auth",
         r"Hetzner answered 401",
         "Robot refused the user or the password. Repeated tries can get this address blocked.",
         LOGIN,
     ),
-    Known(  # not retried: the limit is by the hour
+    KnownError(  # not retried: the limit is by the hour
         "limit",
         r"Hetzner answered 403.*RATE_LIMIT_EXCEEDED",
         "Robot has had too many requests from this account.",

@@ -7,11 +7,11 @@ import pulumi
 
 from gpu_tui.clouds.hetzner.provider import settings_of
 from gpu_tui.clouds.hetzner.resources import server_name, server_node
-from gpu_tui.clouds.program import Fleet, node_output
+from gpu_tui.clouds.program import FleetComponent, node_output
 from gpu_tui.model.spec import SERVER_TYPE
 
 
-def declare(fleet: Fleet) -> dict[str, Any]:
+def declare(fleet: FleetComponent) -> dict[str, Any]:
     spec = fleet.spec
     assert spec.boot
     install_driver = settings_of(spec.profile).install_driver

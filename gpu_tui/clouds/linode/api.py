@@ -18,7 +18,7 @@ from gpu_tui.clouds.ownership import (
     named_for,
     require_kubernetes,
 )
-from gpu_tui.model.inventory import Found, Members, Node
+from gpu_tui.model.inventory import CloudResource, Members, Node
 from gpu_tui.model.spec import ID_LABEL, Spec, slot_of
 
 _INSTANCES = "/linode/instances"
@@ -70,7 +70,7 @@ class _Kubeconfig(Struct):
 
 
 class LinodeApi:
-    def inventory(self, spec: Spec) -> list[Found]:
+    def inventory(self, spec: Spec) -> list[CloudResource]:
         client = Client(Http(CLOUD))
         paths = {resources.FIREWALL: _FIREWALLS}
         if spec.kind == "instances":
@@ -78,14 +78,14 @@ class LinodeApi:
         if spec.kind == "kubernetes":
             paths[resources.CLUSTER] = _CLUSTERS
         found = [
-            Found(token, resource.label, str(resource.id))
+            CloudResource(token, resource.label, str(resource.id))
             for token, path in paths.items()
             for resource in client.listed(path, _Resource)
             if resource.belongs_to(spec)
         ]
         clusters = {entry.id for entry in found if entry.type == resources.CLUSTER}
         return found + [
-            Found(resources.INSTANCE, instance.label, str(instance.id))
+            CloudResource(resources.INSTANCE, instance.label, str(instance.id))
             for instance in client.listed(_INSTANCES, _Instance)
             if instance.belongs_to(spec) or str(instance.lke_cluster_id) in clusters
         ]
@@ -124,7 +124,7 @@ class LinodeApi:
         return client.get(f"{cluster}/kubeconfig", _Kubeconfig).kubeconfig.decode(errors="replace")
 
     def preflight(self, spec: Spec | None) -> list[Check]:
-        return checks(Client(Http(CLOUD, preflight.PATIENCE_S)), spec)
+        return checks(Client(Http(CLOUD, preflight.TIMEOUT_S)), spec)
 
 
 def connect() -> CloudApi:

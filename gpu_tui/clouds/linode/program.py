@@ -10,14 +10,14 @@ import pulumi_linode as linode
 
 from gpu_tui.clouds.linode.provider import settings_of, vlan_address
 from gpu_tui.clouds.linode.resources import private_address, public_address
-from gpu_tui.clouds.program import Fleet, node_output
+from gpu_tui.clouds.program import FleetComponent, node_output
 from gpu_tui.model.spec import Spec, by_ip_version
 
 _LKE_NODES = ("192.168.128.0/17",)
 _NODE_BALANCERS = ("192.168.255.0/24",)
 
 
-def declare(fleet: Fleet) -> dict[str, Any]:
+def declare(fleet: FleetComponent) -> dict[str, Any]:
     firewall = _firewall(fleet)
     if fleet.spec.kind == "kubernetes":
         return _cluster(fleet, firewall)
@@ -48,7 +48,7 @@ def _accept(
     )
 
 
-def _firewall(fleet: Fleet) -> linode.Firewall:
+def _firewall(fleet: FleetComponent) -> linode.Firewall:
     spec = fleet.spec
     if spec.kind == "kubernetes":
         rules = [
@@ -75,7 +75,7 @@ def _firewall(fleet: Fleet) -> linode.Firewall:
     return linode.Firewall("firewall", args, opts=fleet.child())
 
 
-def _pool_nodes(fleet: Fleet) -> list[int] | None:
+def _pool_nodes(fleet: FleetComponent) -> list[int] | None:
     """Return the cluster's nodes, which must be named: LKE ignores a pool's `firewall_id`, and
     the provider then loses track of the pool. A node takes only one firewall."""
     members = fleet.existing.members
@@ -85,7 +85,7 @@ def _pool_nodes(fleet: Fleet) -> list[int] | None:
 
 
 def _node(
-    fleet: Fleet, firewall_id: pulumi.Output[int], slot: int, has_vlan: bool
+    fleet: FleetComponent, firewall_id: pulumi.Output[int], slot: int, has_vlan: bool
 ) -> dict[str, Any]:
     spec, own = fleet.spec, settings_of(fleet.spec.profile)
     user_data = base64.b64encode(spec.user_data.encode()).decode()
@@ -123,7 +123,7 @@ def _node(
     return node_output(spec.node_name(slot), instance.ipv4s.apply(public_address), private)
 
 
-def _cluster(fleet: Fleet, firewall: linode.Firewall) -> dict[str, Any]:
+def _cluster(fleet: FleetComponent, firewall: linode.Firewall) -> dict[str, Any]:
     spec, scale = fleet.spec, fleet.spec.profile.scale
     chosen = spec.profile.node.kubernetes_version
     stays = fleet.existing.output("cluster", "region") == spec.location
@@ -149,7 +149,7 @@ def _cluster(fleet: Fleet, firewall: linode.Firewall) -> dict[str, Any]:
     return {"cluster": spec.prefix, "endpoints": cluster.api_endpoints}
 
 
-def _acl(fleet: Fleet) -> linode.LkeClusterControlPlaneAclArgs:
+def _acl(fleet: FleetComponent) -> linode.LkeClusterControlPlaneAclArgs:
     """Addresses that are left out stay, and an ACL that has any cannot be switched off. So the
     ones to go are emptied, and an ACL that is no longer wanted is opened to everybody."""
     had = fleet.existing.output("cluster", "controlPlane.acl.addresses[0]") or {}

@@ -29,7 +29,7 @@ from gpu_tui.clouds.ownership import (
     named_for,
     require_kubernetes,
 )
-from gpu_tui.model.inventory import Found, Members, Node
+from gpu_tui.model.inventory import CloudResource, Members, Node
 from gpu_tui.model.spec import Spec
 
 _INSTANCES = "/compute/instance"
@@ -40,7 +40,7 @@ _POOL_NODE_STATES: dict[str, NodeState] = {
 
 
 class OvhApi:
-    def inventory(self, spec: Spec) -> list[Found]:
+    def inventory(self, spec: Spec) -> list[CloudResource]:
         client = _client(spec)
         if spec.kind == "kubernetes":
             return _cluster_inventory(client, spec)
@@ -48,12 +48,12 @@ class OvhApi:
         if spec.kind == "instances":
             paths[resources.VOLUME] = "/storage/block/volume"
         found = [
-            Found(token, resource.name, resource.id)
+            CloudResource(token, resource.name, resource.id)
             for token, path in paths.items()
             for resource in client.listed(client.v2 + path, Resource)
         ]
         keys = client.listed(f"{client.v2}/sshKey", Key)  # a key has no id but its name
-        found += [Found(resources.KEY, key.name, key.name) for key in keys]
+        found += [CloudResource(resources.KEY, key.name, key.name) for key in keys]
         return [entry for entry in found if named_for(spec, entry.name)]
 
     def members(self, spec: Spec) -> Members:
@@ -82,7 +82,7 @@ class OvhApi:
         raise cluster_gone(spec)
 
     def preflight(self, spec: Spec | None) -> list[Check]:
-        http = Http(CLOUD, preflight.PATIENCE_S)
+        http = Http(CLOUD, preflight.TIMEOUT_S)
         return checks(Client(http, preflight.project_of(CLOUD, spec)), spec)
 
 
@@ -115,19 +115,20 @@ def _clusters(client: Client, spec: Spec) -> list[Cluster]:
     return [cluster for cluster in clusters if cluster and named_for(spec, cluster.name or "")]
 
 
-def _cluster_inventory(client: Client, spec: Spec) -> list[Found]:
+def _cluster_inventory(client: Client, spec: Spec) -> list[CloudResource]:
     found = []
     for cluster in _clusters(client, spec):
         path = f"{client.v1}/kube/{cluster.id}"
-        found.append(Found(resources.CLUSTER, cluster.name or "", cluster.id))
+        found.append(CloudResource(resources.CLUSTER, cluster.name or "", cluster.id))
         found += [
-            Found(resources.POOL, p.name, p.id) for p in client.listed(f"{path}/nodepool", Pool)
+            CloudResource(resources.POOL, p.name, p.id)
+            for p in client.listed(f"{path}/nodepool", Pool)
         ]
         if client.listed(f"{path}/ipRestrictions", str):
-            found.append(Found(resources.API_ACCESS, cluster.id, cluster.id))
+            found.append(CloudResource(resources.API_ACCESS, cluster.id, cluster.id))
     servers = client.listed(f"{client.v1}/instance", Server)  # each is named after its pool
     return found + [
-        Found(resources.INSTANCE, s.name, s.id) for s in servers if named_for(spec, s.name)
+        CloudResource(resources.INSTANCE, s.name, s.id) for s in servers if named_for(spec, s.name)
     ]
 
 

@@ -11,11 +11,11 @@ import pulumi_ovh as ovh
 from gpu_tui.base.errors import choices
 from gpu_tui.clouds.ovh.provider import SYSTEM_FLAVOR
 from gpu_tui.clouds.ovh.resources import public_address
-from gpu_tui.clouds.program import Fleet, node_output
+from gpu_tui.clouds.program import FleetComponent, node_output
 from gpu_tui.model.spec import Spec
 
 
-def declare(fleet: Fleet) -> dict[str, Any]:
+def declare(fleet: FleetComponent) -> dict[str, Any]:
     return _cluster(fleet) if fleet.spec.kind == "kubernetes" else _instances(fleet)
 
 
@@ -28,7 +28,7 @@ def _id_named(name: str, found: Sequence[Any], spec: Spec) -> str:
     raise pulumi.RunError(f"OVHcloud offers this project no {name!r} in {spec.location}. {known}")
 
 
-def _instances(fleet: Fleet) -> dict[str, Any]:
+def _instances(fleet: FleetComponent) -> dict[str, Any]:
     spec = fleet.spec
     place: dict[str, Any] = {"service_name": spec.project, "region": spec.location}
     flavor_id = _id_named(spec.offer.machine, ovh.get_cloud_instance_flavors(**place).flavors, spec)
@@ -75,7 +75,7 @@ def _instances(fleet: Fleet) -> dict[str, Any]:
     return {"nodes": nodes}
 
 
-def _security_groups(fleet: Fleet, place: dict[str, Any]) -> list[pulumi.Output[str]]:
+def _security_groups(fleet: FleetComponent, place: dict[str, Any]) -> list[pulumi.Output[str]]:
     """Two, since a group cannot name itself. Named by region: one in use cannot be replaced."""
     spec = fleet.spec
     labels = " ".join(f"{key}={value}" for key, value in spec.labels.items())
@@ -112,7 +112,7 @@ def _security_groups(fleet: Fleet, place: dict[str, Any]) -> list[pulumi.Output[
     return [members.id, access.id]
 
 
-def _cluster(fleet: Fleet) -> dict[str, Any]:
+def _cluster(fleet: FleetComponent) -> dict[str, Any]:
     kube, spec, scale = ovh.cloudproject, fleet.spec, fleet.spec.profile.scale
     cluster = kube.Kube(
         "cluster",

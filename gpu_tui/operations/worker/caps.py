@@ -16,7 +16,7 @@ from gpu_tui.base.errors import Failed, Failure, GpuTuiError
 from gpu_tui.fleets.record import FleetFolder, Record
 from gpu_tui.model.spec import Spec
 from gpu_tui.operations.caps import over_cap, shared_cap, uncountable, worst_case
-from gpu_tui.operations.worker.current_state import Situation, look
+from gpu_tui.operations.worker.current_state import CurrentState, load_state
 from gpu_tui.operations.worker.engine.stack import FleetStack
 from gpu_tui.operations.worker.sync import stack_names
 from gpu_tui.profiles.config import shared_backend
@@ -37,23 +37,23 @@ class Claim(Struct, frozen=True):
     version: int = 1
 
 
-def refusal(seen: Situation, spec: Spec) -> Failure | None:
+def refusal(current: CurrentState, spec: Spec) -> Failure | None:
     """Return why the caps bar this spec, counting teammates' fleets and claims."""
-    return _judge(seen, spec)[0]
+    return _judge(current, spec)[0]
 
 
 @contextmanager
-def claimed(seen: Situation, spec: Spec) -> Iterator[None]:
+def claimed(current: CurrentState, spec: Spec) -> Iterator[None]:
     """Hold this spec's share of the caps, or raise why they bar it."""
-    stack, record = seen.stack, seen.recorded()
-    if not stack.backend or shared_cap(stack.folder.home, spec, seen.spec, record) is None:
-        _enforce(seen, spec)
+    stack, record = current.stack, current.recorded()
+    if not stack.backend or shared_cap(stack.folder.home, spec, current.spec, record) is None:
+        _enforce(current, spec)
         yield
         return
     claim = Claim(worst_case(spec, record), spec.offer.currency, round(time.time()))
     stack.set_tag(_TAG, msgspec.json.encode(claim).decode())
     try:
-        _enforce(seen, spec)
+        _enforce(current, spec)
         yield
     finally:
         stack.remove_tag(_TAG)
@@ -65,11 +65,11 @@ def drop_abandoned_claim(stack: FleetStack) -> None:
         stack.remove_tag(_TAG)
 
 
-def _enforce(seen: Situation, spec: Spec) -> None:
+def _enforce(current: CurrentState, spec: Spec) -> None:
     """Of two that see each other, the first by name waits and the other gives way."""
     deadline = time.monotonic() + _RIVAL_TIMEOUT_S
     while True:
-        failure, rivals = _judge(seen, spec)
+        failure, rivals = _judge(current, spec)
         if not failure:
             return
         if not rivals or min(rivals) < spec.name or time.monotonic() > deadline:
@@ -77,32 +77,32 @@ def _enforce(seen: Situation, spec: Spec) -> None:
         time.sleep(0.5)
 
 
-def _judge(seen: Situation, spec: Spec) -> tuple[Failure | None, list[str]]:
+def _judge(current: CurrentState, spec: Spec) -> tuple[Failure | None, list[str]]:
     """Return the refusal, and the claimants if their claims are its only cause."""
-    home, record = seen.stack.folder.home, seen.recorded()
+    home, record = current.stack.folder.home, current.recorded()
     records: list[Record] = []
     claims: dict[str, float | None] = {}
-    if shared_cap(home, spec, seen.spec, record) is not None and shared_backend(home):
-        for claim, other in _other_stacks(seen):
+    if shared_cap(home, spec, current.spec, record) is not None and shared_backend(home):
+        for claim, other in _other_stacks(current):
             records.append(replace(other.recorded(), state="deployed" if other.spec else "saved"))
             if other.record.operation:  # one of this home's own, which its stack may not show yet
                 records.append(other.record)
             if claim and claim.currency == spec.offer.currency:
                 claims[other.record.name] = claim.hourly
-    if failure := over_cap(home, spec, seen.spec, record, records):
+    if failure := over_cap(home, spec, current.spec, record, records):
         return failure, []
-    return over_cap(home, spec, seen.spec, record, records, claims), list(claims)
+    return over_cap(home, spec, current.spec, record, records, claims), list(claims)
 
 
-def _other_stacks(seen: Situation) -> Iterator[tuple[Claim | None, Situation]]:
-    runner, home = seen.stack.runner, seen.stack.folder.home
+def _other_stacks(current: CurrentState) -> Iterator[tuple[Claim | None, CurrentState]]:
+    runner, home = current.stack.runner, current.stack.folder.home
     for name in stack_names(runner):
         try:
-            if fleet_name(name) != seen.stack.folder.name:
+            if fleet_name(name) != current.stack.folder.name:
                 folder = FleetFolder(home, name)
                 # The claim first: by the time that it is gone, the stack shows its result.
                 claim = _claim_on(FleetStack(runner, folder, shared_backend(home)))
-                yield claim, look(runner, folder)
+                yield claim, load_state(runner, folder)
         except BadValue:
             continue  # no fleet can have this name
         except GpuTuiError as error:

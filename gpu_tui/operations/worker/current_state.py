@@ -17,7 +17,7 @@ from gpu_tui.operations.worker.engine.stack import FleetStack
 from gpu_tui.profiles.config import shared_backend
 
 
-class Situation(Struct, frozen=True):
+class CurrentState(Struct, frozen=True):
     stack: FleetStack
     snapshot: Snapshot
     record: Record
@@ -79,7 +79,7 @@ class Situation(Struct, frozen=True):
         remembered = self.record.clock if self.is_remembered else None
         return stored or remembered or (Clock(created) if created else None)
 
-    def with_former_nodes(self, wanted: Spec) -> "tuple[Situation, list[str]]":
+    def with_former_nodes(self, wanted: Spec) -> "tuple[CurrentState, list[str]]":
         """A group or pool may have grown unseen, with nodes that cost other than `wanted` says.
         If the cloud cannot be asked, a warning comes with it."""
         was, record = self.spec, self.recorded()
@@ -118,7 +118,7 @@ class Situation(Struct, frozen=True):
         return replace(record, nodes=nodes, wanted=len(self.spec.slots), has_run=has_run)
 
 
-def look(runner: Runner, folder: FleetFolder, *, is_recovery: bool = False) -> Situation:
+def load_state(runner: Runner, folder: FleetFolder, *, is_recovery: bool = False) -> CurrentState:
     try:
         record = folder.load()
     except Damaged:
@@ -130,7 +130,7 @@ def look(runner: Runner, folder: FleetFolder, *, is_recovery: bool = False) -> S
     # A fleet stays in the backend that holds its machines, whatever config.toml says by now.
     backend = record.backend if record.live_spec else shared_backend(folder.home)
     if is_recovery and not backend and (copy := state_copies.copy_to_restore(folder)):
-        with folder.held():
+        with folder.locked():
             # First, since the copy may lack machines until a recovery has run to its end.
             folder.save(record := replace(record, state="interrupted"))
             state_copies.restore(folder, copy)
@@ -140,13 +140,13 @@ def look(runner: Runner, folder: FleetFolder, *, is_recovery: bool = False) -> S
     if may_reset_tags and files.remove_damaged_tags(folder.home, backend, folder.name):
         if record.live_spec and record.clock:
             stack.store_clock(record.live_spec, record.clock)
-    return look_again(stack, record)
+    return reload_state(stack, record)
 
 
-def look_again(stack: FleetStack, record: Record) -> Situation:
+def reload_state(stack: FleetStack, record: Record) -> CurrentState:
     snapshot = stack.snapshot()
     stack.use_salt(snapshot.salt)
     # In a shared backend, an emptied stack that we left in good order is a teammate's destroy.
     was_destroyed = stack.backend and snapshot.exists and record.state in ("deployed", "stopped")
     remembered = None if was_destroyed and snapshot.is_empty else record.live_spec
-    return Situation(stack, snapshot, record, snapshot.spec or remembered)
+    return CurrentState(stack, snapshot, record, snapshot.spec or remembered)

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from gpu_tui.base.errors import Damaged, Failed, Failure, GpuTuiError, explained
 from gpu_tui.base.files import locked
-from gpu_tui.base.text import counted, money
+from gpu_tui.base.text import money, pluralize
 from gpu_tui.fleets import reserve
-from gpu_tui.fleets.history import ways_on
+from gpu_tui.fleets.history import next_steps_hint
 from gpu_tui.fleets.holdovers import describe, under
 from gpu_tui.fleets.journal import Entry, Finished, JournalWriter, Planned, Started
 from gpu_tui.fleets.record import (
@@ -24,12 +24,12 @@ from gpu_tui.fleets.record import (
     interruption,
     this_host,
 )
-from gpu_tui.fleets.spend import account, burn
+from gpu_tui.fleets.spend import current_hourly, record_usage
 from gpu_tui.nodes.names import in_rank_order
 from gpu_tui.nodes.ssh import Ssh
 from gpu_tui.operations.messages import Apply
 from gpu_tui.operations.worker import caps, power
-from gpu_tui.operations.worker.current_state import Situation, look_again
+from gpu_tui.operations.worker.current_state import CurrentState, reload_state
 from gpu_tui.operations.worker.engine.runner import EngineKilled
 from gpu_tui.operations.worker.engine.stack import prune_backups
 from gpu_tui.operations.worker.job import Job
@@ -39,17 +39,17 @@ from gpu_tui.operations.worker.review import Proposal
 
 def apply(proposal: Proposal, consent: Apply, on_begun: Callable[[str], None]) -> None:
     """Raises only before anything has begun. After that, the journal tells."""
-    review, stack = proposal.review, proposal.seen.stack
+    review, stack = proposal.review, proposal.current.stack
     review.check_consent(consent)
-    with stack.folder.held(), ExitStack() as claim:
-        seen = _still_as_reviewed(proposal)
+    with stack.folder.locked(), ExitStack() as claim:
+        current = _still_as_reviewed(proposal)
         capped = review.spec if review.action in ("up", "scale", "start") else None
-        seen, unseen = seen.with_former_nodes(capped) if capped else (seen, [])
+        current, unseen = current.with_former_nodes(capped) if capped else (current, [])
         stack.runner.listen_for_cancel()
         with locked(stack.runner.home.state / "caps.lock"):  # or two fleets could both slip under
             if capped:
-                claim.enter_context(caps.claimed(seen, capped))
-            job = _begin(proposal, seen)
+                claim.enter_context(caps.claimed(current, capped))
+            job = _begin(proposal, current)
         on_begun(job.operation.id)
         for warning in unseen:
             job.journal.note(warning, "warning")
@@ -67,8 +67,8 @@ def apply(proposal: Proposal, consent: Apply, on_begun: Callable[[str], None]) -
         _finish(job, failure, killed)
 
 
-def _still_as_reviewed(proposal: Proposal) -> Situation:
-    review, then = proposal.review, proposal.seen
+def _still_as_reviewed(proposal: Proposal) -> CurrentState:
+    review, then = proposal.review, proposal.current
     folder = then.stack.folder
     try:
         record = folder.stored()
@@ -79,7 +79,7 @@ def _still_as_reviewed(proposal: Proposal) -> Situation:
         record = then.record
     if record.state == "busy":  # and we hold the lock, so its worker is dead
         record = replace(record, state="interrupted")
-    now = look_again(then.stack, record)
+    now = reload_state(then.stack, record)
     is_stale = now.snapshot.revision != then.snapshot.revision or (
         record.state == "interrupted" and review.action != "recover"
     )
@@ -98,8 +98,8 @@ def _still_as_reviewed(proposal: Proposal) -> Situation:
     return now
 
 
-def _begin(proposal: Proposal, seen: Situation) -> Job:
-    review, runner, folder = proposal.review, seen.stack.runner, seen.stack.folder
+def _begin(proposal: Proposal, current: CurrentState) -> Job:
+    review, runner, folder = proposal.review, current.stack.runner, current.stack.folder
     provider = review.spec.profile.provider if review.spec else ""
     journal = JournalWriter(
         folder, Started(review.action, review.name, provider, proposal.request.reason)
@@ -113,33 +113,37 @@ def _begin(proposal: Proposal, seen: Situation) -> Job:
     operation = Operation(
         journal.id, review.action, time.time(), os.getpid(), this_host(), runner.marker
     )
-    record = seen.recorded() if seen.spec else Record(name=review.name, backend=seen.stack.backend)
-    record = under(record, review.spec or seen.record.spec)
+    record = (
+        current.recorded()
+        if current.spec
+        else Record(name=review.name, backend=current.stack.backend)
+    )
+    record = under(record, review.spec or current.record.spec)
     record = replace(record, state="busy", operation=operation, failure=None)
     if proposal.request.text is not None:
         record = replace(record, changed_elsewhere=False)
-    job = Job(review, seen, journal, operation, replace(record, clock=review.clock))
+    job = Job(review, current, journal, operation, replace(record, clock=review.clock))
     job.save()
     return job
 
 
 def _finish(job: Job, failure: Failure | None, killed: bool) -> None:
-    before, stack = job.seen.record, job.seen.stack
+    before, stack = job.current.record, job.current.stack
     cancelled = bool(failure and stack.runner.cancellations)
     if cancelled:
         failure = Failure("Cancelled. What was already done stays, and bills.", kind="cancelled")
     if failure and failure.kind == LOCKED:  # the engine never began
         record = before
     else:
-        now = look_again(stack, job.record)
+        now = reload_state(stack, job.record)
         state = _state_after(job, now, failure, killed)
         if state == "interrupted" and failure and job.review.action != "recover":
             failure = replace(failure, hint=interruption(stack.runner.home, before.name).hint)
         record = replace(now.recorded(), state=state, failure=failure or job.standing_failure)
         if job.nodes_seen is not None:
             record = replace(record, nodes=tuple(in_rank_order(job.nodes_seen)))
-        elif failure and job.seen.spec:
-            record = replace(record, nodes=power.with_known_starts(job.seen, record.nodes))
+        elif failure and job.current.spec:
+            record = replace(record, nodes=power.with_known_starts(job.current, record.nodes))
         if state == "failed" and failure and record.resources:
             job.remarks.append(_what_is_left(stack.folder, record))
         if job.review.action == "extend":  # it asked the cloud nothing
@@ -153,7 +157,7 @@ def _finish(job: Job, failure: Failure | None, killed: bool) -> None:
     stack.folder.save(record)
     try:
         since = (before.operation or job.operation).started
-        account(stack.folder, before, record, since, time.time())
+        record_usage(stack.folder, before, record, since, time.time())
         reserve.take_back(stack.folder, record)
     except (GpuTuiError, OSError) as error:
         job.journal.note(str(explained(error)), "warning")
@@ -165,17 +169,17 @@ def _finish(job: Job, failure: Failure | None, killed: bool) -> None:
 def _what_is_left(folder: FleetFolder, record: Record) -> str:
     assert record.spec
     left = (
-        f"{record.name} now has {counted(len(record.nodes), 'node')} and "
-        f"{counted(len(record.resources), 'resource')} in all, at "
-        f"{money(burn(record), record.spec.offer.currency)} per hour."
+        f"{record.name} now has {pluralize(len(record.nodes), 'node')} and "
+        f"{pluralize(len(record.resources), 'resource')} in all, at "
+        f"{money(current_hourly(record), record.spec.offer.currency)} per hour."
     )
-    ways = ways_on(folder, record.spec, record.failure)
+    ways = next_steps_hint(folder, record.spec, record.failure)
     return " ".join(filter(None, (left, describe(record), ways)))
 
 
-def _state_after(job: Job, now: Situation, failure: Failure | None, killed: bool) -> State:
-    action, was = job.review.action, job.seen.record.state
-    is_unsure = killed or now.snapshot.pending_creates or job.made_anyway
+def _state_after(job: Job, now: CurrentState, failure: Failure | None, killed: bool) -> State:
+    action, was = job.review.action, job.current.record.state
+    is_unsure = killed or now.snapshot.pending_creates or job.orphaned_creates
     if is_unsure or (failure and action == "recover"):
         return "interrupted"
     if not failure and action in ("destroy", "recover") and now.snapshot.is_empty:

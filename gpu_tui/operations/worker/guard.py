@@ -14,15 +14,15 @@ from gpu_tui.fleets.history import past_operations
 from gpu_tui.model.spec import Spec
 from gpu_tui.operations.messages import Change
 from gpu_tui.operations.plan import planned_resources
-from gpu_tui.operations.worker.current_state import Situation
+from gpu_tui.operations.worker.current_state import CurrentState
 from gpu_tui.operations.worker.engine.changes import steps_by_urn
 
 
 def mark_unexplained(
-    seen: Situation, spec: Spec, planned: tuple[Change, ...], events: list[dict[str, Any]]
+    current: CurrentState, spec: Spec, planned: tuple[Change, ...], events: list[dict[str, Any]]
 ) -> tuple[Change, ...]:
     """Return the changes, with `unexplained` set on each destructive one that has no cause."""
-    causes = _Causes(seen, spec, planned, events)
+    causes = _Causes(current, spec, planned, events)
 
     def marked(change: Change) -> Change:
         if change.op == "create" or change.harm < Harm.WIPE or causes.explain(change):
@@ -35,21 +35,21 @@ def mark_unexplained(
 class _Causes:
     def __init__(
         self,
-        seen: Situation,
+        current: CurrentState,
         spec: Spec,
         planned: tuple[Change, ...],
         events: list[dict[str, Any]],
     ) -> None:
-        self._seen, self._spec, self._events = seen, spec, events
+        self._current, self._spec, self._events = current, spec, events
         self._changes = {change.urn: change for change in planned}
 
     def explain(self, change: Change) -> bool:
-        tainted = (r["urn"] for r in self._seen.snapshot.resources if r.get("taint"))
-        if change.urn in (*self._seen.stack.replaces, *tainted):
+        tainted = (r["urn"] for r in self._current.snapshot.resources if r.get("taint"))
+        if change.urn in (*self._current.stack.replaces, *tainted):
             return True
         if change.op in ("create", "delete"):
             was_declared, is_declared = (change.name in each for each in self._declared)
-            was_found_gone = change.op == "create" and change.urn in self._seen.record.drifted
+            was_found_gone = change.op == "create" and change.urn in self._current.record.drifted
             return not self._is_settled or was_declared != is_declared or was_found_gone
         if not change.harmful_paths:  # replaced only because something that it refers to is
             return bool(self._following(change))
@@ -64,7 +64,7 @@ class _Causes:
             return ()
         # Only drift that a person has seen in `refresh` counts: a preview's own refresh would
         # also excuse whatever the cloud fills in late.
-        drifted = self._seen.record.drifted.get(change.urn, ())
+        drifted = self._current.record.drifted.get(change.urn, ())
         known = [*self._edited(change), *drifted, *self._following(change)]
         return tuple(p for p in change.harmful_paths if not any(overlap(p, each) for each in known))
 
@@ -74,17 +74,17 @@ class _Causes:
 
         Both come from the same code, so whatever differs between them is the profile's doing.
         """
-        existing = self._seen.stack.existing
-        specs = (self._seen.spec_at_real_size or self._spec, self._spec)
+        existing = self._current.stack.existing
+        specs = (self._current.spec_at_real_size or self._spec, self._spec)
         return [{r["name"]: r["inputs"] for r in planned_resources(s, existing)} for s in specs]
 
     @cached_property
     def _is_settled(self) -> bool:
         """Whether the deployed spec was applied whole. A stop finishes no failed change."""
-        record = self._seen.record
+        record = self._current.record
         if record.state != "stopped" or record.backend:
             return record.state == "deployed"
-        past = past_operations(self._seen.stack.folder)
+        past = past_operations(self._current.stack.folder)
         deployments = (each for each in past if each.action in ("up", "scale", "start"))
         return next((each.outcome == "succeeded" for each in deployments), False)
 
@@ -103,7 +103,7 @@ class _Causes:
 
     @cached_property
     def _plan(self) -> dict[str, Any]:
-        return self._seen.stack.saved_plan()
+        return self._current.stack.saved_plan()
 
     def _goal(self, change: Change) -> dict[str, Any]:
         return self._plan["resourcePlans"][change.urn].get("goal") or {}

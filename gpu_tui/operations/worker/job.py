@@ -6,27 +6,27 @@ from typing import Any
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import Failed, Failure, GpuTuiError
-from gpu_tui.base.uptime import Boot
+from gpu_tui.base.uptime import SystemBoot
 from gpu_tui.clouds.existing import Existing
 from gpu_tui.clouds.failures import NOT_OFFERED, STOCKOUT
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.resources import Harm
-from gpu_tui.fleets.history import finishing_action, ways_on
+from gpu_tui.fleets.history import finishing_action, next_steps_hint
 from gpu_tui.fleets.journal import Entry, JournalWriter, Planned
 from gpu_tui.fleets.record import Clock, Operation, Record
-from gpu_tui.model.inventory import Found, Members, Node
+from gpu_tui.model.inventory import CloudResource, Members, Node
 from gpu_tui.model.spec import Spec
 from gpu_tui.operations.backends import cloud_api
 from gpu_tui.operations.messages import Apply, Change, Review
 from gpu_tui.operations.worker import notes, power, recovery, state_repair, tuning
-from gpu_tui.operations.worker.current_state import Situation, look_again
+from gpu_tui.operations.worker.current_state import CurrentState, reload_state
 from gpu_tui.operations.worker.engine.changes import planned_changes
 from gpu_tui.operations.worker.engine.diagnosis import NOT_FOUND, STEPS_SKIPPED
 from gpu_tui.operations.worker.engine.snapshot import Resource
 from gpu_tui.operations.worker.preparation import describe_existing
 
-MEMBERS_PATIENCE_S = 600
-LEFTOVERS_PATIENCE_S = 60  # a cloud goes on listing what it is still deleting
+MEMBERS_TIMEOUT_S = 600
+LEFTOVERS_TIMEOUT_S = 60  # a cloud goes on listing what it is still deleting
 POLL_S = 5
 ADOPTION_ROUNDS = 5  # a resource can be adopted only after those that it depends on
 
@@ -35,23 +35,23 @@ class Job:
     def __init__(
         self,
         review: Review,
-        seen: Situation,
+        current: CurrentState,
         journal: JournalWriter,
         operation: Operation,
         record: Record,
     ) -> None:
         self.review = review
-        self.seen = seen
+        self.current = current
         self.journal = journal
         self.operation = operation
         self.record = record
         self.remarks: list[str] = []
         self.standing_failure: Failure | None = None  # why it stays `failed`, though this worked
-        self.made_anyway: list[Found] = []  # by creates that were reported as failed
+        self.orphaned_creates: list[CloudResource] = []  # by creates that were reported as failed
         self.nodes_seen: tuple[Node, ...] | None = None  # in the cloud itself, at the end
         self._failed_creates: list[Resource] = []
-        self._stack = seen.stack
-        self._home = seen.stack.runner.home
+        self._stack = current.stack
+        self._home = current.stack.runner.home
 
     def save(self, **changes: Any) -> None:
         self.record = replace(self.record, **changes)
@@ -64,7 +64,7 @@ class Job:
             return
         assert spec
         if action in ("extend", "refresh"):
-            self.standing_failure = self.seen.record.failure
+            self.standing_failure = self.current.record.failure
         if action == "extend":
             assert self.review.clock
             self._stack.store_clock(spec, self.review.clock)
@@ -98,7 +98,7 @@ class Job:
         self.journal.note(text, "warning")
 
     def _refresh(self, spec: Spec) -> None:
-        state_repair.refresh(self.seen, spec, self._write)
+        state_repair.refresh(self.current, spec, self._write)
 
     def _note_drift(self) -> None:
         """Keep what the refresh found, which may be why the next `up` replaces something."""
@@ -110,15 +110,15 @@ class Job:
 
     def _deploy(self, spec: Spec) -> None:
         clock = self.review.clock
-        restarts_clock = self.seen.restarts_clock(spec, clock)
+        restarts_clock = self.current.restarts_clock(spec, clock)
         if restarts_clock:  # before as well as after, lest a crash leave an old deadline standing
-            self._restart_clock(spec, share=self.seen.spec is not None)
+            self._restart_clock(spec, share=self.current.spec is not None)
         elif clock and spec.profile.limits.expires_after:
             self._set_clock(spec, clock, share=self._gains_expiry())
         try:
             spec = self._up_somewhere(spec)
         except GpuTuiError:
-            if self.seen.spec:  # its group or pool may have been deleted, or replaced
+            if self.current.spec:  # its group or pool may have been deleted, or replaced
                 self._see_members(self.record.spec or spec)
             if spec.stopped or (restarts_clock and clock and clock.paused):
                 self._pause_clock_if_nothing_runs(spec)
@@ -140,7 +140,7 @@ class Job:
     def _tune(self, spec: Spec) -> None:
         """A node that cannot be tuned fails nothing: the next `up` tries it again."""
         reviewed = {node.id for node in self.review.untuned}
-        now = look_again(self._stack, self.record).recorded().nodes
+        now = reload_state(self._stack, self.record).recorded().nodes
         self.journal.note("Applying host settings")
         problems = tuning.tune_all(self._home, spec, (n for n in now if n.id in reviewed))
         for problem in filter(None, problems.values()):
@@ -156,7 +156,7 @@ class Job:
                 return spec
             except Failed as error:
                 failure = self._check_failed_creates(spec) or error.failure
-                if self.made_anyway or not self._may_fall_back(spec, failure):
+                if self.orphaned_creates or not self._may_fall_back(spec, failure):
                     raise Failed(failure) from error
                 spec = self._fall_back(spec, failure)
 
@@ -181,39 +181,39 @@ class Job:
             return None
         cloud, reason = cloud_of(spec), None
         try:
-            now = look_again(self._stack, self.record)
-            self.made_anyway = recovery.made_anyway(now, spec, failed)
+            now = reload_state(self._stack, self.record)
+            self.orphaned_creates = recovery.orphaned_creates(now, spec, failed)
             members = cloud_api(self._home, cloud).members(spec)
             if members.has_failed_create and not now.snapshot.pending_creates:
                 reason = cloud.explain(members.problem)
-                if self.made_anyway and recovery.adopt(now, self.journal):
+                if self.orphaned_creates and recovery.adopt(now, self.journal):
                     self._refresh(spec)
-                    now = look_again(self._stack, self.record)
-                    self.made_anyway = recovery.made_anyway(now, spec, failed)
+                    now = reload_state(self._stack, self.record)
+                    self.orphaned_creates = recovery.orphaned_creates(now, spec, failed)
         except GpuTuiError as error:
             self._remark(f"Whether the failed creates left anything is unknown. {error.message}")
-        for found in self.made_anyway:
+        for found in self.orphaned_creates:
             self._remark(f"{found.name} exists in the cloud, although its create failed.")
         return reason if reason and reason.kind else None
 
     def _gains_expiry(self) -> bool:
-        return bool(self.seen.spec and not self.seen.spec.profile.limits.expires_after)
+        return bool(self.current.spec and not self.current.spec.profile.limits.expires_after)
 
     def _set_clock(self, spec: Spec, clock: Clock, *, share: bool) -> None:
         """A restart is always shared, or a clock stored earlier would win later. Teammates need
         each change, even with no expiry, to tell a failed start from a fleet that is running."""
-        was_stopped = self.seen.spec and self.seen.spec.stopped
+        was_stopped = self.current.spec and self.current.spec.stopped
         if share and (spec.profile.limits.expires_after or was_stopped or self._stack.backend):
             self._stack.store_clock(spec, clock)
         self.save(clock=clock)
 
     def _restart_clock(self, spec: Spec, *, share: bool) -> None:
-        clock, boot = Clock(int(time.time())), Boot.current()
+        clock, boot = Clock(int(time.time())), SystemBoot.current()
         self.record = replace(self.record, clock_origin=(clock.started, boot) if boot else None)
         self._set_clock(spec, clock, share=share)
 
     def _up(self, spec: Spec) -> None:
-        if power.stop_nodes_with_local_ssd(self.seen, spec, self.review.changes, self.journal):
+        if power.stop_nodes_with_local_ssd(self.current, spec, self.review.changes, self.journal):
             events: list[dict[str, Any]] = []
             self._stack.preview_refreshed(events.append)
             self._refuse_unreviewed_harm(planned_changes(events, cloud_of(spec)))
@@ -222,7 +222,9 @@ class Job:
             return
         members = self._await_members(spec)
         if members and cloud_of(spec).declares_members(spec.kind):
-            self._stack.existing = describe_existing(look_again(self._stack, self.record), members)
+            self._stack.existing = describe_existing(
+                reload_state(self._stack, self.record), members
+            )
             if changes := self._preview(spec):
                 if any(change.harm or change.op != "update" for change in changes):
                     raise GpuTuiError(f"{spec.name} is not as it was planned.", "Review `up`.")
@@ -254,7 +256,7 @@ class Job:
     def _may_fall_back(self, spec: Spec, failure: Failure) -> bool:
         if failure.kind not in (STOCKOUT, NOT_OFFERED) or not spec.fallbacks or self.record.has_run:
             return False
-        now = look_again(self._stack, self.record)
+        now = reload_state(self._stack, self.record)
         return now.may_fall_back and not now.snapshot.pending_creates
 
     def _fall_back(self, spec: Spec, failure: Failure) -> Spec:
@@ -291,7 +293,7 @@ class Job:
 
     def _await_members(self, spec: Spec) -> Members | None:
         """The cloud reports a group as created before it has tried to make a single machine."""
-        deadline, told = time.monotonic() + MEMBERS_PATIENCE_S, ""
+        deadline, told = time.monotonic() + MEMBERS_TIMEOUT_S, ""
         while members := self._see_members(spec):
             running = sum(node.state == "running" for node in members.nodes)
             fewest = spec.profile.scale.fewest
@@ -316,7 +318,7 @@ class Job:
         return None
 
     def _destroy(self, spec: Spec) -> None:
-        if not look_again(self._stack, self.record).snapshot.is_empty:
+        if not reload_state(self._stack, self.record).snapshot.is_empty:
             try:
                 self._stack.destroy(self._write)
             except Failed as error:
@@ -328,7 +330,7 @@ class Job:
         self._check_nothing_is_left(spec)
 
     def _check_nothing_is_left(self, spec: Spec) -> None:
-        deadline = time.monotonic() + (0 if self._home.sandbox else LEFTOVERS_PATIENCE_S)
+        deadline = time.monotonic() + (0 if self._home.sandbox else LEFTOVERS_TIMEOUT_S)
         try:
             api = cloud_api(self._home, cloud_of(spec))
             while (left := api.inventory(spec)) and time.monotonic() < deadline:
@@ -340,22 +342,22 @@ class Job:
             raise recovery.unmanaged(spec, left)
 
     def _recover(self, break_lock: bool) -> None:
-        recovery.recover(self.seen, self.journal, break_lock)
-        spec = self.seen.spec
+        recovery.recover(self.current, self.journal, break_lock)
+        spec = self.current.spec
         if not spec:
             return
         for rounds_left in reversed(range(ADOPTION_ROUNDS)):
-            if not look_again(self._stack, self.record).snapshot.resources:
+            if not reload_state(self._stack, self.record).snapshot.resources:
                 break
             self._refresh(spec)
-            now = look_again(self._stack, self.record)
+            now = reload_state(self._stack, self.record)
             if not (rounds_left and recovery.adopt(now, self.journal)):
                 break
         self._see_members(spec)
-        now = look_again(self._stack, self.record)
+        now = reload_state(self._stack, self.record)
         if finishing_action(self._stack.folder, spec) in ("stop", "start"):
             self._pause_clock_if_nothing_runs(spec)
-        unknown = recovery.strays(now, spec)
+        unknown = recovery.find_orphans(now, spec)
         if now.snapshot.is_empty:
             if unknown:
                 raise recovery.unmanaged(spec, unknown)
@@ -363,6 +365,7 @@ class Job:
         if unknown:  # not a failure, which would keep `destroy` from the machines that are known
             self._remark(str(recovery.unmanaged(spec, unknown)))
         self.standing_failure = Failure(
-            "Recovered, but the last change may be unfinished.", ways_on(self._stack.folder, spec)
+            "Recovered, but the last change may be unfinished.",
+            next_steps_hint(self._stack.folder, spec),
         )
         self.remarks.append(f"{self.standing_failure.message} {self.standing_failure.hint}")

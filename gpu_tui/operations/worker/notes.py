@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from gpu_tui.base.text import counted, moment, span
+from gpu_tui.base.text import format_duration, format_time, pluralize
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.model.spec import Spec
 
@@ -22,23 +22,23 @@ def limit_notes(spec: Spec, deadline: float | None) -> Iterator[str]:
     fate = "is stopped, keeping its disks"
     if limits.ending == "destroy":
         disks = (
-            f" and {counted(len(spec.slots), 'data disk')}"
+            f" and {pluralize(len(spec.slots), 'data disk')}"
             if spec.profile.node.data_disk_gb
             else ""
         )
         fate = f"is destroyed, with its boot disks{disks}"
     if limits.expires_after and not spec.stopped:
-        when = f"{span(limits.expires_after)} after it is up,"
+        when = f"{format_duration(limits.expires_after)} after it is up,"
         if deadline:
             left = deadline - time.time()
             when = (
-                f"At {moment(deadline)}, in {span(left)},"
+                f"At {format_time(deadline)}, in {format_duration(left)},"
                 if left > 0
                 else "AT ONCE, being overdue,"
             )
         yield f"{when} the fleet {fate}."
     if limits.idle_after:
-        yield f"After {span(limits.idle_after)} with all GPUs idle, the fleet {fate}."
+        yield f"After {format_duration(limits.idle_after)} with all GPUs idle, the fleet {fate}."
     if spec.watcher_scales:
         yield "Idle nodes above the minimum are removed, with their disks."
     if limits.idle_after or (spec.is_watched and not spec.stopped):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from gpu_tui.base.errors import GpuTuiError, UsageError
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.operations.engine import Report
-from gpu_tui.operations.worker.current_state import look
+from gpu_tui.operations.worker.current_state import load_state
 from gpu_tui.operations.worker.engine.runner import Runner
 from gpu_tui.operations.worker.sync import sync_fleet
 
@@ -46,15 +46,15 @@ def run_pulumi(folder: FleetFolder, arguments: Sequence[str], report: Report) ->
         )
     with Runner(folder.home) as runner:
         runner.prepare(report)
-        seen = look(runner, folder)
-        if not seen.snapshot.exists:
+        current = load_state(runner, folder)
+        if not current.snapshot.exists:
             raise GpuTuiError(f"{folder.name} has no stack yet.", "Deploy it first.")
-        if seen.spec:
-            seen.stack.use_cloud(seen.spec)
-        environment = dict(seen.stack.workspace.env_vars or {}) | {"PULUMI_STACK": folder.name}
+        if current.spec:
+            current.stack.use_cloud(current.spec)
+        environment = dict(current.stack.workspace.env_vars or {}) | {"PULUMI_STACK": folder.name}
         signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl+C is for Pulumi, which needs us alive
-        with folder.held():
+        with folder.locked():
             done = subprocess.run([runner.command, *arguments], cwd=folder.work, env=environment)
-        if seen.stack.snapshot().revision != seen.snapshot.revision:
+        if current.stack.snapshot().revision != current.snapshot.revision:
             sync_fleet(runner, folder)
     return done.returncode

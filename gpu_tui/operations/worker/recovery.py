@@ -6,33 +6,35 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import Failure, GpuTuiError
-from gpu_tui.base.text import counted
+from gpu_tui.base.text import pluralize
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.fleets.journal import JournalWriter
 from gpu_tui.fleets.progress import urn_name
 from gpu_tui.fleets.record import LOCKED
-from gpu_tui.model.inventory import Found
+from gpu_tui.model.inventory import CloudResource
 from gpu_tui.model.spec import Spec
 from gpu_tui.operations.backends import cloud_api
 from gpu_tui.operations.messages import Pending, Review
-from gpu_tui.operations.worker.current_state import Situation
+from gpu_tui.operations.worker.current_state import CurrentState
 from gpu_tui.operations.worker.engine.locks import lock_holders
 from gpu_tui.operations.worker.engine.snapshot import Resource, cloud_name
 
 _NO_ID = "missing ID"  # what Pulumi's bridge stores for a resource that has only a name
 
 
-def review(seen: Situation, review: Review) -> Review:
-    holders = lock_holders(seen.stack)
+def review(current: CurrentState, review: Review) -> Review:
+    holders = lock_holders(current.stack)
     review = replace(review, holders=holders)
     if any(holder.alive for holder in holders):
         refusal = Failure("A live process holds the lock.", "Wait for it to end.", kind=LOCKED)
         return replace(review, refusal=refusal)
     try:
-        unknown = strays(seen, seen.spec) if seen.spec else []
-        pending = tuple(found for _, found in _look_up(seen, unknown))
+        unknown = find_orphans(current, current.spec) if current.spec else []
+        pending = tuple(found for _, found in _look_up(current, unknown))
     except GpuTuiError as error:
-        names = ", ".join(urn_name(resource["urn"]) for resource in seen.snapshot.pending_creates)
+        names = ", ".join(
+            urn_name(resource["urn"]) for resource in current.snapshot.pending_creates
+        )
         refusal = Failure(
             f"What exists cannot be checked{f' (pending: {names})' if names else ''}, "
             f"and gpu-tui will not guess. {error.message}",
@@ -40,18 +42,20 @@ def review(seen: Situation, review: Review) -> Review:
             error.detail,
         )
         return replace(review, refusal=refusal)
-    is_known = not seen.spec or (seen.is_remembered and seen.record.live_spec is not None)
-    is_sound = is_known and not holders and not pending and seen.record.state != "interrupted"
-    if seen.spec and unknown and not pending:  # else a later round may adopt them
-        review = replace(review, warnings=(str(unmanaged(seen.spec, unknown)),))
+    is_known = not current.spec or (current.is_remembered and current.record.live_spec is not None)
+    is_sound = is_known and not holders and not pending and current.record.state != "interrupted"
+    if current.spec and unknown and not pending:  # else a later round may adopt them
+        review = replace(review, warnings=(str(unmanaged(current.spec, unknown)),))
     return replace(review, pending=pending, needless=is_sound)
 
 
-def _look_up(seen: Situation, unknown: list[Found]) -> Iterator[tuple[Resource, Pending]]:
+def _look_up(
+    current: CurrentState, unknown: list[CloudResource]
+) -> Iterator[tuple[Resource, Pending]]:
     """Takes out of `unknown` each thing that it can match to a create."""
-    spec = seen.spec
+    spec = current.spec
     if not spec:
-        if seen.snapshot.pending_creates:
+        if current.snapshot.pending_creates:
             raise GpuTuiError("The stack does not say which fleet they belong to.")
         return
 
@@ -61,44 +65,45 @@ def _look_up(seen: Situation, unknown: list[Found]) -> Iterator[tuple[Resource, 
             unknown.remove(found)
         return Pending(resource["urn"], urn_name(resource["urn"]), found.id if found else None)
 
-    pending = {resource["urn"]: resource for resource in seen.snapshot.pending_creates}
+    pending = {resource["urn"]: resource for resource in current.snapshot.pending_creates}
     for resource in pending.values():
         yield resource, claim(resource)
     # A create whose provider died, or lost the cloud's answer, counts as failed and not as pending.
-    if unknown and not seen.snapshot.is_empty:
-        seen.stack.preview(_with_slots_of(unknown, spec), lambda event: None)
-        for resource in seen.snapshot.planned_creates(seen.stack.saved_plan()):
+    if unknown and not current.snapshot.is_empty:
+        current.stack.preview(_with_slots_of(unknown, spec), lambda event: None)
+        for resource in current.snapshot.planned_creates(current.stack.saved_plan()):
             if resource["urn"] not in pending and (made := claim(resource)).found_id:
                 yield resource, made
 
 
-def _with_slots_of(found: list[Found], spec: Spec) -> Spec:
+def _with_slots_of(found: list[CloudResource], spec: Spec) -> Spec:
     """A state that was restored from a backup may be of a smaller fleet than exists."""
     named = (re.fullmatch(rf"{spec.prefix}-(\d+)(-data)?", each.name) for each in found)
     slots = {*spec.slots, *(int(name[1]) for name in named if name)}
     return replace(spec, slots=tuple(sorted(slots))) if spec.slots else spec
 
 
-def strays(seen: Situation, spec: Spec) -> list[Found]:
+def find_orphans(current: CurrentState, spec: Spec) -> list[CloudResource]:
     """What carries the fleet's id in the cloud, and is neither in the state nor a group's node."""
     cloud = cloud_of(spec)
-    known = {(f.type, f.name if f.id == _NO_ID else f.id) for f in seen.snapshot.found(spec)}
-    has_group = not cloud.declares_nodes(spec.kind) and not seen.snapshot.is_empty
+    known = {(f.type, f.name if f.id == _NO_ID else f.id) for f in current.snapshot.found(spec)}
+    has_group = not cloud.declares_nodes(spec.kind) and not current.snapshot.is_empty
     return [
         found
-        for found in cloud_api(seen.stack.runner.home, cloud).inventory(spec)
+        for found in cloud_api(current.stack.runner.home, cloud).inventory(spec)
         if (found.type, found.id) not in known
         and not (has_group and cloud.resource_type(found.type).role == "node")
     ]
 
 
-def unmanaged(spec: Spec, found: list[Found]) -> GpuTuiError:
+def unmanaged(spec: Spec, found: list[CloudResource]) -> GpuTuiError:
     cloud = cloud_of(spec)
     listing = (f"  {cloud.resource_type(f.type).title} {f.name} ({f.id})" for f in found)
     return GpuTuiError(
         "\n".join(
             [
-                f"{counted(len(found), 'resource')} of {spec.name} left behind, unknown to Pulumi:",
+                f"{pluralize(len(found), 'resource')} of {spec.name} left behind, "
+                "unknown to Pulumi:",
                 *listing,
             ]
         ),
@@ -106,9 +111,9 @@ def unmanaged(spec: Spec, found: list[Found]) -> GpuTuiError:
     )
 
 
-def refuse_if_state_was_lost(seen: Situation, spec: Spec) -> None:
+def refuse_if_state_was_lost(current: CurrentState, spec: Spec) -> None:
     """Deploying from an empty state would make a second of everything that is still there."""
-    if found := strays(seen, spec):
+    if found := find_orphans(current, spec):
         raise GpuTuiError(
             f"Pulumi's state of {spec.name} is empty, but these already exist: "
             f"{', '.join(each.name for each in found)}.",
@@ -116,27 +121,37 @@ def refuse_if_state_was_lost(seen: Situation, spec: Spec) -> None:
         )
 
 
-def stray_warnings(seen: Situation, found: list[Found]) -> list[str]:
+def orphan_warnings(current: CurrentState, found: list[CloudResource]) -> list[str]:
     names = ", ".join(each.name for each in found)
-    recover = seen.stack.runner.home.command(f"recover {seen.record.name}")
+    recover = current.stack.runner.home.command(f"recover {current.record.name}")
     return [f"These already exist, unknown to Pulumi: {names}. Run `{recover}`."] * bool(found)
 
 
-def would_duplicate(seen: Situation, spec: Spec, found: list[Found]) -> Failure | None:
+def would_duplicate(
+    current: CurrentState, spec: Spec, found: list[CloudResource]
+) -> Failure | None:
     """Why the saved plan must not run, if it creates what the cloud already has."""
-    if found and seen.has_made_nothing:  # the plan may be for another cloud, and would strand them
-        return Failure(stray_warnings(seen, found)[0])
-    planned = list(seen.snapshot.planned_creates(seen.stack.saved_plan())) if found else []
+    if (
+        found and current.has_made_nothing
+    ):  # the plan may be for another cloud, and would strand them
+        return Failure(orphan_warnings(current, found)[0])
+    planned = list(current.snapshot.planned_creates(current.stack.saved_plan())) if found else []
     twice = [f for f in found if any(_is_made_from(spec, f, each) for each in planned)]
-    return Failure(stray_warnings(seen, twice)[0]) if twice else None
+    return Failure(orphan_warnings(current, twice)[0]) if twice else None
 
 
-def made_anyway(seen: Situation, spec: Spec, failed: list[Resource]) -> list[Found]:
+def orphaned_creates(
+    current: CurrentState, spec: Spec, failed: list[Resource]
+) -> list[CloudResource]:
     """What the cloud has of creates that were reported as failed."""
-    return [f for f in strays(seen, spec) if any(_is_made_from(spec, f, each) for each in failed)]
+    return [
+        f
+        for f in find_orphans(current, spec)
+        if any(_is_made_from(spec, f, each) for each in failed)
+    ]
 
 
-def _is_made_from(spec: Spec, found: Found, resource: Resource) -> bool:
+def _is_made_from(spec: Spec, found: CloudResource, resource: Resource) -> bool:
     name = cloud_name(spec, resource)
     is_prefix = name.endswith("-")
     return found.type == resource["type"] and (
@@ -144,29 +159,31 @@ def _is_made_from(spec: Spec, found: Found, resource: Resource) -> bool:
     )
 
 
-def recover(seen: Situation, journal: JournalWriter, break_lock: bool) -> None:
-    if holders := lock_holders(seen.stack):
+def recover(current: CurrentState, journal: JournalWriter, break_lock: bool) -> None:
+    if holders := lock_holders(current.stack):
         for holder in holders:
             journal.note(str(holder))
             if holder.alive or (holder.alive is None and not break_lock):
                 raise GpuTuiError(f"The lock was left alone. {holder}")
-        seen.stack.remove_locks()
+        current.stack.remove_locks()
         journal.note("Removed the lock.")
-    adopt(seen, journal)
+    adopt(current, journal)
 
 
-def adopt(seen: Situation, journal: JournalWriter) -> bool:
+def adopt(current: CurrentState, journal: JournalWriter) -> bool:
     """Write each resource that was found into the state with its id, as its create would have.
     Unlike an import this keeps inputs that the cloud never tells, such as SSH keys, so the next
     `up` has no reason to replace the machine. Returns whether any was; the caller refreshes."""
-    resources = before = seen.snapshot.deployment.get("resources") or []
-    for resource, pending in _look_up(seen, strays(seen, seen.spec) if seen.spec else []):
+    resources = before = current.snapshot.deployment.get("resources") or []
+    for resource, pending in _look_up(
+        current, find_orphans(current, current.spec) if current.spec else []
+    ):
         journal.note(f"{pending.name}: {'adopted' if pending.found_id else 'was never made'}")
         if pending.found_id:
             adopted = resource | {"id": pending.found_id, "outputs": resource.get("inputs", {})}
             resources = _with_adopted(resources, adopted)
-    if resources != before or seen.snapshot.deployment.get("pending_operations"):
-        seen.stack.rewrite(seen.snapshot, resources)
+    if resources != before or current.snapshot.deployment.get("pending_operations"):
+        current.stack.rewrite(current.snapshot, resources)
     return resources != before
 
 

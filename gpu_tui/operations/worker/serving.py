@@ -72,7 +72,7 @@ class _Conversation:
 
     def end_without_applying(self) -> None:
         if self._proposal:
-            folder = self._proposal.seen.stack.folder
+            folder = self._proposal.current.stack.folder
             reserve.take_back(folder, folder.stored())
 
 

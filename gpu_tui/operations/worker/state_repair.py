@@ -3,7 +3,7 @@
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.model.spec import Spec
 from gpu_tui.operations.backends import cloud_api
-from gpu_tui.operations.worker.current_state import Situation, look_again
+from gpu_tui.operations.worker.current_state import CurrentState, reload_state
 from gpu_tui.operations.worker.engine.sdk import Sink
 from gpu_tui.operations.worker.engine.snapshot import Resource, cloud_name
 
@@ -11,10 +11,10 @@ from gpu_tui.operations.worker.engine.snapshot import Resource, cloud_name
 _BRIDGE_NOTE = "__pulumi_raw_state_delta"
 
 
-def with_outputs_corrected(seen: Situation) -> Situation:
+def with_outputs_corrected(current: CurrentState) -> CurrentState:
     """Correct outputs that would make the next plan destructive. No refresh would."""
-    if not (spec := seen.spec):
-        return seen
+    if not (spec := current.spec):
+        return current
 
     def corrected(resource: Resource) -> Resource:
         outputs = resource.get("outputs") or {}
@@ -23,28 +23,30 @@ def with_outputs_corrected(seen: Situation) -> Situation:
             return resource
         return resource | {"outputs": {k: v for k, v in right.items() if k != _BRIDGE_NOTE}}
 
-    before = seen.snapshot.deployment.get("resources") or []
+    before = current.snapshot.deployment.get("resources") or []
     if (after := [corrected(resource) for resource in before]) == before:
-        return seen
-    with seen.stack.folder.held():
-        if seen.stack.snapshot().revision == seen.snapshot.revision:
-            seen.stack.rewrite(seen.snapshot, after)
-    return look_again(seen.stack, seen.record)
+        return current
+    with current.stack.folder.locked():
+        if current.stack.snapshot().revision == current.snapshot.revision:
+            current.stack.rewrite(current.snapshot, after)
+    return reload_state(current.stack, current.record)
 
 
-def unreadable_if_gone(seen: Situation, spec: Spec) -> list[Resource]:
+def unreadable_if_gone(current: CurrentState, spec: Spec) -> list[Resource]:
     """Return the resources that are gone, and whose provider would fail a refresh for that."""
     cloud = cloud_of(spec)
-    doubtful = [r for r in seen.snapshot.resources if cloud.resource_type(r["type"]).fails_if_gone]
+    doubtful = [
+        r for r in current.snapshot.resources if cloud.resource_type(r["type"]).fails_if_gone
+    ]
     if not doubtful:
         return []
-    found = {(f.type, f.name) for f in cloud_api(seen.stack.runner.home, cloud).inventory(spec)}
+    found = {(f.type, f.name) for f in cloud_api(current.stack.runner.home, cloud).inventory(spec)}
     return [r for r in doubtful if (r["type"], cloud_name(spec, r)) not in found]
 
 
-def refresh(seen: Situation, spec: Spec, sink: Sink) -> None:
+def refresh(current: CurrentState, spec: Spec, sink: Sink) -> None:
     """Refresh the stack, having first taken out what its provider cannot find to be gone."""
-    now = look_again(seen.stack, seen.record)
+    now = reload_state(current.stack, current.record)
     if gone := {resource["urn"] for resource in unreadable_if_gone(now, spec)}:
         kept = (r for r in now.snapshot.deployment["resources"] if r["urn"] not in gone)
         now.stack.rewrite(now.snapshot, [_without_dependencies(r, gone) for r in kept])

@@ -9,9 +9,9 @@ from pulumi import automation
 from gpu_tui.base.errors import Failure, GpuTuiError, explained
 from gpu_tui.fleets.overview import Fleets
 from gpu_tui.fleets.record import Busy, FleetFolder, State
-from gpu_tui.fleets.spend import account
+from gpu_tui.fleets.spend import record_usage
 from gpu_tui.operations.engine import Report
-from gpu_tui.operations.worker.current_state import Situation, look
+from gpu_tui.operations.worker.current_state import CurrentState, load_state
 from gpu_tui.operations.worker.engine.diagnosis import unreadable
 from gpu_tui.operations.worker.engine.locks import in_use
 from gpu_tui.operations.worker.engine.runner import Runner
@@ -45,32 +45,36 @@ def stack_names(runner: Runner) -> list[str]:
 
 
 def sync_fleet(runner: Runner, folder: FleetFolder) -> None:
-    seen = look(runner, folder)
-    if not seen.snapshot.exists or seen.record.operation or not (seen.spec or seen.record.spec):
+    current = load_state(runner, folder)
+    if (
+        not current.snapshot.exists
+        or current.record.operation
+        or not (current.spec or current.record.spec)
+    ):
         return
-    state, failure = _state(seen)
-    clock = seen.clock(seen.spec) if seen.spec else None
-    record = replace(seen.recorded(), state=state, failure=failure, clock=clock)
+    state, failure = _state(current)
+    clock = current.clock(current.spec) if current.spec else None
+    record = replace(current.recorded(), state=state, failure=failure, clock=clock)
     here = Fleets(runner.home).named(folder.name)
-    if here and seen.spec and here.profile == seen.spec.profile:
+    if here and current.spec and here.profile == current.spec.profile:
         record = replace(record, changed_elsewhere=False)
-    if record != seen.record:
-        with folder.held(patience=0.2):
-            if folder.stored() == seen.record:  # else an operation of ours knows better
+    if record != current.record:
+        with folder.locked(timeout=0.2):
+            if folder.stored() == current.record:  # else an operation of ours knows better
                 folder.save(record)
-                account(folder, seen.record, record, time.time(), time.time())
+                record_usage(folder, current.record, record, time.time(), time.time())
 
 
-def _state(seen: Situation) -> tuple[State, Failure | None]:
-    record = seen.record
-    if not seen.spec:
+def _state(current: CurrentState) -> tuple[State, Failure | None]:
+    record = current.record
+    if not current.spec:
         return "destroyed", None
-    if seen.snapshot.pending_creates:
-        return "interrupted", in_use(seen.stack) or Failure("Creates are pending.")
-    if seen.is_as_recorded and record.state != "interrupted":
+    if current.snapshot.pending_creates:
+        return "interrupted", in_use(current.stack) or Failure("Creates are pending.")
+    if current.is_as_recorded and record.state != "interrupted":
         return record.state, record.failure
-    if not seen.stack.last_update_succeeded():
+    if not current.stack.last_update_succeeded():
         return "failed", Failure("The last change did not finish.")
-    if seen.snapshot.is_empty:
+    if current.snapshot.is_empty:
         return "destroyed", None
-    return "stopped" if seen.spec.stopped else "deployed", None
+    return "stopped" if current.spec.stopped else "deployed", None

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.paths import Home
-from gpu_tui.base.text import counted
+from gpu_tui.base.text import pluralize
 from gpu_tui.fleets.record import Record
 from gpu_tui.model.inventory import Node
 from gpu_tui.model.spec import Spec
-from gpu_tui.nodes.probe import AT_ONCE, sentence
+from gpu_tui.nodes.probe import AT_ONCE, error_text
 from gpu_tui.nodes.tuning import TUNING_SUMMARY, lacks_tuning, tune
 from gpu_tui.operations.backends import transport
 
@@ -24,7 +24,7 @@ def tuning_notes(nodes: tuple[Node, ...]) -> list[str]:
     if not nodes:
         return []
     return [
-        f"Logs in to {counted(len(nodes), 'node')} that an earlier release set up, to "
+        f"Logs in to {pluralize(len(nodes), 'node')} that an earlier release set up, to "
         f"{TUNING_SUMMARY}. Nothing restarts."
     ]
 
@@ -37,7 +37,7 @@ def tune_all(home: Home, spec: Spec, nodes: Iterable[Node]) -> dict[Node, str]:
             try:
                 await tune(transport(home, spec), node)
             except GpuTuiError as error:
-                return node, sentence(error)
+                return node, error_text(error)
         return node, ""
 
     async def run() -> dict[Node, str]:

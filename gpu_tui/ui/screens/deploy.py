@@ -10,7 +10,7 @@ from textual.containers import Container
 
 from gpu_tui.base.errors import Failure
 from gpu_tui.base.files import write_atomically
-from gpu_tui.base.text import span
+from gpu_tui.base.text import format_duration
 from gpu_tui.clouds.registry import clouds, verb_for
 from gpu_tui.fleets import progress as fold
 from gpu_tui.fleets.follower import Follower
@@ -146,7 +146,7 @@ class DeployPage(FleetKeys):
         bar: Line = [("█" * filled, tone), ("░" * (20 - filled), "muted")]
         self._status.show(
             [(f" {follower.outcome:12}", tone), *bar, (f" {done} of {total}", "")],
-            [(f"{span(now - progress.first_at)} ", "")],
+            [(f"{format_duration(now - progress.first_at)} ", "")],
         )
         as_begun = sorted(progress.rows.values(), key=lambda row: (not row.began, row.began))
         rows = [self._row(row, now) for row in as_begun]
@@ -176,7 +176,7 @@ class DeployPage(FleetKeys):
             fold.urn_name(row.urn),
             cloud.resource_type(token).title if cloud else token,
             f"{mark} {word}".ljust(12),
-            "" if elapsed is None else span(elapsed),
+            "" if elapsed is None else format_duration(elapsed),
         )
         return Row(row.urn, cells, row, tone)
 

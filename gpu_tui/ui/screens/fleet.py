@@ -10,13 +10,13 @@ from textual.containers import Container
 from textual.events import DescendantFocus
 
 from gpu_tui.base.errors import Failure, GpuTuiError
-from gpu_tui.base.text import money, span
+from gpu_tui.base.text import format_duration, money
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.fleets.history import past_operations
 from gpu_tui.fleets.holdovers import describe
 from gpu_tui.fleets.overview import Fleet
 from gpu_tui.fleets.record import FleetFolder
-from gpu_tui.fleets.spend import burn, caveats, spend
+from gpu_tui.fleets.spend import caveats, current_hourly, spend
 from gpu_tui.nodes.probe import boot_log
 from gpu_tui.operations.access import deployed_spec, login
 from gpu_tui.operations.backends import transport
@@ -160,7 +160,9 @@ class FleetPage(FleetKeys):
         if deadline := fleet.record.deadline:
             left = deadline - time.time()
             facts.append(
-                f"ends in {span(left if left < 60 else left // 60 * 60)}" if left > 0 else "overdue"
+                f"ends in {format_duration(left if left < 60 else left // 60 * 60)}"
+                if left > 0
+                else "overdue"
             )
         yield [
             (fleet.state, STATE_TONES.get(fleet.state, "bold")),
@@ -179,7 +181,10 @@ class FleetPage(FleetKeys):
     def _spending(self, fleet: Fleet) -> Iterator[Line]:
         if not (cost := fleet.cost):
             return
-        yield [("Now      ", "muted"), (f"{money(burn(fleet.record), cost.currency)}/h", "bold")]
+        yield [
+            ("Now      ", "muted"),
+            (f"{money(current_hourly(fleet.record), cost.currency)}/h", "bold"),
+        ]
         yield [("Profile  ", "muted"), (f"{cost.per_hour()}/h, {cost.per_month()}/month", "")]
         try:
             spends = spend(FleetFolder(self.app.home, fleet.name), fleet.record, time.time())

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len, chop_cells
 
-from gpu_tui.base.text import counted, printable
+from gpu_tui.base.text import pluralize, printable
 from gpu_tui.fleets.progress import SEVERITIES, LogLine
 from gpu_tui.ui.widgets.lines import Line, Lines, Tone
 
@@ -98,7 +98,7 @@ class LogPane(Lines):
 
     def _label(self) -> None:
         state = (
-            "following" if self.following else f"{counted(self._waiting, 'new line')}, G follows"
+            "following" if self.following else f"{pluralize(self._waiting, 'new line')}, G follows"
         )
         filters = [f"{self.severity} and up"] * (self.severity != "info") + ["one resource"] * bool(
             self.resource

@@ -11,7 +11,7 @@ from gpu_tui.model.inventory import Node
 from gpu_tui.nodes.nvidia import Gpu
 from gpu_tui.nodes.reading import Reading
 from gpu_tui.nodes.sparkline import sparkline
-from gpu_tui.operations.observe import Roll, call_roll, read_nodes
+from gpu_tui.operations.observe import Roll, list_nodes, read_nodes
 from gpu_tui.ui.widgets.lines import Tone
 from gpu_tui.ui.widgets.table import Column, Row, Table
 
@@ -93,7 +93,7 @@ class NodesTable(Table):
         return is_due
 
     async def _ask_cloud(self, record: Record) -> None:
-        self.roll = await call_roll(self._home, record)
+        self.roll = await list_nodes(self._home, record)
         self._due[None] = time.monotonic() + _ASK_CLOUD_EVERY_S
         self._show()
         self.call_after_refresh(self.poll, self._record)

@@ -5,14 +5,14 @@ from typing import Any
 from pulumi_gcp import compute
 
 from gpu_tui.clouds.gcp import machines
-from gpu_tui.clouds.gcp.program.shared import Groundwork, node_metadata, scheduling
-from gpu_tui.clouds.program import Fleet
+from gpu_tui.clouds.gcp.program.shared import SharedResources, node_metadata, scheduling
+from gpu_tui.clouds.program import FleetComponent
 from gpu_tui.model.spec import Spec
 
 
-def declare(fleet: Fleet, ground: Groundwork) -> dict[str, Any]:
+def declare(fleet: FleetComponent, shared: SharedResources) -> dict[str, Any]:
     spec = fleet.spec
-    template = _template(fleet, ground)
+    template = _template(fleet, shared)
     # Google refuses to resize a group that has an autoscaler, and the engine deletes last. So a
     # group that goes back to a fixed count keeps its autoscaler, with equal bounds.
     args = compute.InstanceGroupManagerArgs(
@@ -31,7 +31,7 @@ def declare(fleet: Fleet, ground: Groundwork) -> dict[str, Any]:
     )
     # Named by zone, so that a move deletes the autoscaler before the group that it holds.
     group = compute.InstanceGroupManager(
-        f"group-{spec.location}", args, opts=fleet.child(depends_on=ground.ready)
+        f"group-{spec.location}", args, opts=fleet.child(depends_on=shared.ready)
     )
     if spec.ever_autoscaled:
         compute.Autoscaler(
@@ -48,7 +48,7 @@ def declare(fleet: Fleet, ground: Groundwork) -> dict[str, Any]:
     return {"group": spec.prefix, "zone": spec.location}
 
 
-def _template(fleet: Fleet, ground: Groundwork) -> compute.InstanceTemplate:
+def _template(fleet: FleetComponent, shared: SharedResources) -> compute.InstanceTemplate:
     spec, offer = fleet.spec, fleet.spec.offer
     gpus = compute.InstanceTemplateGuestAcceleratorArgs(type=offer.accelerator, count=offer.gpus)
     args = compute.InstanceTemplateArgs(
@@ -68,19 +68,19 @@ def _template(fleet: Fleet, ground: Groundwork) -> compute.InstanceTemplate:
         ],
         network_interfaces=[
             compute.InstanceTemplateNetworkInterfaceArgs(
-                network=ground.network,
-                subnetwork=ground.subnetwork,
+                network=shared.network,
+                subnetwork=shared.subnetwork,
                 nic_type="GVNIC" if machines.needs_gvnic(offer) else None,
                 access_configs=[compute.InstanceTemplateNetworkInterfaceAccessConfigArgs()],
             )
         ],
         scheduling=compute.InstanceTemplateSchedulingArgs(**scheduling(spec)),
         service_account=compute.InstanceTemplateServiceAccountArgs(
-            email=ground.account, scopes=ground.scopes
+            email=shared.account, scopes=shared.scopes
         ),
         metadata=node_metadata(spec),
         labels=spec.labels,
-        tags=ground.tags,
+        tags=shared.tags,
     )
     # A template in use cannot be deleted, so its successor comes first.
     options = fleet.child(delete_before_replace=False, ignore_changes=["disks[0].sourceImage"])

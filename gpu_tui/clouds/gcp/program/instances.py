@@ -7,9 +7,9 @@ import pulumi
 from pulumi_gcp import compute
 
 from gpu_tui.clouds.gcp import machines
-from gpu_tui.clouds.gcp.program.shared import IMAGE_KEY, Groundwork, node_metadata, scheduling
+from gpu_tui.clouds.gcp.program.shared import IMAGE_KEY, SharedResources, node_metadata, scheduling
 from gpu_tui.clouds.gcp.provider import settings_of
-from gpu_tui.clouds.program import Fleet, node_output
+from gpu_tui.clouds.program import FleetComponent, node_output
 from gpu_tui.model.spec import Spec
 
 _Disks = list[pulumi.Input[compute.InstanceAttachedDiskArgs]] | None
@@ -23,19 +23,21 @@ _ALL_BUT_POWER = [
 ]  # fmt: skip
 
 
-def declare(fleet: Fleet, ground: Groundwork) -> dict[str, Any]:
+def declare(fleet: FleetComponent, shared: SharedResources) -> dict[str, Any]:
     slots = fleet.stop.slots if fleet.stop else fleet.spec.slots
     disks = {slot: _data_disk(fleet, slot) for slot in slots}
     if fleet.stop:
-        ready = [each for each in ground.ready if fleet.has(each.pulumi_resource_name)]
-        ground = ground._replace(
-            account=ground.account if fleet.has("identity") else "",
+        ready = [each for each in shared.ready if fleet.has(each.pulumi_resource_name)]
+        shared = shared._replace(
+            account=shared.account if fleet.has("identity") else "",
             ready=[*ready, *fleet.keep_the_rest(version("pulumi_gcp"))],
         )
-    return {"nodes": [_node(fleet, ground, slot, disks[slot]) for slot in slots]}
+    return {"nodes": [_node(fleet, shared, slot, disks[slot]) for slot in slots]}
 
 
-def _node(fleet: Fleet, ground: Groundwork, slot: int, disks: _Disks) -> dict[str, Any]:
+def _node(
+    fleet: FleetComponent, shared: SharedResources, slot: int, disks: _Disks
+) -> dict[str, Any]:
     spec, offer = fleet.spec, fleet.spec.offer
     gpus = compute.InstanceGuestAcceleratorArgs(type=offer.accelerator, count=offer.gpus)
     args = compute.InstanceArgs(
@@ -54,25 +56,25 @@ def _node(fleet: Fleet, ground: Groundwork, slot: int, disks: _Disks) -> dict[st
         attached_disks=disks,
         network_interfaces=[
             compute.InstanceNetworkInterfaceArgs(
-                network=ground.network,
-                subnetwork=ground.subnetwork,
+                network=shared.network,
+                subnetwork=shared.subnetwork,
                 nic_type="GVNIC" if machines.needs_gvnic(offer) else None,
                 access_configs=[compute.InstanceNetworkInterfaceAccessConfigArgs()],
             )
         ],
         scheduling=_scheduling(spec),
         service_account=compute.InstanceServiceAccountArgs(
-            email=ground.account, scopes=ground.scopes
+            email=shared.account, scopes=shared.scopes
         ),
         metadata=node_metadata(spec) | {_SERIES_KEY: machines.resizable_within(offer)},
         labels=spec.labels,
-        tags=ground.tags,
+        tags=shared.tags,
         allow_stopping_for_update=True,
         desired_status="TERMINATED" if spec.stopped else "RUNNING",
     )
     ignored = _ALL_BUT_POWER if fleet.stop else ["bootDisk.initializeParams.image"]
     options = fleet.child(
-        depends_on=ground.ready,
+        depends_on=shared.ready,
         ignore_changes=[*ignored, *_ADDED_BY_GOOGLE],
         replace_on_changes=[f'metadata["{key}"]' for key in (IMAGE_KEY, _SERIES_KEY)],
     )
@@ -94,7 +96,7 @@ def _scheduling(spec: Spec) -> compute.InstanceSchedulingArgs:
     return compute.InstanceSchedulingArgs(**arguments)
 
 
-def _data_disk(fleet: Fleet, slot: int) -> _Disks:
+def _data_disk(fleet: FleetComponent, slot: int) -> _Disks:
     spec = fleet.spec
     if not spec.profile.node.data_disk_gb:
         return None

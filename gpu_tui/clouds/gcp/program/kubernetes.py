@@ -5,8 +5,8 @@ from typing import Any
 import pulumi_gcp as gcp
 
 from gpu_tui.clouds.gcp import machines
-from gpu_tui.clouds.gcp.program.shared import Groundwork, key_metadata
-from gpu_tui.clouds.program import Fleet
+from gpu_tui.clouds.gcp.program.shared import SharedResources, key_metadata
+from gpu_tui.clouds.program import FleetComponent
 
 # `gcp.container` is named inside functions only: it loads slowly, and other shapes do not need it.
 
@@ -15,10 +15,10 @@ _ADDED_BY_GKE = ["nodeConfig.ephemeralStorageLocalSsdConfig", "nodeConfig.localN
 _OS_LOGIN = "enable-oslogin"  # reserved in a pool; one that has it all the same may keep it
 
 
-def declare(fleet: Fleet, ground: Groundwork) -> dict[str, Any]:
+def declare(fleet: FleetComponent, shared: SharedResources) -> dict[str, Any]:
     container, spec, offer = gcp.container, fleet.spec, fleet.spec.offer
     scale = spec.profile.scale
-    cluster = _cluster(fleet, ground)
+    cluster = _cluster(fleet, shared)
 
     def pool(name: str, config: dict[str, Any], **sizing: Any) -> "gcp.container.NodePoolArgs":
         return container.NodePoolArgs(
@@ -28,8 +28,8 @@ def declare(fleet: Fleet, ground: Groundwork) -> dict[str, Any]:
             cluster=cluster.id,
             management=container.NodePoolManagementArgs(auto_repair=True, auto_upgrade=True),
             node_config=container.NodePoolNodeConfigArgs(
-                service_account=ground.account,
-                oauth_scopes=ground.scopes,
+                service_account=shared.account,
+                oauth_scopes=shared.scopes,
                 resource_labels=spec.labels,
                 **config,
             ),
@@ -53,7 +53,7 @@ def declare(fleet: Fleet, ground: Groundwork) -> dict[str, Any]:
         "disk_size_gb": spec.profile.node.boot_disk_gb,
         "disk_type": machines.disk_type(offer),
         "spot": spec.profile.node.spot,
-        "tags": ground.tags,
+        "tags": shared.tags,
         "gvnic": container.NodePoolNodeConfigGvnicArgs(enabled=True)
         if machines.needs_gvnic(offer)
         else None,
@@ -82,7 +82,7 @@ def declare(fleet: Fleet, ground: Groundwork) -> dict[str, Any]:
     return {"cluster": spec.prefix, "zone": spec.location, "endpoint": cluster.endpoint}
 
 
-def _must_shrink(fleet: Fleet) -> bool:
+def _must_shrink(fleet: FleetComponent) -> bool:
     """Return whether the maximum is being lowered below the pool's size.
 
     GKE would leave the busy nodes running, at a price that no review has shown.
@@ -91,14 +91,14 @@ def _must_shrink(fleet: Fleet) -> bool:
     return bool(was and members and most < min(was.profile.scale.most, members.wanted))
 
 
-def _cluster(fleet: Fleet, ground: Groundwork) -> "gcp.container.Cluster":
+def _cluster(fleet: FleetComponent, shared: SharedResources) -> "gcp.container.Cluster":
     container, spec = gcp.container, fleet.spec
     args = container.ClusterArgs(
         name=spec.prefix,
         project=spec.project,
         location=spec.location,
-        network=ground.network,
-        subnetwork=ground.subnetwork,
+        network=shared.network,
+        subnetwork=shared.subnetwork,
         min_master_version=spec.profile.node.kubernetes_version,
         master_authorized_networks_config=_authorized_networks(fleet),
         resource_labels=spec.labels,
@@ -106,11 +106,11 @@ def _cluster(fleet: Fleet, ground: Groundwork) -> "gcp.container.Cluster":
         # GKE insists on a first pool, which the provider removes at once.
         remove_default_node_pool=True,
         initial_node_count=1,
-        node_config=container.ClusterNodeConfigArgs(service_account=ground.account),
+        node_config=container.ClusterNodeConfigArgs(service_account=shared.account),
     )
     unpinned = [] if spec.profile.node.kubernetes_version else ["minMasterVersion"]
     options = fleet.child(
-        depends_on=ground.ready,
+        depends_on=shared.ready,
         ignore_changes=["nodeConfig", *unpinned],  # that is read from whichever pool comes first
         additional_secret_outputs=["masterAuth"],
     )
@@ -118,7 +118,7 @@ def _cluster(fleet: Fleet, ground: Groundwork) -> "gcp.container.Cluster":
 
 
 def _authorized_networks(
-    fleet: Fleet,
+    fleet: FleetComponent,
 ) -> "gcp.container.ClusterMasterAuthorizedNetworksConfigArgs | None":
     """Left out, a list that the cluster has would stay. So that one is opened to everybody."""
     container, allowed = gcp.container, fleet.spec.profile.access.allow_from

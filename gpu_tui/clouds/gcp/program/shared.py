@@ -8,7 +8,7 @@ from pulumi_gcp import compute
 
 from gpu_tui.clouds.gcp.machines import LOGIN
 from gpu_tui.clouds.gcp.provider import needed_roles, settings_of
-from gpu_tui.clouds.program import Fleet
+from gpu_tui.clouds.program import FleetComponent
 from gpu_tui.model.spec import Spec, by_ip_version
 
 # The image is named by family, and families move on. Programs ignore the image itself, and
@@ -17,7 +17,7 @@ IMAGE_KEY = "gpu-tui-image"
 _ALL_APIS = "https://www.googleapis.com/auth/cloud-platform"  # so that roles alone set the limit
 
 
-class Groundwork(NamedTuple):
+class SharedResources(NamedTuple):
     network: pulumi.Input[str]
     subnetwork: str | None
     tags: list[str]
@@ -26,7 +26,7 @@ class Groundwork(NamedTuple):
     ready: list[pulumi.Resource]  # what must exist before a node boots
 
 
-def lay_groundwork(fleet: Fleet) -> Groundwork:
+def declare_shared(fleet: FleetComponent) -> SharedResources:
     spec, own = fleet.spec, settings_of(fleet.spec.profile)
     network: pulumi.Input[str] = (
         own.network
@@ -39,7 +39,7 @@ def lay_groundwork(fleet: Fleet) -> Groundwork:
         ).self_link
     )
     account, grants = (own.service_account, []) if own.service_account else _identity(fleet)
-    return Groundwork(
+    return SharedResources(
         network=network,
         subnetwork=own.subnetwork,
         tags=[spec.prefix, *own.tags],
@@ -76,7 +76,7 @@ def scheduling(spec: Spec) -> dict[str, Any]:
     }
 
 
-def _firewall(fleet: Fleet, network: pulumi.Input[str]) -> list[pulumi.Resource]:
+def _firewall(fleet: FleetComponent, network: pulumi.Input[str]) -> list[pulumi.Resource]:
     spec = fleet.spec
 
     def rule(name: str, allows: list[compute.FirewallAllowArgs], **source: Any) -> pulumi.Resource:
@@ -111,7 +111,7 @@ def _firewall(fleet: Fleet, network: pulumi.Input[str]) -> list[pulumi.Resource]
     return rules
 
 
-def _identity(fleet: Fleet) -> tuple[pulumi.Input[str], list[pulumi.Resource]]:
+def _identity(fleet: FleetComponent) -> tuple[pulumi.Input[str], list[pulumi.Resource]]:
     spec = fleet.spec
     account = gcp.serviceaccount.Account(
         "identity",

@@ -12,7 +12,7 @@ from gpu_tui.base.properties import UNKNOWN, differences
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.fleets.holdovers import MAKER
 from gpu_tui.fleets.progress import is_cloud_resource, urn_name
-from gpu_tui.model.inventory import Found, Node
+from gpu_tui.model.inventory import CloudResource, Node
 from gpu_tui.model.spec import FLEET_COMPONENT, SPEC_FORMAT, Spec
 
 Resource = dict[str, Any]
@@ -110,8 +110,10 @@ class Snapshot(Struct, frozen=True):
     def outputs(self) -> dict[str, Any]:
         return dict(self._of_type("pulumi:pulumi:Stack").get("outputs") or {})
 
-    def found(self, spec: Spec) -> tuple[Found, ...]:
-        return tuple(Found(r["type"], cloud_name(spec, r), r.get("id", "")) for r in self.resources)
+    def found(self, spec: Spec) -> tuple[CloudResource, ...]:
+        return tuple(
+            CloudResource(r["type"], cloud_name(spec, r), r.get("id", "")) for r in self.resources
+        )
 
     def nodes(self, spec: Spec) -> tuple[Node, ...]:
         nodes = (cloud_of(spec).node(spec, known) for known, _ in self._in_role(spec, "node"))

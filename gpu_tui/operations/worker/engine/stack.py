@@ -149,7 +149,7 @@ class FleetStack:
         self._settings.unlink(missing_ok=True)
         name = f"organization/{PROJECT}/{self.folder.name}"
         empty = {"version": 3, "checkpoint": {"stack": name}}
-        with self.folder.held():
+        with self.folder.locked():
             if not self._local_file.exists():
                 write_atomically(self._local_file, json.dumps(empty))
 

@@ -13,7 +13,7 @@ from gpu_tui.fleets.overview import Fleets
 from gpu_tui.planning.shapes import unsupported_keys, why_not_stoppable
 from gpu_tui.planning.validate import read_profile
 from gpu_tui.profiles import forms, toml_in
-from gpu_tui.profiles.model import Node, Profile
+from gpu_tui.profiles.model import NodeSettings, Profile
 from gpu_tui.profiles.schema import keys
 from gpu_tui.profiles.toml_out import edited
 from gpu_tui.profiles.values import BadValue
@@ -71,7 +71,9 @@ class Draft:
         cloud, kind = self.cloud, self.kind
 
         def accepted(offer: Offer) -> bool:
-            profile = Profile(kind=kind, location=offer.location, node=Node(offer.gpu, offer.gpus))
+            profile = Profile(
+                kind=kind, location=offer.location, node=NodeSettings(offer.gpu, offer.gpus)
+            )
             return bool(offer.location) and not any(cloud.check(profile, offer))
 
         if (cloud.name, kind) not in self._sellable:

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from gpu_tui.base.text import counted, money
+from gpu_tui.base.text import money, pluralize
 from gpu_tui.catalog.offers import Offer
 from gpu_tui.clouds.registry import clouds
 from gpu_tui.fleets.saved import samples
@@ -154,7 +154,7 @@ def _location(draft: Draft) -> Question:
     columns = [Column(word.capitalize()), Column("From, per GPU", True), Column("GPUs per node")]
     return Question(
         "location",
-        f"Which {word}? {counted(len(rows), word)} with {gpu}.",
+        f"Which {word}? {pluralize(len(rows), word)} with {gpu}.",
         columns,
         rows,
         draft.location,
