@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gpu_tui.fleets.record import FleetFolder
+from gpu_tui.fleets.store import FleetStore
 from tests.user import User
 
 
@@ -31,5 +32,7 @@ def user_with_fleets(count: int) -> Iterator[User]:
         for name in (f"fleet-{number:03}" for number in range(1, count)):
             shutil.copy(user.home.profiles / "fleet-000.toml", user.home.profiles / f"{name}.toml")
             spec = replace(record.spec, profile=replace(record.spec.profile, name=name))
-            FleetFolder(user.home, name).save(replace(record, name=name, spec=spec))
+            FleetStore(FleetFolder(user.home, name)).save_progress(
+                replace(record, name=name, spec=spec)
+            )
         yield user

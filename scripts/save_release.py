@@ -12,8 +12,8 @@ from pathlib import Path
 from gpu_tui.base.files import locked
 from gpu_tui.fleets.record import this_host
 from gpu_tui.fleets.saved import samples
+from gpu_tui.operations.worker.actions.base import author
 from gpu_tui.operations.worker.engine.snapshot import Snapshot
-from gpu_tui.operations.worker.specs import author
 from tests.interface import commands, json_keys, profile_keys, urns
 from tests.released import HOME_MARK, HOST_MARK, RELEASES
 from tests.specs import SHAPES, public_key

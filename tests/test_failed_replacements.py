@@ -29,7 +29,7 @@ def leaves_no_vm(user):
 
 def leaves_an_old_vm(user):
     one_at_a_time = user.with_worker_running("""
-        from gpu_tui.operations.worker import stack
+        from gpu_tui.operations.worker.engine import stack
         stack._OPTIONS["parallel"] = 1
     """)
     console.set_fault(user.home.sandbox_cloud, "stockout")

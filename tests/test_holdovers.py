@@ -57,7 +57,9 @@ def test_a_resize_that_reached_one_of_two_nodes(user, cloud):
     halfway = user.with_worker_running(UPDATES_ONE_NODE)
     said = user.run("up", "lab", "--yes", status=1, **halfway).text
     assert serials(user) == machines
-    assert f"1 node is still {spec_of(cloud, node=SMALL).build}." in " ".join(said.split())
+    assert f"1 node is still {spec_of(cloud, node=SMALL).template.machine}." in " ".join(
+        said.split()
+    )
     assert _hourly(user) == _price(cloud, BIG, SMALL)
     user.run("up", "lab", "--yes")
     assert _hourly(user) == _price(cloud, BIG, BIG)
@@ -112,7 +114,7 @@ def test_a_managed_groups_nodes_keep_their_price_until_it_removes_them(user):
     assert _hourly(user) == _price("gcp", BIG, BIG, SMALL)
     user.up("lab", "gcp", "group", node=SMALL, scale={"min": 1, "max": 3}, labels={"team": "a"})
     assert _hourly(user) == _price("gcp", BIG, BIG, SMALL)
-    for name in list(user.record("lab").builds):
+    for name in [n["name"] for n in user.json("status", "lab")["nodes"] if n["outdated"]]:
         console.remove(user.home.sandbox_cloud, name)
     assert _hourly(user) == _price("gcp", SMALL, SMALL, SMALL)
 

@@ -11,6 +11,7 @@ import pytest
 from msgspec.structs import replace
 
 from gpu_tui.fleets.record import FleetFolder, Operation, Record, this_host
+from gpu_tui.fleets.store import FleetStore
 from gpu_tui.operations.reaper import MARKER
 from tests.specs import spec_of
 from tests.trouble import Gate, engine_of, is_gone, serials, settled, worker_of
@@ -62,8 +63,10 @@ def test_one_cancel_lets_running_steps_finish_and_starts_no_more(engine, user):
     assert "Cancelled" in user.run("logs", "lab", "--follow", status=1).stderr
     record = user.record("lab")
     assert record.state == "failed"
-    assert [found.id for found in record.resources] == [thing.id for thing in user.things()]
-    assert len(record.resources) == 1
+    assert [found.id for found in record.inventory.resources] == [
+        thing.id for thing in user.things()
+    ]
+    assert len(record.inventory.resources) == 1
     assert "Nothing is running" in user.run("cancel", "lab", status=1).stderr
 
 
@@ -121,7 +124,7 @@ def test_a_reused_pid_is_neither_believed_nor_signalled(user):
     with subprocess.Popen(["sleep", "300"], env={**os.environ, MARKER: "another"}) as bystander:
         operation = Operation("id", "up", 0, bystander.pid, this_host(), "ours")
         record = Record(name="lab", state="busy", spec=spec_of(), operation=operation)
-        FleetFolder(user.home, "lab").save(record)
+        FleetStore(FleetFolder(user.home, "lab")).save_progress(record)
         try:
             assert user.json("list")[0]["state"] == "interrupted"
             assert "interrupted" in user.run("cancel", "lab", status=1).stderr
@@ -132,6 +135,8 @@ def test_a_reused_pid_is_neither_believed_nor_signalled(user):
 
 def test_a_record_from_a_later_release_is_never_set_aside(engine, user):
     folder = FleetFolder(user.home, "lab")
-    folder.save(replace(Record(name="lab", state="deployed", spec=spec_of()), version=99))
+    FleetStore(folder).save_progress(
+        replace(Record(name="lab", state="deployed", spec=spec_of()), version=99)
+    )
     assert "Upgrade" in user.run("recover", "lab", "--yes", status=1).stderr
     assert json.loads((folder.path / "record.json").read_text())["version"] == 99

@@ -207,7 +207,7 @@ def test_a_pool_that_fails_late_says_why_and_falls_back(make, cloud):
 def test_a_key_without_an_id_is_no_stray_and_can_be_found_gone(make, cloud):
     lab = make("ovh", "instances")
     lab.do()
-    assert "missing ID" in [each.id for each in lab.record.resources]
+    assert "missing ID" in [each.id for each in lab.record.inventory.resources]
     assert "unknown to Pulumi" not in " ".join(lab.review().warnings)
     machines = cloud.look().machines
     console.remove(cloud.folder, cloud.things("SSHKey")[0].id)
@@ -219,10 +219,10 @@ def test_a_key_without_an_id_is_no_stray_and_can_be_found_gone(make, cloud):
 def test_another_accounts_credentials_do_not_make_a_cluster_forgotten(make, tmp_path, monkeypatch):
     lab = make("linode", "kubernetes")
     lab.do()
-    resources = lab.record.resources
+    resources = lab.record.inventory.resources
     monkeypatch.setenv("GPU_TUI_SANDBOX_CLOUD", str(tmp_path / "another account"))
     assert "another account" in lab.attempt("scale", count=3)[1].message
-    assert lab.record.resources == resources
+    assert lab.record.inventory.resources == resources
 
 
 def test_pinning_the_newest_version_upgrades_an_older_cluster(make, cloud):

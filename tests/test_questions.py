@@ -9,7 +9,7 @@ from tests.user import Terminal
 
 ASKING = """
 import click, select, signal, sys, threading
-from gpu_tui.cli.questions import agrees
+from gpu_tui.cli.questions import confirm
 
 # Another thread takes the signal, so it interrupts no read: as when it comes just before one.
 threading.Thread(target=threading.Event().wait, daemon=True).start()
@@ -17,7 +17,7 @@ signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
 print("Working", file=sys.stderr)
 select.select([sys.stdin], [], [])
 try:
-    sys.exit(0 if agrees("Go on?") else 1)
+    sys.exit(0 if confirm("Go on?") else 1)
 except (click.Abort, KeyboardInterrupt):
     sys.exit(130)
 """

@@ -54,7 +54,8 @@ async def test_it_opens_and_shows(upgraded, release):
     fleets = ask("list")
     states = {fleet["name"]: fleet["state"] for fleet in fleets}
     assert states.keys() == {path.stem for path in upgraded.home.profiles.iterdir()}
-    assert [fleet["problem"] for fleet in fleets if fleet["problem"]] == []
+    unfinished = {name for name, state in states.items() if state in ("failed", "interrupted")}
+    assert {fleet["name"] for fleet in fleets if fleet["problem"]} == unfinished
     saved = promises(release)["states"] if release in PROMISED else NOT_DEPLOYED
     assert states == dict.fromkeys(states, "deployed") | saved
     upgraded.home.config_file.unlink(missing_ok=True)

@@ -13,7 +13,7 @@ pytestmark = [pytest.mark.usefixtures("engine"), pytest.mark.slow]
 def live_and_die(user, reference, name):
     user.run("up", reference, "--yes")
     assert user.record(name).state == "deployed"
-    assert user.record(name).resources
+    assert user.record(name).inventory.resources
     assert user.changes(name) == {}
     user.run("destroy", name, "--yes", "--delete-data")
     assert user.record(name).state == "destroyed"

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from gpu_tui.base import files
 from gpu_tui.base.text import money
 from gpu_tui.fleets.record import FleetFolder
+from gpu_tui.fleets.store import FleetStore
 from gpu_tui.operations.environment import local_stacks
 from gpu_tui.operations.observe import list_nodes
 from gpu_tui.sandbox import console
@@ -84,28 +85,28 @@ async def test_a_running_vm_is_noted_though_the_last_worker_is_still_leaving(use
 
 
 async def test_a_slow_answer_from_the_cloud_does_not_undo_a_later_stop(user, monkeypatch):
-    folder, members = _stopped_and_started_in_the_console(user), SandboxApi.members
+    folder, members = _stopped_and_started_in_the_console(user), SandboxApi.list_nodes
 
     def overtaken(*arguments):
         answer = members(*arguments)
         user.run("stop", "lab", "--yes")
         return answer
 
-    monkeypatch.setattr(SandboxApi, "members", overtaken)
+    monkeypatch.setattr(SandboxApi, "list_nodes", overtaken)
     roll = await list_nodes(user.home, folder.load())
     assert [node.state for node in roll.nodes] == ["running"]
     assert [node.state for node in folder.load().nodes] == ["stopped"]
 
 
 async def test_an_operation_that_never_reached_the_cloud_outdates_no_answer(user, monkeypatch):
-    folder, members = _stopped_and_started_in_the_console(user), SandboxApi.members
+    folder, members = _stopped_and_started_in_the_console(user), SandboxApi.list_nodes
 
     def overtaken(*arguments):
         answer = members(*arguments)
         fails(user, "auth", "destroy", "lab")
         return answer
 
-    monkeypatch.setattr(SandboxApi, "members", overtaken)
+    monkeypatch.setattr(SandboxApi, "list_nodes", overtaken)
     await list_nodes(user.home, folder.load())
     assert "1 node running and billing" in user.run("list").stderr
 
@@ -114,7 +115,8 @@ def test_a_running_vm_is_noted_after_the_clock_was_set_back(user):
     folder = _stopped_and_started_in_the_console(user)
     with folder.locked():
         record = folder.stored()
-        folder.save(replace(record, seen=record.seen + 3600))
+        ahead = replace(record.inventory, seen=record.inventory.seen + 3600)
+        FleetStore(folder).save_progress(replace(record, inventory=ahead))
     user.run("status", "lab")
     assert "1 node running and billing" in user.run("list").stderr
 

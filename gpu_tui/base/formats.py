@@ -69,7 +69,10 @@ class Format(Struct, frozen=True):
     def _current(self, document: Document, source: object) -> Document:
         version = msgspec.convert(document, _Versioned).version
         self.refuse_later(version, source)
-        document = self.migrate(document, version) | {"version": self.version}
+        try:
+            document = self.migrate(document, version) | {"version": self.version}
+        except (AttributeError, KeyError, TypeError) as error:  # migrations run before validation
+            raise msgspec.ValidationError(f"version {version} is not so: {error!r}") from error
         for key, part in self.parts.items():
             if document.get(key):
                 document[key] = part._current(document[key], source)

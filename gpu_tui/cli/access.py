@@ -27,10 +27,10 @@ def members(home: Home, reference: str) -> tuple[Spec, tuple[Node, ...]]:
 
     fleet = find_fleet(Fleets(home), reference)
     spec = deployed_spec(fleet)
-    roll = wait_for(list_nodes(home, fleet.record))
-    if roll.problem:
-        print_err(roll.problem, "yellow")
-    return spec, roll.nodes
+    inventory = wait_for(list_nodes(home, fleet.record))
+    if inventory.problem:
+        print_err(inventory.problem, "yellow")
+    return spec, inventory.nodes
 
 
 def _logged_in(home: Home, reference: str) -> tuple["Ssh", tuple[Node, ...]]:

@@ -21,7 +21,7 @@ from gpu_tui.cli.questions import confirm
 from gpu_tui.fleets import saved
 from gpu_tui.fleets.overview import Fleet, Fleets
 from gpu_tui.fleets.record import FleetFolder
-from gpu_tui.operations.messages import Action
+from gpu_tui.model.actions import ActionName
 from gpu_tui.operations.requests import request_for, scale_request
 from gpu_tui.profiles.model import MAX_NODES
 
@@ -59,7 +59,7 @@ def _ready_fleet(home: Home, reference: str, answers: Answers) -> tuple[Fleets, 
     return fleets, fleet
 
 
-def _do(home: Home, action: Action, reference: str, flags: dict[str, Any]) -> None:
+def _do(home: Home, action: ActionName, reference: str, flags: dict[str, Any]) -> None:
     answers = Answers(**flags)
     fleets, fleet = _ready_fleet(home, reference, answers)
     operate(fleets, fleet, request_for(home, fleet, action), answers)

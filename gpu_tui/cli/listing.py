@@ -1,4 +1,4 @@
-"""Commands that only read what is on disk."""
+"""Commands that list fleets and their operations."""
 
 import time
 from pathlib import Path
@@ -8,25 +8,36 @@ import msgspec
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.paths import Home
-from gpu_tui.cli.common import catch_up, fleet_argument, json_option
+from gpu_tui.cli.common import catch_up, fleet_argument, json_option, wait_for
 from gpu_tui.cli.output import print_err, print_json, print_out, print_table
+from gpu_tui.fleets.health import degradation
 from gpu_tui.fleets.overview import Fleets
 from gpu_tui.fleets.record import FleetFolder
-from gpu_tui.fleets.rows import HEADINGS, listed_cost, row
+from gpu_tui.fleets.rows import HEADINGS, row, summarize
 
 
 @click.command("list")
+@click.option("--refresh", is_flag=True, help="Ask the clouds and the nodes first.")
 @json_option
 @click.pass_obj
-def list_fleets(home: Home, as_json: bool) -> None:
-    """List saved profiles and deployed fleets.
+def list_fleets(home: Home, refresh: bool, as_json: bool) -> None:
+    """List saved profiles and deployed fleets, as last seen.
+
+    NODES is how many are ready, running and wanted.
 
     \b
     Example:
       gpu-tui list --json
     """
     catch_up(home)
+    if refresh:
+        from gpu_tui.operations.observe import observe_all
+
+        records = [fleet.record for fleet in Fleets(home).all()]
+        for name, why in wait_for(observe_all(home, records)).items():
+            print_err(f"{name}: {why}", "yellow")
     fleets = Fleets(home).all()
+    summaries = {fleet.name: summarize(home, fleet) for fleet in fleets}
     if as_json:
         print_json(
             [
@@ -37,19 +48,22 @@ def list_fleets(home: Home, as_json: bool) -> None:
                     "kind": fleet.spec and fleet.spec.kind,
                     "location": fleet.spec and fleet.spec.location,
                     "deadline": fleet.record.deadline,
-                    "problem": str(problem) if (problem := fleet.problem) else None,
+                    "currency": fleet.spec and fleet.spec.offer.currency,
+                    **msgspec.structs.asdict(summaries[fleet.name]),
                 }
                 for fleet in fleets
             ]
         )
     elif fleets:
-        rows = (row(fleet, listed_cost(fleet), time.time()) for fleet in fleets)
+        rows = (row(home, fleet, summaries[fleet.name], time.time()) for fleet in fleets)
         print_table([heading.upper() for heading in HEADINGS], rows)
     else:
         print_err("No fleets yet. Run gpu-tui with no command and press n, or `up` a profile.")
     for fleet in fleets:
         for problem in filter(None, (fleet.profile_problem, fleet.record_problem)):
             print_err(str(problem), "yellow")
+        if fleet.state == "deployed" and (problem_seen := degradation(home, fleet.record)):
+            print_err(f"{fleet.name}: {problem_seen}", "yellow")
 
 
 @click.command()

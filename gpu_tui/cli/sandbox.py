@@ -44,20 +44,26 @@ def ls(home: Home, as_json: bool) -> None:
 
 
 @sandbox.command()
-@click.argument("kind", type=click.Choice(("quota", "stockout", "auth", "none")))
+@click.argument("kind", type=click.Choice(("quota", "stockout", "auth", "gpu", "none")))
 @click.option("--location", default="", help="Only there.")
 @click.option(
     "--allow", type=click.IntRange(0), default=0, help="Let this many machines exist first."
 )
+@click.option("--node", default="", help="For `gpu`: the name of the node that loses one.")
 @click.pass_obj
-def fault(home: Home, kind: str, location: str, allow: int) -> None:
-    """Make the cloud refuse, until `none`.
+def fault(home: Home, kind: str, location: str, allow: int, node: str) -> None:
+    """Make the cloud refuse, or a node lose a GPU, until `none`.
 
     \b
     Example:
       gpu-tui sandbox fault quota --allow 2
     """
-    console.set_fault(home.sandbox_cloud, kind, location, allow)
+    if (kind == "gpu") != bool(node) or (node and (location or allow)):
+        raise click.UsageError("`gpu` takes --node and no other option, and only `gpu` takes it.")
+    if node:
+        console.lose_gpu(home.sandbox_cloud, node)
+    else:
+        console.set_fault(home.sandbox_cloud, kind, location, allow)
 
 
 @sandbox.command()

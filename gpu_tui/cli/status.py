@@ -5,43 +5,51 @@ import time
 import click
 import msgspec
 
+from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.paths import Home
 from gpu_tui.base.text import format_duration, money
 from gpu_tui.cli.common import find_fleet, fleet_argument, json_option, wait_for
 from gpu_tui.cli.output import print_err, print_json, print_out, print_table
-from gpu_tui.fleets.holdovers import describe
-from gpu_tui.fleets.overview import Fleets, running_though_stopped
+from gpu_tui.fleets.health import describe_outdated, format_counts, running_though_stopped
+from gpu_tui.fleets.overview import Fleets
+from gpu_tui.fleets.pricing import current_hourly
 from gpu_tui.fleets.record import FleetFolder
-from gpu_tui.fleets.spend import current_hourly
+from gpu_tui.model.inventory import Node
+from gpu_tui.model.spec import Spec
 
 
 @click.command()
 @fleet_argument()
+@click.option("--check", is_flag=True, help="Exit with 1 unless every wanted node is ready.")
 @json_option
 @click.pass_obj
-def status(home: Home, fleet: str, as_json: bool) -> None:
+def status(home: Home, fleet: str, check: bool, as_json: bool) -> None:
     """Ask a fleet's nodes whether their GPUs work, and how busy they are.
 
     \b
     Example:
       gpu-tui status trainers
     """
-    from gpu_tui.operations.observe import observe
+    from gpu_tui.operations.observe import count_nodes, observe, why_unhealthy
 
     found = find_fleet(Fleets(home), fleet)
     if problem := found.record_problem or (found.state == "saved" and found.profile_problem):
         raise problem
-    roll, readings = wait_for(observe(home, found.record))
+    inventory, readings = wait_for(observe(home, found.record))
     record = FleetFolder(home, found.name).load()
     spec = found.spec or record.spec  # a destroyed fleet's profile may have mistakes by now
     assert spec
-    trouble = found.trouble(home)
+    trouble, counts = found.trouble(home), count_nodes(inventory, readings)
     if as_json:
         nodes = [
             {
                 "name": reading.node.name,
                 "address": reading.node.address,
                 "private_address": reading.node.private_address,
+                "machine": reading.node.machine and reading.node.machine.type,
+                "location": reading.node.machine and reading.node.machine.location,
+                "pricing": reading.node.machine and reading.node.machine.pricing,
+                "outdated": spec.is_outdated(reading.node.machine),
                 "state": reading.state,
                 "detail": reading.detail,
                 "gpus": msgspec.to_builtins(reading.gpus),
@@ -52,22 +60,23 @@ def status(home: Home, fleet: str, as_json: bool) -> None:
             {
                 "name": found.name,
                 "state": found.state,
+                "provider": spec.profile.provider,
                 "location": spec.location or None,
-                **roll.tally(readings),
+                **counts,
                 "hourly": current_hourly(record),
                 "currency": spec.offer.currency,
                 "deadline": record.deadline,
-                "problem": (trouble and trouble.message) or roll.problem or None,
+                "problem": (trouble and trouble.message) or inventory.problem or None,
                 "nodes": nodes,
             }
         )
     else:
         print_out(f"{found.name}: {found.state}. {spec.summary}")
-        if unchanged := describe(record):
+        if unchanged := describe_outdated(record):
             print_out(unchanged)
         if record.live_spec:
             price = money(current_hourly(record), spec.offer.currency)
-            print_out(f"{roll.describe(readings)}; {price} per hour now.")
+            print_out(f"{format_counts(**counts)}; {price} per hour now.")
         if record.deadline:
             left = record.deadline - time.time()
             print_out(
@@ -77,13 +86,14 @@ def status(home: Home, fleet: str, as_json: bool) -> None:
             )
         if readings:
             print_table(
-                ("NODE", "ADDRESS", "STATE", "GPU USE"),
+                ("NODE", "ADDRESS", "STATE", "GPU USE", "MACHINE"),
                 (
                     (
                         r.node.name,
                         r.node.address or "-",
                         r.state,
                         " ".join(g.use for g in r.gpus) or "-",
+                        _machine_cell(spec, r.node),
                     )
                     for r in readings
                 ),
@@ -95,8 +105,21 @@ def status(home: Home, fleet: str, as_json: bool) -> None:
                 print_out(f"{reading.node.name}: in use by `exec` or `cp`, so it is not idle.")
     if trouble:
         print_err(f"{trouble.message} {trouble.hint}".strip(), "red")
-    if roll.problem not in ("", running_though_stopped(home, found.record)):  # said as an alarm
-        print_err(roll.problem, "yellow")
+    if inventory.problem not in (
+        "",
+        running_though_stopped(home, found.record),
+    ):  # said as an alarm
+        print_err(inventory.problem, "yellow")
+    if check and (reason := why_unhealthy(record, inventory, readings)):
+        raise GpuTuiError(f"{found.name} fails the check: {reason}.")
+
+
+def _machine_cell(spec: Spec, node: Node) -> str:
+    if not node.machine:
+        return "-" if spec.kind == "servers" else "unknown"
+    return (
+        f"{node.machine.type} (outdated)" if spec.is_outdated(node.machine) else node.machine.type
+    )
 
 
 @click.command("boot-log")

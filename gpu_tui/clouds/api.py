@@ -4,7 +4,7 @@ from typing import Literal, Protocol, runtime_checkable
 
 from msgspec import Struct
 
-from gpu_tui.model.inventory import CloudResource, Members
+from gpu_tui.model.inventory import CloudResource, Inventory
 from gpu_tui.model.spec import Spec
 
 
@@ -27,10 +27,10 @@ class RentedServer(Struct, frozen=True):
 class CloudApi(Protocol):
     """Read-only. A question that cannot be answered raises `GpuTuiError`: empty means none."""
 
-    def inventory(self, spec: Spec) -> list[CloudResource]:
+    def list_resources(self, spec: Spec) -> list[CloudResource]:
         """Everything that carries the fleet's id, in any location."""
 
-    def members(self, spec: Spec) -> Members: ...
+    def list_nodes(self, spec: Spec) -> Inventory: ...
 
     def kubeconfig(self, spec: Spec) -> str: ...
 

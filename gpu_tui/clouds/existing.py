@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from gpu_tui.base.properties import value_at
-from gpu_tui.model.inventory import Members
+from gpu_tui.model.inventory import Inventory
 from gpu_tui.model.spec import Spec
 from gpu_tui.profiles.model import Scale
 
@@ -19,7 +19,7 @@ class Existing(Struct, frozen=True):
 
     spec: Spec | None = None
     outputs: Mapping[str, Mapping[str, Any]] = {}  # from Pulumi's state, by resource's name
-    members: Members | None = None  # None if the cloud was not asked, or did not answer
+    members: Inventory | None = None  # None if the cloud was not asked, or did not answer
 
     def output(self, name: str, path: str) -> Any:
         return value_at(self.outputs.get(name), path)
@@ -28,5 +28,5 @@ class Existing(Struct, frozen=True):
         """Return the size to declare. An autoscaled pool gets one only if it is out of bounds."""
         if not (scale.autoscaled and self.members):
             return scale.count
-        within = min(max(self.members.wanted, scale.fewest), scale.most)
+        within = min(max(self.members.wanted or 0, scale.fewest), scale.most)
         return None if within == self.members.wanted else within

@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterable
-from typing import Literal
+
+from msgspec.structs import replace
 
 from gpu_tui.base.errors import GpuTuiError
-from gpu_tui.model.inventory import Members, Node
+from gpu_tui.model.inventory import Inventory, Node, in_rank_order
 from gpu_tui.model.spec import Spec
-
-NodeState = Literal["running", "starting", "stopped", "failed"]
 
 
 def named_for(spec: Spec, name: str) -> bool:
@@ -19,14 +18,10 @@ def is_declared_node(spec: Spec, name: str) -> bool:
     return bool(re.fullmatch(rf"{re.escape(spec.prefix)}-[0-9]+", name))
 
 
-def members_of(nodes: Iterable[Node], wanted: int, reason: Callable[[], str] = str) -> Members:
+def members_of(nodes: Iterable[Node], wanted: int, reason: Callable[[], str] = str) -> Inventory:
     """`reason` is asked only during a shortfall: clouds keep errors that no longer matter."""
-    ordered = tuple(sorted(nodes, key=lambda node: (len(node.name), node.name)))
-    return Members(ordered, wanted, reason() if is_short(ordered, wanted) else "")
-
-
-def is_short(nodes: Iterable[Node], wanted: int) -> bool:
-    return sum(node.state in ("running", "starting") for node in nodes) < wanted
+    found = Inventory(tuple(in_rank_order(nodes)), wanted)
+    return replace(found, problem=reason()) if found.missing else found
 
 
 def require_kubernetes(spec: Spec) -> None:

@@ -4,7 +4,6 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-import msgspec
 import pulumi
 from msgspec import Struct
 
@@ -29,7 +28,7 @@ class FleetComponent(pulumi.ComponentResource):
         noting = pulumi.ResourceOptions(
             transformations=[lambda new: self._declared.update({new.name: new.resource})]
         )
-        inputs = {"spec": msgspec.json.encode(spec).decode()}
+        inputs = {"spec": spec.encode()}
         super().__init__(FLEET_COMPONENT, "fleet", inputs, noting if stop else None)
         self.spec, self.existing, self.stop = spec, existing, stop
         deployed = existing.spec

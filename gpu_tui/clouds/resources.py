@@ -42,7 +42,6 @@ class ResourceType(Struct, frozen=True):
     name_input: str = "name"
     updates: Mapping[str, Rule] = {}
     removal: Effect | None = None
-    priced_by: tuple[str, ...] = ()  # paths at which a node's price changes in place
     replacement: Effect | None = None  # if it is not that of a removal
     addition: Effect | None = None  # of making one for a group or pool that already runs
     # What its provider gets wrong. Each function is given the outputs that Pulumi's state holds.

@@ -1,7 +1,6 @@
 """A fleet's past operations, from the first and last lines of their journals."""
 
 from pathlib import Path
-from typing import Literal, cast
 
 import msgspec
 from msgspec import Struct
@@ -11,9 +10,10 @@ from gpu_tui.base.text import format_duration, format_time
 from gpu_tui.clouds.failures import FINAL_KINDS
 from gpu_tui.fleets.journal import JOURNAL_FORMAT, Entry, JournalReader, decode_entry, journals
 from gpu_tui.fleets.record import FleetFolder
+from gpu_tui.model.actions import ActionName, traits_of
 from gpu_tui.model.spec import Spec
 
-Finishing = Literal["up", "stop", "start", "destroy"]
+_FINISH_THEMSELVES: dict[str, ActionName] = {"stop": "stop", "start": "start", "destroy": "destroy"}
 _TAIL_BYTES = 256 * 1024
 
 
@@ -32,21 +32,20 @@ class PastOperation(Struct, frozen=True):
 
 
 def past_operations(folder: FleetFolder) -> list[PastOperation]:
-    """Newest first."""
+    """Return the operations, newest first."""
     return [_summarise(path) for path in reversed(journals(folder))]
 
 
 def last_change(folder: FleetFolder) -> PastOperation | None:
     past = map(_summarise, reversed(journals(folder)))
-    return next((p for p in past if p.action not in ("recover", "refresh", "extend")), None)
+    return next((p for p in past if traits_of(p.action).changes_cloud), None)
 
 
-def finishing_action(folder: FleetFolder, spec: Spec | None) -> Finishing:
-    """What completes a change that broke off. `up` would undo a stop or a destroy."""
+def finishing_action(folder: FleetFolder, spec: Spec | None) -> ActionName:
+    """Return the action that completes a failed change. `up` would undo a stop or a destroy."""
     last = last_change(folder)
-    for action in ("stop", "start", "destroy"):
-        if last and last.action == action:
-            return cast(Finishing, action)
+    if last and last.action in _FINISH_THEMSELVES:
+        return _FINISH_THEMSELVES[last.action]
     return "stop" if spec and spec.stopped else "up"
 
 

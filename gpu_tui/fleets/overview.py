@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from gpu_tui.base.errors import Failure, GpuTuiError, InvalidFile, Mistake, UsageError, nearest
 from gpu_tui.base.paths import Home
-from gpu_tui.base.text import pluralize
 from gpu_tui.catalog.offers import Catalog
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.fleets.record import FleetFolder, Record, fleet_folders, interruption
@@ -44,7 +43,7 @@ class Fleet(Struct, frozen=True):
         return self.record_problem or self.profile_problem
 
     def trouble(self, home: Home) -> Failure | None:
-        """Why it is `failed` or `interrupted`."""
+        """Return why it is `failed` or `interrupted`."""
         if self.record.foreign_lock:
             return self.record.foreign_lock
         if self.state == "interrupted" and not self.record_problem:
@@ -57,21 +56,6 @@ class Fleet(Struct, frozen=True):
     def has_unapplied_edits(self) -> bool:
         live = self.record.live_spec
         return bool(live and self.profile and self.profile != live.profile)
-
-
-def running_though_stopped(home: Home, record: Record) -> str:
-    """Empty unless a machine of a stopped fleet was last seen running."""
-    is_paused = record.state == "stopped" or (
-        record.state == "failed" and record.clock and record.clock.paused
-    )
-    if not (is_paused and (awake := sum(node.state != "stopped" for node in record.nodes))):
-        return ""
-    unless = ", unless a teammate has just started it" if record.backend else ""
-    stop = home.command(f"stop {record.name}")
-    return (
-        f"{record.name} is stopped, but was last seen with {pluralize(awake, 'node')} running and "
-        f"billing, and no limit holds{unless}. Run `{stop}`, or `start`."
-    )
 
 
 class _File(Struct, frozen=True):
@@ -107,7 +91,7 @@ class Fleets:
         return [fleet for fleet in fleets if fleet.path or fleet.state != "saved"]
 
     def find(self, reference: str) -> Fleet:
-        """By a profile's path, a saved profile's name, or a deployed fleet's."""
+        """Return the fleet for a profile's path, or for a saved or deployed fleet's name."""
         if "/" in reference or reference.endswith(".toml"):
             path = Path(reference).expanduser() if reference.startswith("~/") else Path(reference)
             file = _read(path)

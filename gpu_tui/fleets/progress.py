@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from gpu_tui.base.text import format_duration, printable
 from gpu_tui.fleets.journal import Entry, Finished, Metadata, Note, Started
+from gpu_tui.model.actions import traits_of
 from gpu_tui.model.spec import SERVER_TYPE
 
 SEVERITIES = ("debug", "info", "warning", "error")
@@ -153,11 +154,7 @@ class Progress:
         """None for steps that change nothing in the cloud."""
         if step.op == "same" or not is_cloud_resource(step.urn):
             return None
-        if (
-            step.op == "refresh"
-            and self.started
-            and self.started.action not in ("refresh", "recover")
-        ):
+        if step.op == "refresh" and self.started and traits_of(self.started.action).changes_cloud:
             return None
         op = "replace" if step.op in _REPLACEMENT else step.op
         return self.rows.setdefault(step.urn, Row(step.urn, op))

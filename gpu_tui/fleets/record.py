@@ -10,16 +10,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import Failed, Failure, from_os_error
-from gpu_tui.base.files import try_lock, write_json
+from gpu_tui.base.files import try_lock
 from gpu_tui.base.formats import Format
 from gpu_tui.base.paths import Home
 from gpu_tui.base.text import format_time
 from gpu_tui.base.uptime import SystemBoot
 from gpu_tui.fleets import daemon
-from gpu_tui.model.inventory import CloudResource, Node
-from gpu_tui.model.spec import SPEC_FORMAT, Placement, Spec
+from gpu_tui.fleets.migrations import gather_inventory
+from gpu_tui.model.inventory import Inventory, Node
+from gpu_tui.model.spec import SPEC_FORMAT, Spec
 
-RECORD_FORMAT = Format(parts={"spec": SPEC_FORMAT})
+RECORD_FORMAT = Format((gather_inventory,), parts={"spec": SPEC_FORMAT})
 LOCKED = "locked"  # the kind of failure when somebody else holds Pulumi's lock
 State = Literal["saved", "busy", "deployed", "stopped", "failed", "interrupted", "destroyed"]
 
@@ -52,14 +53,8 @@ class Record(Struct, frozen=True, kw_only=True):
     operation: Operation | None = None
     failure: Failure | None = None
     revision: str = ""  # of the stack, when this was taken from it
-    resources: tuple[CloudResource, ...] = ()
     outputs: dict[str, Any] = {}
-    nodes: tuple[Node, ...] = ()
-    builds: dict[str, Placement] = {}  # by node, where the spec does not tell; see `holdovers`
-    marks: dict[str, str] = {}  # by node; each changes when Pulumi replaces or resizes it
-    wanted: int | None = None  # None until the cloud has said
-    seen: float = 0  # when `nodes` was last known to be true
-    has_run: bool = False
+    inventory: Inventory = Inventory(source="record")
     clock: Clock | None = None
     clock_origin: tuple[float, SystemBoot] | None = (
         None  # a `clock.started` set here, and in which boot
@@ -69,6 +64,10 @@ class Record(Struct, frozen=True, kw_only=True):
     tuned: tuple[str, ...] = ()  # the ids of nodes that were given host settings after their boot
 
     @property
+    def nodes(self) -> tuple[Node, ...]:
+        return self.inventory.nodes
+
+    @property
     def live_spec(self) -> Spec | None:
         """The spec, if anything may exist in the cloud."""
         return None if self.state in ("saved", "destroyed") else self.spec
@@ -76,14 +75,21 @@ class Record(Struct, frozen=True, kw_only=True):
     @property
     def binding_spec(self) -> Spec | None:
         """The spec that limits edits to the profile. A first deploy that made nothing has none."""
-        made_nothing = self.state == "failed" and not (self.has_run or self.resources or self.nodes)
-        return None if made_nothing else self.live_spec
+        has_made = self.inventory.has_run or self.inventory.resources or self.nodes
+        return None if self.state == "failed" and not has_made else self.live_spec
 
     @property
     def foreign_lock(self) -> Failure | None:
         """Set while the creates that are pending may be a teammate's, and going well."""
         is_locked = self.state == "interrupted" and self.failure and self.failure.kind == LOCKED
         return self.failure if is_locked and not self.operation else None
+
+    def refuse_unless_idle(self, home: Home) -> None:
+        """Raise if an operation is running, or was interrupted."""
+        if self.state == "busy":
+            raise Busy(home, self)
+        if self.state == "interrupted":
+            raise Failed(self.foreign_lock or interruption(home, self.name))
 
     @property
     def deadline(self) -> float | None:
@@ -104,8 +110,19 @@ class Record(Struct, frozen=True, kw_only=True):
         return clock.started
 
 
+def settled_state(spec: Spec | None, *, is_empty: bool, succeeded: bool) -> State:
+    """Return a fleet's state from its stack, and from how the last change to it ended."""
+    if not succeeded:
+        return "failed"
+    if not spec:
+        return "saved"
+    if is_empty:
+        return "destroyed"
+    return "stopped" if spec.stopped else "deployed"
+
+
 class FleetFolder:
-    """One fleet's files."""
+    """One fleet's files and their lock. `FleetStore` writes them."""
 
     def __init__(self, home: Home, name: str) -> None:
         self.home = home
@@ -113,11 +130,11 @@ class FleetFolder:
         self.path = home.fleets / name
         self.journals = self.path / "journals"
         self.work = self.path / "work"
-        self._record = self.path / "record.json"
+        self.record_file = self.path / "record.json"
         self._lock = self.path / "lock"
 
     def load(self) -> Record:
-        """The record, with `interrupted` for a busy fleet whose worker has died."""
+        """Return the record, with `interrupted` for a busy fleet whose worker has died."""
         record = self.stored()
         if record.state != "busy":
             return record
@@ -132,18 +149,14 @@ class FleetFolder:
 
     def stored(self) -> Record:
         way_out = f"`{self.home.command(f'recover {self.name}')}` rebuilds it from Pulumi's state."
-        return RECORD_FORMAT.read(self._record, Record, way_out) or Record(name=self.name)
-
-    def save(self, record: Record) -> None:
-        """Only while holding the fleet."""
-        write_json(self._record, record)
+        return RECORD_FORMAT.read(self.record_file, Record, way_out) or Record(name=self.name)
 
     def set_record_aside(self) -> None:
-        self._record.replace(self._record.with_suffix(".damaged"))
+        self.record_file.replace(self.record_file.with_suffix(".damaged"))
 
     @contextmanager
     def locked(self, timeout: float = 2) -> Iterator[None]:
-        """One writer at a time. The timeout outlasts readers, who hold the lock for an instant."""
+        """Hold the writer's lock, or raise `Busy`. Readers hold it for only an instant."""
         daemon.replace_if_older(self.home)
         with try_lock(self._lock, timeout=timeout) as taken:
             if not taken:

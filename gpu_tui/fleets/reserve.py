@@ -33,7 +33,7 @@ def _path(folder: FleetFolder) -> Path:
 
 
 def _size(record: Record) -> int:
-    return _BASE_BYTES + _BYTES_PER_RESOURCE * len(record.resources)
+    return _BASE_BYTES + _BYTES_PER_RESOURCE * len(record.inventory.resources)
 
 
 def _fill(folder: FleetFolder, record: Record, leaving: int) -> None:

@@ -1,47 +1,77 @@
-"""A fleet in one line, the same in `list` and in the app."""
+"""A fleet at a glance, the same in `list` and in the app."""
 
-from gpu_tui.base.text import format_duration
-from gpu_tui.fleets.holdovers import holdovers
+from msgspec import Struct
+
+from gpu_tui.base.errors import Failed
+from gpu_tui.base.paths import Home
+from gpu_tui.base.text import format_duration, money
+from gpu_tui.fleets.health import degradation
 from gpu_tui.fleets.overview import Fleet
-from gpu_tui.fleets.record import Record
-from gpu_tui.fleets.spend import cost_now
-from gpu_tui.model.cost import Cost
-from gpu_tui.model.spec import Spec
+from gpu_tui.fleets.pricing import current_hourly
 
-HEADINGS = ("Name", "Cloud", "GPUs", "Size", "State", "Per hour", "Ends")
+HEADINGS = ("Name", "Cloud", "GPUs", "Nodes", "State", "Per hour", "Seen", "Ends")
 
 
-def listed_cost(fleet: Fleet) -> Cost | None:
-    return cost_now(fleet.record) if fleet.record.live_spec else fleet.cost
+class Summary(Struct, frozen=True):
+    """A fleet as it was last seen. None is unknown. `list --json` prints these keys."""
+
+    ready: int | None = None
+    running: int | None = None
+    wanted: int | None = None
+    hourly: float | None = None
+    seen: float | None = None
+    problem: str | None = None
 
 
-def _state(fleet: Fleet) -> str:
+def summarize(home: Home, fleet: Fleet) -> Summary:
+    record, inventory = fleet.record, fleet.record.inventory
+    trouble = fleet.trouble(home)
+    error = fleet.problem or (trouble and Failed(trouble))
+    problem = str(error) if error else degradation(home, record) or None
+    if fleet.record_problem:
+        return Summary(problem=problem)
+    if not (spec := record.live_spec):
+        return Summary(0, 0, 0, 0, problem=problem)
+    wanted = 0 if record.state == "stopped" else len(spec.slots) or inventory.wanted
+    counts = (inventory.ready, inventory.running)
+    if inventory.wanted is None or record.state == "interrupted":
+        return Summary(None, None, wanted, current_hourly(record), inventory.seen or None, problem)
+    return Summary(*counts, wanted, current_hourly(record), inventory.seen or None, problem)
+
+
+def _state(fleet: Fleet, home: Home) -> str:
     if fleet.record_problem:
         return "damaged"
+    if fleet.state == "deployed" and degradation(home, fleet.record):
+        return "degraded"
     return "invalid" if fleet.profile_problem and fleet.state == "saved" else fleet.state
 
 
-def _size(record: Record, spec: Spec) -> str:
-    """What exists, then what is wanted, where the two are known to differ."""
-    is_known = record.state in ("deployed", "stopped", "failed")
-    is_fixed = spec.slots and not spec.watcher_scales
-    differs = is_known and is_fixed and len(record.nodes) != len(spec.slots)
-    return f"{len(record.nodes)}→{spec.size}" if differs else spec.size
+def _short_duration(seconds: float) -> str:
+    return format_duration(seconds if seconds < 60 else seconds // 60 * 60)
 
 
-def _gpus(record: Record, spec: Spec) -> str:
-    """Likewise."""
-    former = sorted({build.gpus for build in holdovers(record).values()} - {spec.gpus})
-    return f"{', '.join(former)}→{spec.gpus}" if former else spec.gpus
+def format_age(seconds: float) -> str:
+    """Return an age in its largest unit. It changes at most once a minute, to spare redraws."""
+    unit = next((length for length in (86400, 3600, 60) if seconds >= length), 0)
+    return format_duration(seconds // unit * unit) if unit else "<1m"
 
 
-def row(fleet: Fleet, cost: Cost | None, now: float) -> tuple[str, ...]:
-    spec, record, state = fleet.spec, fleet.record, _state(fleet)
-    if not spec or not cost or fleet.record_problem:  # its profile may not be what is deployed
-        return fleet.name, "?", "?", "?", state, "-" if state == "destroyed" else "unknown", ""
-    size, price = _size(record, spec), "-" if state == "destroyed" else cost.per_hour()
-    ends = ""
+def row(home: Home, fleet: Fleet, summary: Summary, now: float) -> tuple[str, ...]:
+    """Return the cells under `HEADINGS`. A saved profile shows what it would be."""
+    spec, record, state = fleet.spec, fleet.record, _state(fleet, home)
+    if not spec or fleet.record_problem:  # its profile may not be what is deployed
+        return fleet.name, "?", "?", "?", state, "-" if state == "destroyed" else "unknown", "", ""
+    provider = spec.profile.provider
+    if not record.live_spec:
+        price = fleet.cost.per_hour() if fleet.cost and state != "destroyed" else "-"
+        return fleet.name, provider, spec.gpus, spec.size, state, price, "", ""
+    others = {node.machine.gpu_label for node in record.nodes if node.machine} - {spec.gpus, "?"}
+    gpus = f"{', '.join(sorted(others))}→{spec.gpus}" if others else spec.gpus
+    counts = (summary.ready, summary.running, summary.wanted)
+    nodes = "/".join("?" if count is None else str(count) for count in counts)
+    seen, ends = format_age(now - summary.seen) if summary.seen else "never", ""
     if record.deadline:
-        left = record.deadline - now
-        ends = "overdue" if left < 0 else format_duration(left if left < 60 else left // 60 * 60)
-    return fleet.name, spec.profile.provider, _gpus(record, spec), size, state, price, ends
+        ends = "overdue" if record.deadline < now else _short_duration(record.deadline - now)
+    price = money(summary.hourly, spec.offer.currency)
+    return fleet.name, provider, gpus, nodes, state, price, seen, ends

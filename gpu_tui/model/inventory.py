@@ -1,8 +1,18 @@
-"""What exists of a fleet in its cloud."""
+"""What exists of a fleet, and the one way in which news of it is taken in."""
 
+import math
+import re
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
+
+from gpu_tui.model.machine import Machine
+
+NodeState = Literal["running", "starting", "stopped", "failed"]
+READY_FOR_S = 300  # how long a node counts as ready without being asked again
+_NOT_FAULTS = ("ready", "booting", "driver installing", "stopped", "unknown")
 
 
 class Node(Struct, frozen=True):
@@ -12,30 +22,15 @@ class Node(Struct, frozen=True):
     id: str = ""
     address: str | None = None
     private_address: str | None = None
-    state: Literal["running", "starting", "stopped", "failed"] = "running"
+    state: NodeState = "running"
     user: str = "root"
     port: int = 22
-    template: str = ""  # the name of the one that a managed group made it from
+    machine: Machine | None = None  # None if the cloud does not say
 
     @property
     def never_started(self) -> bool:
         """Whether its create failed after the cloud had accepted it, so that it holds nothing."""
         return self.state == "failed" and not self.address
-
-
-class Members(Struct, frozen=True):
-    """A fleet's GPU nodes, how many the cloud is aiming for, and its reason for any shortfall."""
-
-    nodes: tuple[Node, ...]
-    wanted: int
-    problem: str = ""
-    problem_logged: float | None = None  # when, if it is from a log and may be over
-    failed_pool: str = ""  # the name of the GPU pool, if the cloud has given up on it
-    firewalled: tuple[str, ...] = ()  # the ids of nodes behind a firewall that is not the fleet's
-
-    @property
-    def has_failed_create(self) -> bool:
-        return bool(self.failed_pool) or any(node.never_started for node in self.nodes)
 
 
 class CloudResource(Struct, frozen=True):
@@ -44,3 +39,116 @@ class CloudResource(Struct, frozen=True):
     type: str
     name: str
     id: str
+    size_gb: int | None = None  # of a data disk
+
+
+class Probe(Struct, frozen=True):
+    """What a node answered when it was last asked, such as `ready` or `GPU missing`."""
+
+    state: str
+    time: float
+
+    @property
+    def is_fault(self) -> bool:
+        return self.state not in _NOT_FAULTS
+
+
+class Inventory(Struct, frozen=True):
+    """What is known to exist, or one source's news of it.
+
+    The cloud lists nodes. Pulumi's state lists resources, and those nodes that a program declares.
+    Probes tell whether the nodes work.
+    """
+
+    nodes: tuple[Node, ...] = ()
+    wanted: int | None = None  # how many the cloud is aiming for; None if nobody has said
+    problem: str = ""  # why there are fewer
+    problem_logged: float | None = None  # when, if it is from a log and may be over
+    failed_pool: str = ""  # the name of the GPU pool, if the cloud has given up on it
+    firewalled: tuple[str, ...] = ()  # the ids of nodes behind a firewall that is not the fleet's
+    resources: tuple[CloudResource, ...] = ()
+    is_uncertain: bool = False  # a create may have made something that Pulumi's state lacks
+    probes: dict[str, Probe] = {}  # by node name
+    has_run: bool = False  # a node may have held work at some time
+    source: Literal["cloud", "state", "probes", "record"] = "cloud"  # of the nodes
+    seen: float = 0  # when the nodes were last known to be so
+
+    @property
+    def running(self) -> int:
+        return sum(node.state == "running" for node in self.nodes)
+
+    @property
+    def ready(self) -> int | None:
+        """How many nodes are ready, or None while a running one has not been asked."""
+        probes = [self.probes.get(node.name) for node in self.nodes if node.state == "running"]
+        return None if None in probes else sum(p.state == "ready" for p in probes if p)
+
+    @property
+    def missing(self) -> int:
+        """How many wanted nodes are neither running nor starting."""
+        coming = sum(node.state in ("running", "starting") for node in self.nodes)
+        return max(0, (self.wanted or 0) - coming)
+
+    @property
+    def has_failed_create(self) -> bool:
+        return bool(self.failed_pool) or any(node.never_started for node in self.nodes)
+
+
+def merge(
+    known: Inventory, news: Inventory, *, earlier: Inventory | None = None, now: float = math.inf
+) -> Inventory:
+    """Return what is known once the news is taken in.
+
+    `earlier` is Pulumi's state as it was when last merged. Given that, only what has changed in
+    the state is news, since the rest may be older than the cloud's last answer.
+    """
+    if news.source == "probes":
+        asked = {node.name for node in set(news.nodes) & set(known.nodes)}
+        fresh = {name: probe for name, probe in news.probes.items() if name in asked}
+        return replace(known, probes=known.probes | fresh)
+    if news.source == "state":
+        return _with_state(known, news, earlier)
+    if news.seen < known.seen <= now:  # overtaken. Any later, and the clock was set back.
+        return known
+    kept = replace(news, resources=known.resources, is_uncertain=known.is_uncertain)
+    return _succeeding(known, kept, has_run=news.running > 0)
+
+
+def _with_state(known: Inventory, news: Inventory, earlier: Inventory | None) -> Inventory:
+    known = replace(known, resources=news.resources, is_uncertain=news.is_uncertain)
+    if news.wanted is None:  # a group or pool, whose nodes only the cloud knows
+        return known if known.source == "cloud" else replace(known, wanted=None)
+    has_run = not all(node.never_started for node in news.nodes)
+    news = replace(news, seen=news.seen or known.seen)
+    if earlier and news.resources:
+        changed = set(news.nodes) - set(earlier.nodes)
+        outdated = {node.name for node in set(news.nodes) ^ set(earlier.nodes)}
+        nodes = (*changed, *(node for node in known.nodes if node.name not in outdated))
+        news = replace(news if outdated else known, nodes=nodes, wanted=news.wanted, seen=news.seen)
+    return _succeeding(known, news, has_run=has_run)
+
+
+def _succeeding(known: Inventory, news: Inventory, *, has_run: bool) -> Inventory:
+    """Return the news, with all that still holds of what was known about its nodes."""
+    machines = {(node.name, node.id): node.machine for node in known.nodes}
+    nodes = in_rank_order(
+        node if node.machine else replace(node, machine=machines.get((node.name, node.id)))
+        for node in news.nodes
+    )
+    unchanged = {node.name for node in set(nodes) & set(known.nodes)}
+    probes = {
+        name: probe
+        for name, probe in known.probes.items()
+        if name in unchanged and (probe.is_fault or news.seen - probe.time <= READY_FOR_S)
+    }
+    return replace(news, nodes=tuple(nodes), probes=probes, has_run=known.has_run or has_run)
+
+
+def in_rank_order(nodes: Iterable[Node]) -> list[Node]:
+    """Return the nodes sorted by name, with node-2 before node-10."""
+
+    def key(node: Node) -> tuple[list[str | int], str]:
+        parts = re.split(r"([0-9]+)", node.name)
+        return [int(part) if index % 2 else part for index, part in enumerate(parts)], node.id
+
+    return sorted(nodes, key=key)

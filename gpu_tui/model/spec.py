@@ -3,15 +3,17 @@
 import os
 import re
 
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import UNSET, Struct, UnsetType, field, json
 from msgspec.structs import replace
 
 from gpu_tui.base.formats import Format
 from gpu_tui.base.text import pluralize
 from gpu_tui.catalog.offers import Offer
-from gpu_tui.profiles.model import Profile
+from gpu_tui.model.inventory import Node
+from gpu_tui.model.machine import Machine
+from gpu_tui.profiles.model import NodeSettings, Profile
 
-SPEC_FORMAT = Format()
+SPEC_FORMAT = Format((lambda spec: spec,))  # version 2 adds `held_back`
 STAND_IN_PROJECT = "sandbox-project"  # for the sandbox and `plan`, which need no real one
 ID_LABEL = "gpu-tui-id"
 FLEET_COMPONENT = "gpu-tui:index:Fleet"
@@ -29,37 +31,44 @@ class Boot(Struct, frozen=True):
     gpu_metrics_agent: bool = False
 
 
-class Placement(Struct, frozen=True):
-    """What a node was made as, which decides its price."""
+class Template(Struct, frozen=True):
+    """What one generation of a fleet's nodes is made from."""
 
     offer: Offer
-    spot: bool
+    node: NodeSettings
+    image: str = ""
+    keys: tuple[str, ...] = ()
+    boot: Boot | None = None
+    user_data: str = ""
 
     @property
-    def gpus(self) -> str:
-        return f"{self.offer.gpus or 1}×{self.offer.gpu}" if self.offer.gpu else "own"
+    def machine(self) -> Machine:
+        return Machine.of(self.offer, self.node.spot, self.node.boot_disk_gb)
 
-    def is_like(self, other: "Placement") -> bool:
-        """Whatever the day's prices."""
-        return str(self) == str(other)
-
-    def __str__(self) -> str:
-        return f"{'Spot ' * self.spot}{self.offer.machine} ({self.gpus}) in {self.offer.location}"
+    def makes(self, machine: Machine) -> bool:
+        """Return whether all that is known of the machine is as this template has it."""
+        ours = self.machine
+        has_disk = machine.disk_gb in (None, ours.disk_gb)
+        return machine.is_sold_as(self.offer) and machine.pricing == ours.pricing and has_disk
 
 
 class Spec(Struct, frozen=True, kw_only=True):
+    """The current template lies at the top level, where version 1 of the format has it."""
+
     version: int = SPEC_FORMAT.version
     id: str
     profile: Profile
     offer: Offer
     price_date: str
-    fallbacks: tuple[Offer, ...] = ()
+    candidates: tuple[Offer, ...] = field(default=(), name="fallbacks")  # still to try, in order
     project: str = ""
     image: str = ""
     keys: tuple[str, ...] = ()
     boot: Boot | None = None
     user_data: str = ""
     slots: tuple[int, ...] = ()  # the numbers of the nodes that the program itself declares
+    former: tuple[Template, ...] = ()  # earlier templates that nodes may be from, oldest first
+    held_back: dict[int, int] = {}  # by slot, the index in `former` of a template that it keeps
     stopped: bool = False
     ever_autoscaled: bool = False
     # Set if the servers' entries hold only what the profile states. Release 0.1.0 filled them in.
@@ -94,16 +103,46 @@ class Spec(Struct, frozen=True, kw_only=True):
         return self.profile.access.allow_from or ("0.0.0.0/0",)
 
     @property
-    def build(self) -> Placement:
-        return Placement(self.offer, self.profile.node.spot)
+    def template(self) -> Template:
+        """The template of new nodes."""
+        node = self.profile.node
+        return Template(self.offer, node, self.image, self.keys, self.boot, self.user_data)
 
-    def built_as(self, build: Placement) -> "Spec":
-        node = replace(self.profile.node, spot=build.spot)
-        return replace(self, offer=build.offer, profile=replace(self.profile, node=node))
+    @property
+    def templates(self) -> tuple[Template, ...]:
+        return (*self.former, self.template)
+
+    def for_slot(self, slot: int) -> "Spec":
+        """Return the spec as one node is declared from it, with that node's template."""
+        return self.using(self.former[self.held_back[slot]]) if slot in self.held_back else self
+
+    def using(self, template: Template) -> "Spec":
+        return replace(
+            self,
+            profile=replace(self.profile, node=template.node),
+            offer=template.offer,
+            image=template.image,
+            keys=template.keys,
+            boot=template.boot,
+            user_data=template.user_data,
+        )
+
+    def is_outdated(self, machine: Machine | None) -> bool:
+        """Return whether a machine is known to differ from what new nodes get."""
+        return machine is not None and not self.template.makes(machine)
+
+    def expected_machine(self, node: Node) -> Machine:
+        """Return the machine that a node is held to: its own, or else what the profile says."""
+        return node.machine if node.machine and node.machine.gpus else self.template.machine
+
+    def encode(self) -> str:
+        """Return the text for the stack, as version 1 unless a reader of that would be misled."""
+        is_mixed = self.held_back.keys() & set(self.slots)
+        return json.encode(self if is_mixed else replace(self, version=1)).decode()
 
     @property
     def gpus(self) -> str:
-        return self.build.gpus
+        return self.template.machine.gpu_label if self.offer.gpu else "own"
 
     @property
     def size(self) -> str:

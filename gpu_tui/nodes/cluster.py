@@ -1,6 +1,6 @@
 """Readiness of Kubernetes nodes, which is what they advertise to their cluster."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 import msgspec
 from msgspec import Struct
@@ -8,7 +8,8 @@ from msgspec import Struct
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.text import pluralize
 from gpu_tui.model.inventory import Node
-from gpu_tui.model.spec import Placement, Spec
+from gpu_tui.model.machine import Machine
+from gpu_tui.model.spec import Spec
 from gpu_tui.nodes.nvidia import Gpu, number
 from gpu_tui.nodes.probe import error_text
 from gpu_tui.nodes.reading import Reading
@@ -45,11 +46,7 @@ class _NodeList(Struct):
 
 
 async def probe_cluster(
-    transport: Transport,
-    spec: Spec,
-    nodes: Iterable[Node],
-    kubeconfig: str,
-    builds: Mapping[str, Placement] = {},
+    transport: Transport, spec: Spec, nodes: Iterable[Node], kubeconfig: str
 ) -> list[Reading]:
     """Whatever goes wrong is in the readings. A cluster tells nothing about its GPUs' use."""
     try:
@@ -66,11 +63,11 @@ async def probe_cluster(
     for node in nodes:
         known_as = (node.name, node.address, node.private_address)
         status = next((statuses[key] for key in known_as if key in statuses), None)
-        readings.append(_reading(builds.get(node.name, spec.build), node, status))
+        readings.append(_reading(spec.expected_machine(node), node, status))
     return readings
 
 
-def _reading(build: Placement, node: Node, status: _Status | None) -> Reading:
+def _reading(machine: Machine, node: Node, status: _Status | None) -> Reading:
     if node.state == "stopped":
         return Reading(node, "stopped", "The machine is stopped.")
     if node.state == "failed":
@@ -86,9 +83,9 @@ def _reading(build: Placement, node: Node, status: _Status | None) -> Reading:
     if advertised is None:
         detail = f"The node advertises no GPU until its driver and device plugin run. {look}"
         return Reading(node, "driver installing", detail)
-    paid_for = build.offer.gpus
+    paid_for = machine.gpus or 0
     # Time slicing advertises one GPU many times.
-    gpus = tuple(Gpu(index, build.offer.gpu) for index in range(min(int(advertised), paid_for)))
+    gpus = tuple(Gpu(index, machine.gpu) for index in range(min(int(advertised), paid_for)))
     if len(gpus) < paid_for:
         detail = f"The node advertises {len(gpus)} of {pluralize(paid_for, 'GPU')}. {look}"
         return Reading(node, "GPU missing", detail, gpus)

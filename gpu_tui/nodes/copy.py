@@ -11,10 +11,10 @@ from pathlib import Path
 from msgspec import Struct
 
 from gpu_tui.base.errors import UsageError, from_os_error
-from gpu_tui.model.inventory import Node
+from gpu_tui.model.inventory import Node, in_rank_order
 from gpu_tui.nodes import rsync
 from gpu_tui.nodes.execute import WORK_MARK, Outcome, on_each
-from gpu_tui.nodes.names import checked_address, in_rank_order, pick_node
+from gpu_tui.nodes.names import checked_address, pick_node
 from gpu_tui.nodes.process import run_process
 from gpu_tui.nodes.ssh import Ssh
 from gpu_tui.nodes.transport import Reply, connection_fault, sh

@@ -14,8 +14,8 @@ from msgspec import Struct
 
 from gpu_tui.base.errors import GpuTuiError, UsageError
 from gpu_tui.base.text import printable
-from gpu_tui.model.inventory import Node
-from gpu_tui.nodes.names import checked_address, in_rank_order
+from gpu_tui.model.inventory import Node, in_rank_order
+from gpu_tui.nodes.names import checked_address
 from gpu_tui.nodes.probe import error_text
 from gpu_tui.nodes.process import STDERR, STDOUT, run_process
 from gpu_tui.nodes.ssh import Ssh

@@ -3,12 +3,12 @@
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 
 from gpu_tui.base.errors import GpuTuiError
-from gpu_tui.model.inventory import Node
-from gpu_tui.model.spec import Placement, Spec
-from gpu_tui.nodes.names import checked_address, in_rank_order
+from gpu_tui.model.inventory import Node, in_rank_order
+from gpu_tui.model.spec import Spec
+from gpu_tui.nodes.names import checked_address
 from gpu_tui.nodes.probe import probe_all
 from gpu_tui.nodes.ssh import Ssh, config_word
 from gpu_tui.nodes.transport import Transport
@@ -52,16 +52,10 @@ def _value(keyword: str, reported: str, address: str) -> str:
     return text if is_bare else config_word(text)
 
 
-async def hostfile(
-    transport: Transport,
-    ssh: Ssh,
-    spec: Spec,
-    nodes: Iterable[Node],
-    builds: Mapping[str, Placement] = {},
-) -> str:
+async def hostfile(transport: Transport, ssh: Ssh, spec: Spec, nodes: Iterable[Node]) -> str:
     """For MPI and DeepSpeed. Servers whose profile states no GPU count are asked for it."""
     nodes = list(nodes)
-    slots = {node: builds.get(node.name, spec.build).offer.gpus for node in nodes}
+    slots = {node: spec.expected_machine(node).gpus for node in nodes}
     if not spec.offer.gpus:
         for reading in [reading async for reading in probe_all(transport, spec, nodes)]:
             if not reading.gpus:

@@ -1,27 +1,17 @@
-"""Nodes' names and addresses: their order, choosing one, and refusing unsafe ones."""
+"""Nodes' names and addresses: choosing one, and refusing unsafe ones."""
 
 import re
 from collections.abc import Iterable
 
 from gpu_tui.base.errors import GpuTuiError, UsageError, choices
 from gpu_tui.base.text import printable
-from gpu_tui.model.inventory import Node
+from gpu_tui.model.inventory import Node, in_rank_order
 from gpu_tui.profiles.values import shown
 
 _WORD = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]*")
 _USER = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._@-]*")  # a directory's logins hold its domain
 _HOST = re.compile(r"[A-Za-z0-9:][A-Za-z0-9.:_-]*")
 EXPORT_FORMATS = ("ssh-config", "hostfile", "ansible", "kubeconfig")
-
-
-def in_rank_order(nodes: Iterable[Node]) -> list[Node]:
-    """By name, with node-2 before node-10."""
-
-    def key(node: Node) -> list[str | int]:
-        parts = re.split(r"([0-9]+)", node.name)
-        return [int(part) if index % 2 else part for index, part in enumerate(parts)]
-
-    return sorted(nodes, key=key)
 
 
 def names_a_node(nodes: Iterable[Node], text: str) -> bool:

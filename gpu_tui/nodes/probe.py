@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncGenerator, Iterable, Mapping
+from collections.abc import AsyncGenerator, Iterable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.text import pluralize, printable
 from gpu_tui.model.inventory import Node
-from gpu_tui.model.spec import Placement, Spec
+from gpu_tui.model.spec import Spec
 from gpu_tui.nodes.answer import Answer, parse_answer
 from gpu_tui.nodes.nvidia import (
     FIELDS,
@@ -83,7 +83,8 @@ async def probe(transport: Transport, spec: Spec, node: Node) -> Reading:
     if not node.address:
         return Reading(node, "booting", "The machine has no address yet.")
     try:
-        reading = await examine(transport, node, spec.offer.gpus, adopted=spec.kind == "servers")
+        paid_for = spec.expected_machine(node).gpus or 0
+        reading = await examine(transport, node, paid_for, adopted=spec.kind == "servers")
     except NodeFault as fault:
         if node.state == "starting" and fault.state in ("unreachable", "key refused"):
             # The cause is kept, since it may be on this computer, where waiting does not help.
@@ -161,15 +162,14 @@ def _reading(node: Node, answer: Answer, paid_for: int, adopted: bool) -> Readin
 
 
 async def probe_all(
-    transport: Transport, spec: Spec, nodes: Iterable[Node], builds: Mapping[str, Placement] = {}
+    transport: Transport, spec: Spec, nodes: Iterable[Node]
 ) -> AsyncGenerator[Reading, None]:
     """Readings as they arrive. A slow probe gives up its turn and goes on waiting aside."""
     turns, open_probes = asyncio.Semaphore(AT_ONCE), asyncio.Semaphore(MOST_OPEN)
 
     async def in_turn(node: Node) -> Reading:
-        its_spec = spec.built_as(builds.get(node.name, spec.build))
         async with open_probes, asyncio.TaskGroup() as group, turns:
-            asking = group.create_task(probe(transport, its_spec, node))
+            asking = group.create_task(probe(transport, spec, node))
             await asyncio.wait([asking], timeout=TURN_S)
         return asking.result()
 

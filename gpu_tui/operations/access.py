@@ -2,9 +2,7 @@
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.paths import Home
-from gpu_tui.fleets.holdovers import holdovers
 from gpu_tui.fleets.overview import Fleet
-from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.model.inventory import Node
 from gpu_tui.model.spec import Spec
 from gpu_tui.nodes import export
@@ -42,8 +40,7 @@ async def exported(home: Home, spec: Spec, nodes: tuple[Node, ...], form: str) -
     _require_logins(spec)
     ssh = Ssh.of(home, spec)
     if form == "hostfile":
-        builds = holdovers(FleetFolder(home, spec.name).load())
-        return await export.hostfile(transport(home, spec), ssh, spec, nodes, builds)
+        return await export.hostfile(transport(home, spec), ssh, spec, nodes)
     if form == "ansible":
         return export.ansible_inventory(ssh, spec, nodes)
     return export.ssh_config(ssh, nodes)

@@ -1,12 +1,10 @@
 """The one place where the sandbox is swapped in for real clouds and real nodes."""
 
-from collections.abc import Mapping
-
 from gpu_tui.base.paths import Home
 from gpu_tui.clouds.api import CloudApi
 from gpu_tui.clouds.cloud import Cloud
 from gpu_tui.clouds.registry import clouds
-from gpu_tui.model.spec import SERVER_TYPE, Placement, Spec
+from gpu_tui.model.spec import SERVER_TYPE, Spec
 from gpu_tui.nodes.resources import Resources
 from gpu_tui.nodes.servers import Servers
 from gpu_tui.nodes.ssh import Ssh
@@ -23,8 +21,8 @@ def cloud_api(home: Home, cloud: Cloud) -> CloudApi:
     )
 
 
-def transport(home: Home, spec: Spec, builds: Mapping[str, Placement] = {}) -> Transport:
-    return SandboxNodes(home.sandbox_cloud, spec, builds) if home.sandbox else Ssh.of(home, spec)
+def transport(home: Home, spec: Spec) -> Transport:
+    return SandboxNodes(home.sandbox_cloud, spec) if home.sandbox else Ssh.of(home, spec)
 
 
 def own_providers(home: Home) -> dict[str, Resources]:

@@ -7,9 +7,8 @@ from msgspec.structs import replace
 from gpu_tui.base.errors import Failure, GpuTuiError
 from gpu_tui.base.paths import Home
 from gpu_tui.base.text import money
-from gpu_tui.fleets.holdovers import cost_with_holdovers
+from gpu_tui.fleets.pricing import cost_once_applied, last_seen_hourly
 from gpu_tui.fleets.record import Record, fleet_folders
-from gpu_tui.fleets.spend import last_seen_hourly
 from gpu_tui.model.spec import Spec
 from gpu_tui.profiles.config import load_config
 
@@ -17,8 +16,8 @@ from gpu_tui.profiles.config import load_config
 def worst_case(spec: Spec, record: Record) -> float | None:
     """Return its cost per hour at its maximum, in the dearest place where it may land."""
     costs = [
-        cost_with_holdovers(record, replace(spec, offer=o)).max_hourly
-        for o in (spec.offer, *spec.fallbacks)
+        cost_once_applied(replace(spec, offer=o), record.inventory).max_hourly
+        for o in (spec.offer, *spec.candidates)
     ]
     return _most(*costs)
 

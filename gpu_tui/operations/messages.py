@@ -6,16 +6,15 @@ from typing import Literal
 from msgspec import Struct
 
 from gpu_tui.base.errors import Failed, Failure, GpuTuiError, UsageError
-from gpu_tui.base.text import pluralize
 from gpu_tui.clouds.api import Check
 from gpu_tui.clouds.resources import Effect, Harm
 from gpu_tui.fleets.progress import step_name
 from gpu_tui.fleets.record import Clock
+from gpu_tui.model.actions import TRAITS, ActionName
 from gpu_tui.model.cost import Cost
 from gpu_tui.model.inventory import Node
 from gpu_tui.model.spec import Spec
 
-Action = Literal["up", "scale", "stop", "start", "refresh", "destroy", "recover", "extend"]
 Op = Literal["create", "update", "replace", "delete"]
 SIGNS: dict[Op, str] = {"create": "+", "update": "~", "replace": "±", "delete": "-"}
 
@@ -29,7 +28,7 @@ class Warm(Struct, frozen=True, tag=True):
 class Request(Struct, frozen=True, tag=True):
     """Asks for a review. Nothing changes until `Apply`."""
 
-    action: Action
+    action: ActionName
     name: str
     text: str | None = None  # the profile; None means the one that is deployed
     path: str = ""
@@ -111,7 +110,7 @@ class Pending(Struct, frozen=True):
 
 
 class Review(Struct, frozen=True, tag=True, kw_only=True):
-    action: Action
+    action: ActionName
     name: str
     spec: Spec | None  # as it will be
     deployed: Spec | None
@@ -128,6 +127,8 @@ class Review(Struct, frozen=True, tag=True, kw_only=True):
     untuned: tuple[Node, ...] = ()  # nodes that will be given this release's host settings
     overrides: str = ""  # the warning, if this undoes what a teammate deployed
     refusal: Failure | None = None  # why it cannot be applied
+    findings: str = ""  # the tally of an action that changes nothing in the cloud
+    ends_fleet: bool = False
     needless: bool = False  # applying it would change nothing at all
 
     @property
@@ -137,19 +138,17 @@ class Review(Struct, frozen=True, tag=True, kw_only=True):
 
     @property
     def tally(self) -> str:
-        if self.action == "recover":
-            locks = pluralize(len(self.holders), "lock")
-            return f"{locks}, {pluralize(len(self.pending), 'pending create')}."
-        words = {"update": "drifted", "delete": "gone"} if self.action == "refresh" else {}
+        if self.findings:
+            return self.findings
         verbs: dict[str, str] = {change.op: change.verb for change in self.changes}
-        parts = [f"{n} {words.get(op, f'to {verbs[op]}')}" for op, n in self.counts.items() if n]
+        parts = [f"{n} to {verbs[op]}" for op, n in self.counts.items() if n]
         same = [f"{self.unchanged} unchanged"] if self.unchanged else []
         return f"{', '.join([*parts, *same])}." if parts else "No resource changes."
 
     @property
     def cost_lines(self) -> list[str]:
         before, after = self.cost_before, self.cost_after
-        if not self.spec or self.action in ("refresh", "recover", "extend"):
+        if not self.spec or not TRAITS[self.action].changes_cloud:
             return []
         hourly = (cost.per_hour() if cost else "nothing" for cost in (before, after))
         monthly = (cost.per_month() if cost else "nothing" for cost in (before, after))
@@ -160,9 +159,7 @@ class Review(Struct, frozen=True, tag=True, kw_only=True):
 
     @property
     def asks_for_name(self) -> bool:
-        return self.action == "destroy" or bool(
-            self.lost_disks or self.overrides or self.unexplained
-        )
+        return bool(self.ends_fleet or self.lost_disks or self.overrides or self.unexplained)
 
     @property
     def unexplained(self) -> str:
@@ -211,8 +208,6 @@ class Review(Struct, frozen=True, tag=True, kw_only=True):
 
     @property
     def lost_disks(self) -> list[str]:
-        if self.action == "refresh":  # it only notices what is already gone
-            return []
         return [change.name for change in self.changes if change.harm == Harm.DATA]
 
     @property

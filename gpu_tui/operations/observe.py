@@ -1,150 +1,171 @@
-"""Asking the cloud for a fleet's real members, and the members how they are."""
+"""Asking the cloud for a fleet's nodes, and the nodes how they are. Answers go in the record."""
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Callable, Sequence
-from contextlib import aclosing, suppress
+from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
+from contextlib import aclosing
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import GpuTuiError, from_os_error
 from gpu_tui.base.paths import Home
-from gpu_tui.base.text import format_duration, format_time
+from gpu_tui.base.text import format_duration, format_time, pluralize
 from gpu_tui.base.threads import in_background
 from gpu_tui.clouds.registry import cloud_of
-from gpu_tui.fleets.holdovers import holdovers
-from gpu_tui.fleets.overview import running_though_stopped
+from gpu_tui.fleets.health import cloud_problem, format_counts, with_original
 from gpu_tui.fleets.record import Busy, FleetFolder, Record
-from gpu_tui.fleets.spend import record_usage
-from gpu_tui.model.inventory import Members, Node
+from gpu_tui.fleets.store import FleetStore
+from gpu_tui.model.inventory import Inventory, Node, Probe, merge
 from gpu_tui.model.spec import Spec
 from gpu_tui.nodes.cluster import probe_cluster
-from gpu_tui.nodes.names import in_rank_order
 from gpu_tui.nodes.probe import error_text, probe_all
 from gpu_tui.nodes.reading import Reading
-from gpu_tui.nodes.ssh import Ssh
 from gpu_tui.operations.backends import cloud_api, transport
 
-_NOTE_EVERY_S = 60
+_SAVE_EVERY_S = 60  # even if nothing has changed, so that `list` can say when it was seen
 
 
-class Roll(Struct, frozen=True):
-    """If the cloud could not be asked, `is_fresh` is false and these are the last known nodes."""
-
-    nodes: tuple[Node, ...] = ()
-    wanted: int | None = None
-    problem: str = ""
-    is_fresh: bool = True
-
-    def tally(self, readings: Sequence[Reading]) -> dict[str, int | None]:
-        running = sum(node.state == "running" for node in self.nodes)
-        return {
-            "wanted": self.wanted,
-            "running": running if self.is_fresh else None,
-            "ready": sum(reading.state == "ready" for reading in readings),
-        }
-
-    def describe(self, readings: Sequence[Reading]) -> str:
-        counts = self.tally(readings).items()
-        return ", ".join(f"{'?' if count is None else count} {word}" for word, count in counts)
-
-
-async def list_nodes(home: Home, record: Record) -> Roll:
-    if not (spec := record.live_spec):
-        return Roll(wanted=0)
-    try:
-        members, unsaved = await in_background(lambda: _members(home, record, spec))
-    except GpuTuiError as error:
-        when = f" on {format_time(record.seen)}" if record.seen else ""
-        problem = (
-            f"The cloud cannot be asked, so these are the nodes last seen{when}. "
-            f"{error_text(error)}"
-        )
-        return Roll(
-            record.nodes, record.wanted, _with_original(problem, error.detail), is_fresh=False
-        )
-    explained = cloud_of(spec).explain(members.problem) if members.problem else None
-    reason = _with_original(explained.message, explained.detail) if explained else ""
-    nodes = tuple(in_rank_order(members.nodes))
-    return Roll(nodes, members.wanted, reason or _drift(home, record, spec, nodes) or unsaved)
-
-
-def _with_original(text: str, original: str) -> str:
-    """Return our reading of a cloud's error with the cloud's own words, since it may be wrong."""
-    return text if original in text else f"{text} Original text: {' '.join(original.split())}"
-
-
-def _drift(home: Home, record: Record, spec: Spec, nodes: tuple[Node, ...]) -> str:
-    if awake := running_though_stopped(home, replace(record, nodes=nodes)):
-        return awake
-    made = sum(cloud_of(spec).resource_type(each.type).role == "node" for each in record.resources)
-    expected = made if record.state == "stopped" else len(spec.slots)
-    if record.state in ("deployed", "stopped") and len(nodes) < expected:
-        refresh = home.command(f"refresh {record.name}")
-        return f"A node is gone from the cloud. Run `{refresh}`, and `up` brings it back."
-    return ""
-
-
-def _members(home: Home, record: Record, spec: Spec) -> tuple[Members, str]:
-    """Return the cloud's answer, and why it could not be put in the record, if so."""
+def ask_cloud(home: Home, spec: Spec) -> Inventory:
+    """Return the cloud's list of the fleet's nodes, dated to when it was asked for."""
     asked = time.time()
-    members = cloud_api(home, cloud_of(spec)).members(spec)
-    nodes, now = tuple(in_rank_order(members.nodes)), time.time()
-    if record.operation or (nodes == record.nodes and 0 <= now - record.seen < _NOTE_EVERY_S):
-        return members, ""
-    folder = FleetFolder(home, record.name)
+    return replace(cloud_api(home, cloud_of(spec)).list_nodes(spec), seen=asked)
+
+
+async def list_nodes(home: Home, record: Record) -> Inventory:
+    """Return the inventory, with its problem in words for the user.
+
+    If the cloud cannot be asked, its source is `record` and its nodes are those last seen.
+    """
+    if not (spec := record.live_spec):
+        return Inventory(wanted=0)
     try:
-        with folder.locked():  # a worker holds it for a moment after its last save
-            before = folder.stored()
-            is_overtaken = asked < before.seen <= time.time()  # any later, the clock was set back
-            if before.spec == spec and before.live_spec and not (before.operation or is_overtaken):
-                has_run = before.has_run or any(node.state == "running" for node in nodes)
-                after = replace(
-                    before, nodes=nodes, wanted=members.wanted, seen=asked, has_run=has_run
-                )
-                folder.save(after)
-                with suppress(GpuTuiError):  # a damaged ledger is for `cost` to report
-                    record_usage(folder, before, after, now, now, from_cloud=True)
-                Ssh.of(home, spec).forget_others(nodes)
+        news = await in_background(lambda: ask_cloud(home, spec))
+    except GpuTuiError as error:
+        seen = record.inventory.seen
+        when = f" on {format_time(seen)}" if seen else ""
+        problem = f"The cloud cannot be asked, so these are the nodes last seen{when}."
+        problem = with_original(f"{problem} {error_text(error)}", error.detail)
+        return replace(record.inventory, problem=problem, source="record")
+    unsaved = await in_background(lambda: _save(home, record, news))
+    inventory = merge(record.inventory, news, now=news.seen)
+    problem = cloud_problem(home, replace(record, inventory=inventory))
+    return replace(inventory, problem=problem or unsaved)
+
+
+def _is_worth_saving(known: Inventory, merged: Inventory) -> bool:
+    def facts(inventory: Inventory) -> Inventory:
+        probes = {name: Probe(probe.state, 0) for name, probe in inventory.probes.items()}
+        return replace(inventory, probes=probes, seen=0)
+
+    if facts(known) != facts(merged):
+        return True
+    ages = [probe.time - known.probes[name].time for name, probe in merged.probes.items()]
+    return not all(0 <= age < _SAVE_EVERY_S for age in (merged.seen - known.seen, *ages))
+
+
+def _save(home: Home, record: Record, news: Inventory) -> str:
+    """Merge news into the stored record, and return why it could not be written, if so."""
+    folder = FleetFolder(home, record.name)
+
+    def updated(stored: Record) -> Record | None:
+        if stored.operation or stored.live_spec != record.spec:
+            return None  # an operation has begun or ended since, and its worker knows better
+        merged = merge(stored.inventory, news, now=time.time())
+        is_new = _is_worth_saving(stored.inventory, merged)
+        return replace(stored, inventory=merged) if is_new else None
+
+    try:
+        if updated(folder.stored()):
+            with folder.locked():  # a worker holds it for a moment after its last save
+                if after := updated(before := folder.stored()):
+                    FleetStore(folder).save(before, after)  # `cost` reports a damaged ledger
     except Busy:
-        pass  # its worker will note what it finds
+        pass  # its worker will save what it finds
+    except GpuTuiError as error:
+        return error.message
     except OSError as error:
-        return members, from_os_error(error).message
-    return members, ""
+        return from_os_error(error).message
+    return ""
 
 
 async def read_nodes(
     home: Home, record: Record, nodes: Sequence[Node]
 ) -> AsyncGenerator[Reading, None]:
-    """Readings as they arrive. Each node is held to the GPUs that it was made with."""
+    """Yield each node's reading as it arrives."""
     assert record.spec
-    spec, builds = record.spec, holdovers(replace(record, nodes=tuple(nodes)))
-    link = transport(home, spec, builds)
+    spec, link = record.spec, transport(home, record.spec)
+    readings: list[Reading] = []
     if spec.kind != "kubernetes":
-        async with aclosing(probe_all(link, spec, nodes, builds)) as arriving:
+        async with aclosing(probe_all(link, spec, nodes)) as arriving:
             async for reading in arriving:
+                readings.append(reading)
                 yield reading
     elif nodes:
         try:
-            kubeconfig = await fetch_kubeconfig(home, spec)
-            readings = await probe_cluster(link, spec, nodes, kubeconfig, builds)
+            readings = await probe_cluster(link, spec, nodes, await fetch_kubeconfig(home, spec))
         except GpuTuiError as error:
             readings = [Reading(node, "unknown", error_text(error)) for node in nodes]
         for reading in readings:
             yield reading
+    probes = {reading.node.name: Probe(reading.state, time.time()) for reading in readings}
+    news = Inventory(tuple(nodes), probes=probes, source="probes")
+    await in_background(lambda: _save(home, record, news))  # `list_nodes` reports a failed write
 
 
 async def fetch_kubeconfig(home: Home, spec: Spec) -> str:
     return await in_background(lambda: cloud_api(home, cloud_of(spec)).kubeconfig(spec))
 
 
-async def observe(home: Home, record: Record) -> tuple[Roll, list[Reading]]:
-    roll = await list_nodes(home, record)
+async def observe(home: Home, record: Record) -> tuple[Inventory, list[Reading]]:
+    """Return the inventory, and a reading for each of its nodes."""
+    inventory = await list_nodes(home, record)
     if not record.live_spec:
-        return roll, []
-    by_node = {reading.node: reading async for reading in read_nodes(home, record, roll.nodes)}
-    return roll, [by_node[node] for node in roll.nodes]
+        return inventory, []
+    by_node = {reading.node: reading async for reading in read_nodes(home, record, inventory.nodes)}
+    return inventory, [by_node[node] for node in inventory.nodes]
+
+
+async def observe_all(home: Home, records: Iterable[Record]) -> dict[str, str]:
+    """Bring the records of fleets at rest up to date. Returns by name why any could not be."""
+    resting = [record for record in records if record.live_spec and not record.operation]
+    turns = asyncio.Semaphore(4)  # each fleet may open hundreds of connections
+
+    async def in_turn(record: Record) -> tuple[str, str]:
+        async with turns:
+            inventory, _ = await observe(home, record)
+        return record.name, "" if inventory.source == "cloud" else inventory.problem
+
+    return {name: why for name, why in await asyncio.gather(*map(in_turn, resting)) if why}
+
+
+def count_nodes(inventory: Inventory, readings: Sequence[Reading]) -> dict[str, int | None]:
+    """Return how many nodes are wanted, running and ready right now. None is unknown."""
+    return {
+        "wanted": inventory.wanted,
+        "running": inventory.running if inventory.source == "cloud" else None,
+        "ready": sum(reading.state == "ready" for reading in readings),
+    }
+
+
+def needed_nodes(spec: Spec, inventory: Inventory) -> int:
+    """Return the fewest nodes with which a fleet is up. A pool grows only when pods ask."""
+    fewest = len(spec.profile.servers) or spec.profile.scale.fewest
+    is_pool = spec.kind == "kubernetes" and inventory.source == "cloud"
+    return min(fewest, inventory.wanted or 0) if is_pool else fewest
+
+
+def why_unhealthy(record: Record, inventory: Inventory, readings: Sequence[Reading]) -> str:
+    """Return why a monitor should raise an alarm, or nothing if every wanted node is ready."""
+    if not (spec := record.live_spec) or record.state in ("stopped", "interrupted"):
+        return f"it is {record.state}"
+    if inventory.source != "cloud":
+        return "the cloud cannot be asked for its nodes"
+    ready = sum(reading.state == "ready" for reading in readings)
+    wanted = max(inventory.wanted or 0, needed_nodes(spec, inventory))
+    if ready < wanted:
+        return f"{ready} of {pluralize(wanted, 'wanted node')} ready"
+    # A pool that is gone wants no nodes, and has none.
+    return "the cloud reports a problem" if inventory.problem and not ready else ""
 
 
 async def wait_until_ready(
@@ -153,26 +174,19 @@ async def wait_until_ready(
     assert record.spec
     deadline, told = time.monotonic() + timeout, ""
     while True:
-        roll, readings = await observe(home, record)
-        needed = len(record.spec.profile.servers) or record.spec.profile.scale.fewest
-        if record.spec.kind == "kubernetes" and roll.is_fresh:
-            needed = min(needed, roll.wanted or 0)  # a pool grows only when pods ask
-        if (tally := roll.describe(readings)) != told:
+        inventory, readings = await observe(home, record)
+        if (tally := format_counts(**count_nodes(inventory, readings))) != told:
             report(told := tally)
         notes = [f"{r.node.name}: {r.state}. {r.detail}" for r in readings if r.detail]
         # GPUs can answer before the set-up has restarted Docker and mounted the data disk.
-        if sum(reading.is_in_service for reading in readings) >= needed:
+        if sum(r.is_in_service for r in readings) >= needed_nodes(record.spec, inventory):
             for note in notes:
                 report(note)
             return
         if (left := deadline - time.monotonic()) <= 0:
+            late = f"{record.name} is not ready after {format_duration(timeout)}: {tally}."
             raise GpuTuiError(
-                "\n".join(
-                    [
-                        f"{record.name} is not ready after {format_duration(timeout)}: {tally}.",
-                        *notes,
-                    ]
-                ),
+                "\n".join([late, *notes]),
                 f"It is still up, and billing. See `{home.command(f'boot-log {record.name}')}`.",
             )
         await asyncio.sleep(min(left, 1 if home.sandbox else 5))

@@ -4,24 +4,17 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from gpu_tui.base.errors import Failed, GpuTuiError, UsageError, explained
+from gpu_tui.base.errors import GpuTuiError, UsageError, explained
 from gpu_tui.base.paths import Home
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.fleets import saved
 from gpu_tui.fleets.overview import Fleet, Fleets
-from gpu_tui.fleets.record import Busy, Record, interruption
-from gpu_tui.operations.messages import Action, Request, Review
+from gpu_tui.model.actions import TRAITS, ActionName
+from gpu_tui.operations.messages import Request, Review
 from gpu_tui.planning.shapes import why_not_stoppable
 
 
-def refuse_unless_idle(home: Home, record: Record, action: Action) -> None:
-    if record.state == "busy":
-        raise Busy(home, record)
-    if record.state == "interrupted" and action != "recover":
-        raise Failed(record.foreign_lock or interruption(home, record.name))
-
-
-def request_for(home: Home, fleet: Fleet, action: Action) -> Request:
+def request_for(home: Home, fleet: Fleet, action: ActionName) -> Request:
     """Refuses at once whatever needs no engine to be refused."""
     live = fleet.record.live_spec
     text = None
@@ -37,14 +30,15 @@ def request_for(home: Home, fleet: Fleet, action: Action) -> Request:
         )
     if fleet.record_problem and action != "recover":
         raise fleet.record_problem
-    refuse_unless_idle(home, fleet.record, action)
+    if action != "recover" or fleet.state == "busy":
+        fleet.record.refuse_unless_idle(home)
     if action in ("stop", "start") and fleet.spec:
         if reason := why_not_stoppable(cloud_of(fleet.spec), fleet.spec.kind):
             raise GpuTuiError(
                 f"{fleet.name} cannot be stopped and started: {reason}.",
                 "To stop paying, destroy it; its profile stays.",
             )
-    if not live and action not in ("up", "destroy", "recover"):
+    if not live and TRAITS[action].needs_deployed:
         raise GpuTuiError(f"{fleet.name} is not deployed.", "`up` deploys it as its profile says.")
     path = fleet.path.absolute() if fleet.path else Path(f"{fleet.name}.toml")
     return Request(action, fleet.name, text, str(path))

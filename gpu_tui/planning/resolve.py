@@ -25,7 +25,7 @@ def outline(profile: Profile, context: Context, fleet_id: str = STAND_IN_ID) -> 
     """The machine and the size: enough to price a fleet, without reading any file."""
     cloud, deployed = cloud_named(profile.provider), context.deployed
     try:
-        offer, *fallbacks = _offers(cloud, profile, context)
+        offer, *candidates = _offers(cloud, profile, context)
     except NoOffer as refusal:
         raise InvalidFile(profile.name, [refusal.mistake]) from None
     slots: tuple[int, ...] = ()
@@ -38,7 +38,7 @@ def outline(profile: Profile, context: Context, fleet_id: str = STAND_IN_ID) -> 
         profile=profile,
         offer=offer,
         price_date=context.catalog.date(cloud.name),
-        fallbacks=tuple(fallbacks),
+        candidates=tuple(candidates),
         slots=slots,
         ever_autoscaled=profile.scale.autoscaled or bool(deployed and deployed.ever_autoscaled),
     )

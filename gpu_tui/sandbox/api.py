@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from gpu_tui.base.errors import Failed, GpuTuiError
 from gpu_tui.clouds.api import Check
 from gpu_tui.clouds.cloud import Cloud
-from gpu_tui.model.inventory import CloudResource, Members, Node
+from gpu_tui.model.inventory import CloudResource, Inventory, Node
 from gpu_tui.model.spec import Spec
 from gpu_tui.sandbox.faults import fault_text
-from gpu_tui.sandbox.groups import is_member, reconcile
+from gpu_tui.sandbox.groups import is_member, machine_of, reconcile
 from gpu_tui.sandbox.kinds import address, private_address
 from gpu_tui.sandbox.schema import take_inputs
 from gpu_tui.sandbox.store import SimulatedResource, Store, transaction
@@ -29,24 +31,27 @@ class SandboxApi:
                 raise Failed(self._cloud.explain(text))
             yield store
 
-    def inventory(self, spec: Spec) -> list[CloudResource]:
+    def list_resources(self, spec: Spec) -> list[CloudResource]:
         with self._logged_in() as store:
             return [
                 CloudResource(thing.type, thing.name, thing.id) for thing in _marked(store, spec)
             ]
 
-    def members(self, spec: Spec) -> Members:
+    def list_nodes(self, spec: Spec) -> Inventory:
         with self._logged_in() as store:
             for thing in _marked(store, spec):
                 if not is_member(thing) and store.get(thing.id):
                     reconcile(store, thing)  # a real group keeps trying, too
             things = _marked(store, spec)
-        nodes = [t for t in things if self._cloud.resource_type(t.type).role == "node"]
+            nodes = [t for t in things if self._cloud.resource_type(t.type).role == "node"]
+            listed = tuple(
+                replace(self._node(spec, t), machine=machine_of(store, t)) for t in nodes
+            )
         has_pool = any(self._cloud.resource_type(t.type).role == "pool" for t in things)
         if things and not has_pool and not self._cloud.declares_nodes(spec.kind):
-            return Members((), spec.profile.scale.fewest, "The fleet's group or pool is missing.")
-        return Members(
-            tuple(self._node(spec, thing) for thing in nodes),
+            return Inventory((), spec.profile.scale.fewest, "The fleet's group or pool is missing.")
+        return Inventory(
+            listed,
             len(spec.slots) or sum(thing.wanted for thing in things),
             next((thing.problem for thing in things if thing.problem), ""),
             failed_pool=next((t.name for t in things if t.failed and t not in nodes), ""),
@@ -62,9 +67,9 @@ class SandboxApi:
     def _node(self, spec: Spec, thing: SimulatedResource) -> Node:
         if not is_member(thing):
             return self._cloud.node(spec, thing.outputs | {"id": thing.id})
-        serial, template = thing.serial, thing.outputs.get("template", "")
+        serial = thing.serial
         addresses = address(serial), private_address(serial)
-        return Node(thing.name, str(serial), *addresses, user="ubuntu", template=template)
+        return Node(thing.name, str(serial), *addresses, user="ubuntu")
 
     def kubeconfig(self, spec: Spec) -> str:
         name = spec.prefix

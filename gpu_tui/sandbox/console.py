@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from gpu_tui.base.errors import UsageError
 from gpu_tui.sandbox import faults, schema
 from gpu_tui.sandbox.groups import is_member, reconcile
@@ -16,6 +18,20 @@ def everything(folder: Path) -> list[SimulatedResource]:
 def set_fault(folder: Path, kind: str, location: str = "", allow: int = 0) -> None:
     with transaction(folder) as store:
         faults.set_fault(store, kind, location, allow)
+        if (kind, location) == ("none", ""):
+            for node in store.select("json_extract(body, '$.lost_gpus')"):
+                store.put(replace(node, lost_gpus=0))
+
+
+def lose_gpu(folder: Path, node_name: str) -> None:
+    with transaction(folder) as store:
+        machines = store.select("name = ?", node_name)
+        if not (node := next((m for m in machines if m.type in faults.MACHINE_TYPES), None)):
+            raise UsageError(
+                f"The simulated cloud has no node named {node_name!r}.",
+                "`status` shows a fleet's nodes.",
+            )
+        store.put(replace(node, lost_gpus=node.lost_gpus + 1))
 
 
 def remove(folder: Path, thing_id: str) -> None:

@@ -6,7 +6,7 @@ from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.sandbox.schema import SIMULATIONS, simulation
 from gpu_tui.sandbox.store import Store
 
-_MACHINES = [cloud.member_type for cloud in SIMULATIONS.values()]
+MACHINE_TYPES = [cloud.member_type for cloud in SIMULATIONS.values()]
 
 
 def _fault_in(store: Store, place: str) -> dict[str, Any]:
@@ -24,8 +24,8 @@ def fault_text(store: Store, token: str, place: str = "", *, needs_machine: bool
     if not fault or (fault["kind"] != "auth" and not needs_machine):
         return ""
     if fault["allow"]:
-        marks = ", ".join("?" * len(_MACHINES))
-        machines = store.select(f"type IN ({marks})", *_MACHINES)
+        marks = ", ".join("?" * len(MACHINE_TYPES))
+        machines = store.select(f"type IN ({marks})", *MACHINE_TYPES)
         if sum(not machine.failed for machine in machines) < fault["allow"]:
             return ""
     return simulation(token).faults[fault["kind"]].replace("{place}", place)

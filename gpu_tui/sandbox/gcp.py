@@ -216,6 +216,18 @@ def _account(inputs: Inputs) -> Iterator[str]:
     yield from require(len(inputs["accountId"]) >= 6, "The account id is too short")
 
 
+def _made_of(config: Inputs, disk_gb: int) -> Inputs:
+    gpus: Inputs = next(iter(config.get("guestAccelerators", ())), {})
+    is_spot = config.get("spot") or config.get("scheduling", {}).get("preemptible")
+    return {
+        "machine_type": config["machineType"],
+        "accelerator": gpus.get("type", ""),
+        "gpus": gpus.get("count"),
+        "spot": bool(is_spot),
+        "disk_gb": disk_gb,
+    }
+
+
 def _linked(thing: SimulatedResource) -> Inputs:
     return {"selfLink": _API + thing.id, "name": thing.name}
 
@@ -247,6 +259,7 @@ SIMULATION = Simulation(
              "scheduling.provisioningModel", "scheduling.maxRunDuration", "metadataStartupScript",
              "scratchDisks"),
             place="zone", rules=_instance, outputs=_instance_outputs, machine=True,
+            hardware=lambda vm: _made_of(vm, vm["bootDisk"]["initializeParams"]["size"]),
             read_back=("desiredStatus", "scratchDisks"), update_rules=_instance_update,
             restarted_by=_RESTARTED_BY,
         ),
@@ -263,6 +276,7 @@ SIMULATION = Simulation(
         ),
         "gcp:compute/instanceTemplate:InstanceTemplate": Kind(
             _GLOBAL + "instanceTemplates/{name}", ("",), name="namePrefix", rules=_template,
+            hardware=lambda template: _made_of(template, template["disks"][0]["diskSizeGb"]),
             outputs=_linked, guarded=True,
         ),
         "gcp:compute/instanceGroupManager:InstanceGroupManager": Kind(
@@ -289,6 +303,7 @@ SIMULATION = Simulation(
              "nodeConfig.metadata", "nodeConfig.ephemeralStorageLocalSsdConfig"),
             place="location", rules=_pool, bounds=_pool_bounds, parent="cluster",
             outputs=_pool_outputs, made_of=_pool_nodes, size="nodeCount",
+            hardware=lambda pool: _made_of(pool["nodeConfig"], pool["nodeConfig"]["diskSizeGb"]),
             read_back=("nodeConfig.ephemeralStorageLocalSsdConfig",),
             computed=("nodeConfig.metadata", "nodeCount"), create_rules=_new_pool,
             late_failure='NodePool {name} was created in the error state "ERROR"',

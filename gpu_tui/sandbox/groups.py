@@ -3,6 +3,7 @@
 import time
 
 from gpu_tui.base.properties import value_at
+from gpu_tui.model.machine import Machine
 from gpu_tui.sandbox import schema
 from gpu_tui.sandbox.faults import fault_text
 from gpu_tui.sandbox.kinds import Inputs
@@ -14,6 +15,26 @@ _SCALE_OUT_AT = 60
 
 def is_member(thing: SimulatedResource) -> bool:
     return bool(thing.owner) and not thing.inputs
+
+
+def machine_of(store: Store, node: SimulatedResource) -> Machine | None:
+    """Return the machine that the simulated cloud gave a node."""
+    if not is_member(node):
+        hardware = schema.kind_of(node.type).hardware(node.inputs)
+    elif not (hardware := node.outputs.get("hardware", {})):
+        # Release 0.1.0 noted at most a group's template, which may have been deleted since.
+        for maker in store.select("name = ? OR id = ?", node.outputs.get("template"), node.owner):
+            hardware = hardware or schema.kind_of(maker.type).hardware(maker.inputs)
+    if not hardware:
+        return None
+    return Machine.reported(node.type.partition(":")[0], node.place, **hardware)
+
+
+def _new_hardware(store: Store, maker: SimulatedResource) -> Inputs:
+    """Return what a group or a pool would give a node that it made now."""
+    if versions := maker.inputs.get("versions"):
+        maker = store.get(versions[0]["instanceTemplate"].partition("/v1/")[2]) or maker
+    return schema.kind_of(maker.type).hardware(maker.inputs)
 
 
 def resize_as_sent(store: Store, pool: SimulatedResource, old: Inputs, new: Inputs) -> None:
@@ -45,8 +66,7 @@ def reconcile(store: Store, thing: SimulatedResource) -> None:
     for member in members[thing.wanted :]:
         store.remove(member.id)
     member_type = schema.simulation(thing.type).member_type
-    versions = thing.inputs.get("versions")
-    origin = {"template": versions[0]["instanceTemplate"].rpartition("/")[2]} if versions else {}
+    origin = {"hardware": _new_hardware(store, thing)}
     for _ in range(thing.wanted - len(members)):
         thing.problem = fault_text(store, thing.type, thing.place, needs_machine=True)
         if thing.problem:

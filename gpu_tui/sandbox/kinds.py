@@ -21,6 +21,7 @@ class Kind(Struct, frozen=True):
     place: str = ""
     rules: Callable[[Inputs], Iterator[str]] = lambda inputs: iter(())
     outputs: Callable[[SimulatedResource], Inputs] = lambda thing: {}
+    hardware: Callable[[Inputs], Inputs] = lambda inputs: {}  # of its machines: see `machine_of`
     machine: bool = False  # meets quota and stock-outs
     unique: bool = True
     guarded: bool = False  # cannot be deleted while another resource names it

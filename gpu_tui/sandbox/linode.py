@@ -128,6 +128,7 @@ SIMULATION = Simulation(
             ("image", "authorizedKeys", "authorizedUsers", "metadatas", "stackscript", "firewallId",
              "interfaceGeneration"),
             name="label", place="region", rules=_instance, outputs=_instance_outputs, machine=True,
+            hardware=lambda instance: {"machine_type": instance["type"]},
             read_back=("booted",), write_only=("rootPass", "stackscriptData"),
             restarted_by=("type", "rootPass", "interfaces"), update_rules=_instance_update,
         ),
@@ -140,6 +141,7 @@ SIMULATION = Simulation(
         "linode:index/lkeCluster:LkeCluster": Kind(
             "{serial}", ("region", "tier"), name="label", place="region", rules=_cluster,
             outputs=_cluster_outputs, bounds=_bounds,
+            hardware=lambda cluster: {"machine_type": cluster["pools"][0]["type"]},
             made_of=_cluster_nodes, update_rules=_cluster_update, read_back=("pools",),
             stored=_paired_pools,
             computed=(

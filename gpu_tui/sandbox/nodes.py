@@ -2,33 +2,33 @@
 
 import json
 import time
-from collections.abc import Mapping
 from pathlib import Path
 
 from gpu_tui.model.inventory import Node
-from gpu_tui.model.spec import Placement, Spec
+from gpu_tui.model.machine import Machine
+from gpu_tui.model.spec import Spec
 from gpu_tui.nodes.probe import BOOT_LOG_COMMAND, PROBE_COMMAND
 from gpu_tui.nodes.transport import NO_CONNECTION, Reply
 from gpu_tui.sandbox.cloud import delay
-from gpu_tui.sandbox.groups import is_member
-from gpu_tui.sandbox.store import SimulatedResource, transaction
+from gpu_tui.sandbox.faults import MACHINE_TYPES
+from gpu_tui.sandbox.groups import is_member, machine_of
+from gpu_tui.sandbox.store import SimulatedResource, Store, transaction
 
 _BOOT_DELAYS = 4  # a boot takes this many times as long as a create
+_Gpu = tuple[str, int]  # its name, and its memory in GB
 
 
 class SandboxNodes:
-    """`spec` is None while a server is being adopted. `builds` are of nodes that differ."""
+    """`spec` is None while a server is being adopted."""
 
-    def __init__(
-        self, folder: Path, spec: Spec | None, builds: Mapping[str, Placement] = {}
-    ) -> None:
+    def __init__(self, folder: Path, spec: Spec | None) -> None:
         self._folder = folder
         self._spec = spec
-        self._builds = builds
 
     async def run(self, node: Node, command: str, *, timeout: float, stdin: bytes = b"") -> Reply:
         with transaction(self._folder) as store:
-            things = store.select("name = ?", node.name)
+            things = [t for t in store.select("name = ?", node.name) if t.type in MACHINE_TYPES]
+            gpus = _working_gpus(store, things[0], node.machine) if things else self._servers_gpus()
             load = store.setting(f"load {self._spec.name}", 0) if self._spec else 0
         adopted = not self._spec or self._spec.kind == "servers"
         if not things and not adopted:
@@ -43,32 +43,49 @@ class SandboxNodes:
         if not booted:
             missing = "timeout: failed to run command 'nvidia-smi': No such file or directory"
             return _probed("driver", 90, f"{missing}\n", 127)
-        return _probed("done", load, self._gpus(node, load), 0)
+        if not gpus:
+            return _probed("done", load, "No devices were found\n", 6)
+        return _probed("done", load, _smi(gpus, load), 0)
 
-    def _gpus(self, node: Node, load: float) -> str:
-        offer = self._builds.get(node.name, self._spec.build).offer if self._spec else None
-        name, count = (offer and offer.gpu) or "sandbox GPU", (offer and offer.gpus) or 1
-        memory = ((offer and offer.gpu_memory_gb) or 24) * 1024
-        return "".join(
-            f"{index}, GPU-{index:04}, NVIDIA {name}, 580.95, {load:.0f}, "
-            f"{memory * load / 110:.0f}, {memory}, {35 + load * 0.4:.0f}, "
-            f"{30 + load * 2.5:.2f}, 300.00, [N/A]\n"
-            for index in range(count)
-        )
+    def _servers_gpus(self) -> list[_Gpu]:
+        """Return those of an adopted server, which no cloud made: whatever its profile says."""
+        offer = self._spec and self._spec.offer
+        return [((offer and offer.gpu) or "sandbox GPU", 24)] * ((offer and offer.gpus) or 1)
 
     async def kubernetes_nodes(self, kubeconfig: str) -> str:
         assert self._spec
         with transaction(self._folder) as store:
             members = filter(is_member, store.select("instr(name, ?)", self._spec.prefix))
+            counts = {m.name: len(_working_gpus(store, m)) for m in members if _has_booted(m)}
         joined = []
-        for member in filter(_has_booted, members):
-            gpus = self._builds.get(member.name, self._spec.build).offer.gpus
+        for name, gpus in counts.items():
             status = {
                 "conditions": [{"type": "Ready", "status": "True"}],
                 "allocatable": {"nvidia.com/gpu": str(gpus)},
             }
-            joined.append({"metadata": {"name": member.name}, "status": status})
+            joined.append({"metadata": {"name": name}, "status": status})
         return json.dumps({"items": joined})
+
+
+def _working_gpus(
+    store: Store, node: SimulatedResource, unrecorded: Machine | None = None
+) -> list[_Gpu]:
+    """Return a node's GPUs. `unrecorded` serves for one whose machine release 0.1.0 forgot."""
+    machine = machine_of(store, node) or unrecorded
+    if not machine:
+        return []
+    offers = machine.listed_offers(node.type.partition(":")[0])
+    memory_gb = next((offer.gpu_memory_gb for offer in offers), None) or 24
+    return [(machine.gpu, memory_gb)] * ((machine.gpus or 0) - node.lost_gpus)
+
+
+def _smi(gpus: list[_Gpu], load: float) -> str:
+    return "".join(
+        f"{index}, GPU-{index:04}, NVIDIA {name}, 580.95, {load:.0f}, "
+        f"{memory_gb * 1024 * load / 110:.0f}, {memory_gb * 1024}, {35 + load * 0.4:.0f}, "
+        f"{30 + load * 2.5:.2f}, 300.00, [N/A]\n"
+        for index, (name, memory_gb) in enumerate(gpus)
+    )
 
 
 def _probed(stage: str, cpu: float, smi: str, status: int) -> Reply:

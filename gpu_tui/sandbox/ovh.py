@@ -90,6 +90,7 @@ SIMULATION = Simulation(
         "ovh:index/cloudInstance:CloudInstance": Kind(
             _ID, ("serviceName", "region", "availabilityZone", "groupId", "sshKeyName"),
             place="region", rules=_instance, outputs=_instance_outputs, machine=True, unique=False,
+            hardware=lambda instance: {"machine_type": instance["flavorId"].partition("/")[2]},
             read_back=("powerState", "volumeIds"), write_only=("userData",),
             restarted_by=("flavorId",), update_rules=_instance_update,
             late_failure="instance {name} entered ERROR state: {cause}",
@@ -114,6 +115,7 @@ SIMULATION = Simulation(
         "ovh:CloudProject/kubeNodePool:KubeNodePool": Kind(
             _ID, ("name", "kubeId", "flavorName", "monthlyBilled", "antiAffinity"), rules=_pool,
             bounds=_pool_bounds, parent="kubeId", computed=("desiredNodes",),
+            hardware=lambda pool: {"machine_type": pool["flavorName"]},
             size="desiredNodes", sends_size=lambda old, new: True, update_rules=_pool_update,
         ),
         "ovh:CloudProject/kubeIpRestrictions:KubeIpRestrictions": Kind(

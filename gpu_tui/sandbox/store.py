@@ -38,6 +38,7 @@ class SimulatedResource(Struct):
     wanted: int = 0
     problem: str = ""
     failed: bool = False  # its create was accepted, and failed later
+    lost_gpus: int = 0
     starts: int = 0  # how often it has been restarted
 
 

@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from gpu_tui.operations.client import Worker
 
 _SYNC_EVERY_S = 60
+_OBSERVE_AFTER_S, _OBSERVE_EVERY_S = 2, 60  # the first round waits until the app has started
 _RESTART_WATCHER_AFTER_S = 10
 
 
@@ -109,6 +110,7 @@ class GpuTui(KeysInOrder, SendsOnlyChanges, ShowsFailures):
             self.call_after_refresh(self.tell, str(problem), "warning")
         self.run_worker(self._keep_board_fresh())
         self.attempt(self._keep_in_sync())
+        self.attempt(self._keep_observing())
         self.call_after_refresh(_collect_garbage_again)
 
     def on_unmount(self) -> None:
@@ -196,6 +198,24 @@ class GpuTui(KeysInOrder, SendsOnlyChanges, ShowsFailures):
                 self.tell(problem, "warning")
             told = problems
             await asyncio.sleep(_SYNC_EVERY_S)
+
+    async def _keep_observing(self) -> None:
+        """Ask each fleet's cloud and nodes. One that cannot be asked shows when it was seen."""
+        observed: dict[str, tuple[str, float]] = {}  # by fleet, at which revision and when
+        while True:
+            await asyncio.sleep(_OBSERVE_AFTER_S)
+            due, now = [], time.monotonic()
+            for record in (fleet.record for fleet in self.board.fleets.values()):
+                revision, then = observed.get(record.name, (None, now))
+                is_due = revision != record.revision or now - then >= _OBSERVE_EVERY_S
+                if is_due and record.live_spec and not record.operation:
+                    observed[record.name] = record.revision, now
+                    due.append(record)
+            if due:
+                from gpu_tui.operations.observe import observe_all
+
+                with self._alarm_on_failure("The nodes cannot be asked"):
+                    await observe_all(self.home, due)
 
     def warm_worker(self, provider: str) -> None:
         """Have Pulumi and the cloud's SDK loaded by the time that the user asks for a review."""

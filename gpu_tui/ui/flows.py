@@ -13,10 +13,11 @@ from gpu_tui.fleets.history import finishing_action
 from gpu_tui.fleets.journal import journals
 from gpu_tui.fleets.overview import Fleet
 from gpu_tui.fleets.record import FleetFolder
+from gpu_tui.model.actions import ActionName
 from gpu_tui.nodes.names import EXPORT_FORMATS
 from gpu_tui.operations import cancel as cancelling
 from gpu_tui.operations.access import deployed_spec, exported, login
-from gpu_tui.operations.messages import Action, Request
+from gpu_tui.operations.messages import Request
 from gpu_tui.operations.observe import list_nodes
 from gpu_tui.operations.requests import request_for, scale_request
 from gpu_tui.profiles.values import duration
@@ -29,7 +30,7 @@ from gpu_tui.ui.widgets.table import Column, Row
 from gpu_tui.watch.alarms import extension
 
 
-async def _review(app: GpuTui, fleet: Fleet, action: Action) -> None:
+async def _review(app: GpuTui, fleet: Fleet, action: ActionName) -> None:
     then = ""
     if fleet.state == "interrupted" and not fleet.record.foreign_lock and action != "recover":
         app.tell(f"An operation on {fleet.name} was interrupted, so recovery comes first.")
@@ -180,10 +181,10 @@ async def export(app: GpuTui, fleet: Fleet) -> None:
     spec = deployed_spec(fleet)
     rows = [Row(form, [form]) for form in EXPORT_FORMATS]
     if form := await app.push_screen_wait(Chooser(f"Export {fleet.name}", [Column("As")], rows)):
-        roll = await list_nodes(app.home, fleet.record)
-        if roll.problem:
-            app.tell(roll.problem, "warning")
-        text = await exported(app.home, spec, roll.nodes, form)
+        inventory = await list_nodes(app.home, fleet.record)
+        if inventory.problem:
+            app.tell(inventory.problem, "warning")
+        text = await exported(app.home, spec, inventory.nodes, form)
         await app.push_screen(
             Reader.text(app.home.command(f"export {fleet.name} --as {form}"), text)
         )

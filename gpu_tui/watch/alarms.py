@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from gpu_tui.base.paths import Home
 from gpu_tui.base.text import format_duration, format_time
-from gpu_tui.fleets.overview import running_though_stopped
+from gpu_tui.fleets.health import running_though_stopped
 from gpu_tui.fleets.record import FleetFolder, Record
 from gpu_tui.watch.state import WatchState, load_watch_state
 

@@ -95,8 +95,10 @@ class LimitEnforcer:
             reason = f"it expired at {format_time(record.deadline)}"
             return "expiry", partial(self._end, reason, self._is_still_overdue)
         if not (self._limits.idle_after or spec.watcher_scales):
-            roll = await list_nodes(self._home, record)  # lost credentials show before the deadline
-            memory.note_sight("" if roll.is_fresh else roll.problem, time.time())
+            inventory = await list_nodes(
+                self._home, record
+            )  # lost credentials show before the deadline
+            memory.note_sight("" if inventory.source == "cloud" else inventory.problem, time.time())
             return None
         try:  # a hung node takes minutes to give up on, which must not delay an expiry
             async with asyncio.timeout(record.deadline and record.deadline - time.time()):
@@ -124,15 +126,17 @@ class LimitEnforcer:
 
     async def _readings(self) -> list[Reading] | None:
         """None if the cloud cannot be asked: a node that we do not know of may be busy."""
-        roll, readings = await observe(self._home, self._record)
+        inventory, readings = await observe(self._home, self._record)
         memory, now = self._memory, time.time()
-        memory.note_sight(self._unseen(readings) if roll.is_fresh else roll.problem, now)
-        known, memory.nodes = set(memory.nodes), [f"{n.name} {n.id}" for n in roll.nodes]
+        memory.note_sight(
+            self._unseen(readings) if inventory.source == "cloud" else inventory.problem, now
+        )
+        known, memory.nodes = set(memory.nodes), [f"{n.name} {n.id}" for n in inventory.nodes]
         streak = memory.idle if known.issuperset(memory.nodes) else None
         needed = self._limits.idle_after or 0
-        holds = bool(needed) and roll.is_fresh and fleet_is_idle(readings)
+        holds = bool(needed) and inventory.source == "cloud" and fleet_is_idle(readings)
         memory.idle = extend_streak(streak, holds, now, needed)
-        return readings if roll.is_fresh else None
+        return readings if inventory.source == "cloud" else None
 
     def _unseen(self, readings: list[Reading]) -> str:
         spec = self._spec

@@ -60,7 +60,7 @@ async def _approve_recovery(review: Review) -> Apply | None:
 async def _refuse_another_account(home: Home, spec: Spec) -> None:
     """There, a destroy would find everything gone, and forget machines that still bill."""
     try:
-        found = await in_background(lambda: cloud_api(home, cloud_of(spec)).inventory(spec))
+        found = await in_background(lambda: cloud_api(home, cloud_of(spec)).list_resources(spec))
     except GpuTuiError:
         return  # the engine has its own way in, and reports its own failure
     if not found:

@@ -38,7 +38,7 @@ def google(monkeypatch):
 
 
 def test_an_empty_project_has_nothing_and_unused_apis_are_left_alone(google):
-    assert CLOUD.connect().inventory(fleet(gcp={"service_account": "me@proj.example"})) == []
+    assert CLOUD.connect().list_resources(fleet(gcp={"service_account": "me@proj.example"})) == []
     assert {call.path.split("/")[1] for call in google.calls} == {"compute.googleapis.com"}
     assert {call.headers["Authorization"] for call in google.calls} == {f"Bearer {TOKEN}"}
 
@@ -77,7 +77,7 @@ def test_inventory_finds_every_type_in_any_zone_with_its_state_id(google):
     ]
     google.routes[f"{PROJECT}:getIamPolicy"] = {"bindings": bindings}
 
-    found = CLOUD.connect().inventory(fleet("kubernetes"))
+    found = CLOUD.connect().list_resources(fleet("kubernetes"))
 
     zone, gke = "projects/proj/zones/us-central1-a", "projects/proj/locations/us-east1-c/clusters"
     paths = [
@@ -117,7 +117,7 @@ def test_inventory_finds_every_type_in_any_zone_with_its_state_id(google):
 def test_a_partial_inventory_is_an_error(google, path, reply, words):
     google.routes[path] = reply
     with pytest.raises(GpuTuiError, match=words):
-        CLOUD.connect().inventory(fleet("kubernetes"))
+        CLOUD.connect().list_resources(fleet("kubernetes"))
 
 
 @pytest.mark.parametrize(
@@ -132,7 +132,7 @@ def test_a_partial_inventory_is_an_error(google, path, reply, words):
 def test_known_errors_are_explained(google, reply, kind):
     google.routes[f"{COMPUTE}/aggregated/instances"] = reply
     with pytest.raises(Failed) as caught:
-        CLOUD.connect().members(fleet())
+        CLOUD.connect().list_nodes(fleet())
     assert caught.value.failure.kind == kind
     assert TOKEN not in everything_said(caught.value)
 
@@ -141,7 +141,7 @@ def test_declared_nodes_are_those_that_pulumi_reports(google):
     machines = vm("lab-abc234-10", "TERMINATED"), vm("lab-abc234-2"), vm("lab-abc234-backup")
     put_everywhere(google, "instances", *machines)
     spec = fleet()
-    members = CLOUD.connect().members(spec)
+    members = CLOUD.connect().list_nodes(spec)
     interface = {"networkIp": "10.128.0.2", "accessConfigs": [{"natIp": "203.0.113.5"}]}
     outputs = {"instanceId": "8812345678901234567", "networkInterfaces": [interface]}
     assert members.wanted == 2
@@ -178,7 +178,7 @@ def test_a_group_gives_only_a_recent_reason_and_only_when_short(
     google, running, error_age, problem
 ):
     put_group(google, "lab-abc234", 2, running, error_age)
-    members = CLOUD.connect().members(fleet("group", scale={"count": 2}))
+    members = CLOUD.connect().list_nodes(fleet("group", scale={"count": 2}))
     assert [node.name for node in members.nodes] == [f"lab-abc234-{n}" for n in range(running)]
     assert (members.wanted, members.problem) == (2, problem)
 
@@ -186,10 +186,10 @@ def test_a_group_gives_only_a_recent_reason_and_only_when_short(
 def test_a_group_that_a_failed_move_left_in_another_zone_is_counted(google):
     api, spec = CLOUD.connect(), fleet("group", scale={"count": 2})
     old = put_group(google, "lab-abc234", 2, 2, zone="europe-west4-a")
-    assert [node.template for node in api.members(spec).nodes] == ["lab-2026"] * 2
+    assert len(api.list_nodes(spec).nodes) == 2
     new = put_group(google, "lab-abc234", 2, 1)
     put_everywhere(google, "instanceGroupManagers", old, new)
-    members = api.members(spec)
+    members = api.list_nodes(spec)
     assert (len(members.nodes), members.wanted) == (3, 4)
 
 
@@ -198,7 +198,7 @@ def test_a_cluster_that_a_failed_move_left_in_another_zone_is_counted(google):
     pool = {"name": "lab-abc234-gpu", "instanceGroupUrls": [url]}
     cluster = {"name": "lab-abc234", "location": "us-east1-c", "nodePools": [pool]}
     google.routes[CLUSTERS.format("-")] = {"clusters": [{"name": "a", "location": "b"}, cluster]}
-    assert len(CLOUD.connect().members(fleet("kubernetes")).nodes) == 2
+    assert len(CLOUD.connect().list_nodes(fleet("kubernetes")).nodes) == 2
 
 
 def test_an_autoscaler_that_cannot_start_says_why(google):
@@ -208,14 +208,14 @@ def test_an_autoscaler_that_cannot_start_says_why(google):
         {"type": "NOT_ENOUGH_QUOTA_AVAILABLE", "message": "Quota 'GPUS' exceeded."},
     ]
     google.routes[f"{ZONE}/autoscalers/lab-abc234"] = {"statusDetails": details}
-    members = CLOUD.connect().members(fleet("group"))
+    members = CLOUD.connect().list_nodes(fleet("group"))
     assert (members.nodes, members.wanted) == ((), 1)
     assert members.problem == "NOT_ENOUGH_QUOTA_AVAILABLE: Quota 'GPUS' exceeded."
 
 
 @pytest.mark.parametrize("kind", ["group", "kubernetes"])
 def test_a_deleted_group_or_cluster_has_no_members(google, kind):
-    members = CLOUD.connect().members(fleet(kind))
+    members = CLOUD.connect().list_nodes(fleet(kind))
     assert members.nodes == ()
     assert "lab-abc234 in us-central1-a" in members.problem
 
@@ -230,7 +230,7 @@ def test_a_cluster_has_only_its_gpu_pool_as_members(google):
     pools[1]["conditions"] = [condition]
     google.routes[CLUSTER] = {"name": "lab-abc234", "location": "us-central1-a", "nodePools": pools}
     put_group(google, "gke-gpu", 3, 1)
-    members = CLOUD.connect().members(fleet("kubernetes"))
+    members = CLOUD.connect().list_nodes(fleet("kubernetes"))
     assert [node.name for node in members.nodes] == ["gke-gpu-0"]
     assert (members.wanted, members.problem) == (3, "GCE_STOCKOUT: No L4.")
 

@@ -112,7 +112,7 @@ def test_a_service_account_key_logs_in_once_for_many_questions(logged_out, monke
     info |= {"type": "service_account", "private_key": key.decode()}
     monkeypatch.setenv("GOOGLE_CREDENTIALS", json.dumps(info))
     api = CLOUD.connect()
-    assert (api.inventory(fleet()), api.members(fleet()).nodes) == ([], ())
+    assert (api.list_resources(fleet()), api.list_nodes(fleet()).nodes) == ([], ())
     assert len(logged_out.asked(TOKENS)) == 1
     assert logged_out.calls[-1].headers["Authorization"] == "Bearer granted"
 

@@ -4,7 +4,7 @@ from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.clouds.api import RentedServer
 from gpu_tui.clouds.hetzner.api import rented_servers
 from gpu_tui.clouds.hetzner.provider import CLOUD
-from gpu_tui.model.inventory import Members
+from gpu_tui.model.inventory import Inventory
 from tests.clouds.api_server import Answer, serving
 from tests.specs import spec_of
 
@@ -25,8 +25,8 @@ def error(status, code):
 def test_adopted_servers_need_no_call(robot):
     server = {"host": "203.0.113.7", "user": "ada", "port": 2222}
     api, spec = CLOUD.connect(), spec_of("hetzner", "servers", servers=[server])
-    assert api.members(spec) == Members((CLOUD.node(spec, server),), 1)
-    assert api.inventory(spec) == api.preflight(spec) == robot.calls == []
+    assert api.list_nodes(spec) == Inventory((CLOUD.node(spec, server),), 1)
+    assert api.list_resources(spec) == api.preflight(spec) == robot.calls == []
     with pytest.raises(GpuTuiError, match="has no kubeconfig"):
         api.kubeconfig(spec)
 

@@ -6,7 +6,7 @@ from gpu_tui.base.errors import Failed, GpuTuiError
 from gpu_tui.base.paths import Home
 from gpu_tui.clouds.linode import resources as types
 from gpu_tui.clouds.linode.provider import CLOUD
-from gpu_tui.model.inventory import CloudResource, Members, Node
+from gpu_tui.model.inventory import CloudResource, Inventory, Node
 from gpu_tui.operations.environment import Scrubber, engine_environment
 from tests.clouds.api_server import (
     Answer,
@@ -52,14 +52,14 @@ def put_cluster(linode):
 
 
 def test_inventory_follows_pages_and_goes_by_name_or_tag(linode):
-    assert CLOUD.connect().inventory(spec_of()) == []
+    assert CLOUD.connect().list_resources(spec_of()) == []
     renamed = instance(3, "renamed", tags=["GPU-TUI-ID:abc234"])
     linode.routes[INSTANCES] = linode_pages(
         [instance(1, "lab-abc234-0"), instance(2, "lab-abc2345-0"), renamed]
     )
     linode.routes["/v4/volumes"] = linode_pages([{"id": 4, "label": "lab-abc234-0-data"}])
     linode.routes["/v4/networking/firewalls"] = linode_pages([{"id": 5, "label": "lab-abc234"}])
-    assert set(CLOUD.connect().inventory(spec_of())) == {
+    assert set(CLOUD.connect().list_resources(spec_of())) == {
         CloudResource(types.INSTANCE, "lab-abc234-0", "1"),
         CloudResource(types.INSTANCE, "renamed", "3"),
         CloudResource(types.VOLUME, "lab-abc234-0-data", "4"),
@@ -80,7 +80,7 @@ def test_a_list_that_breaks_off_is_an_error(linode, second_page, words):
     first_page = {"data": [instance(1, "other")], "pages": 2, "results": 2}
     linode.routes[INSTANCES] = in_turn(first_page, second_page)
     with pytest.raises(GpuTuiError, match=words):
-        CLOUD.connect().inventory(spec_of())
+        CLOUD.connect().list_resources(spec_of())
 
 
 def test_declared_nodes_are_those_that_pulumi_reports(linode):
@@ -92,7 +92,7 @@ def test_declared_nodes_are_those_that_pulumi_reports(linode):
         CLOUD.node(spec, machine | {"ipv4s": machine["ipv4"], "interfaces": interfaces})
         for machine, interfaces in zip(machines, vlans, strict=True)
     )
-    assert CLOUD.connect().members(spec) == Members(nodes, 2)
+    assert CLOUD.connect().list_nodes(spec) == Inventory(nodes, 2)
 
 
 @pytest.mark.parametrize(("on_vlan", "address"), [([], None), ([1], "10.42.0.1")])
@@ -100,7 +100,7 @@ def test_a_lone_node_has_a_private_address_only_if_it_is_on_the_vlan(linode, on_
     linode.routes[INSTANCES] = linode_pages([instance(1, "lab-abc234-0")])
     vlan = {"label": "lab-abc234", "region": "us-ord", "linodes": on_vlan}
     linode.routes[VLANS] = linode_pages([vlan])
-    assert CLOUD.connect().members(spec_of()).nodes[0].private_address == address
+    assert CLOUD.connect().list_nodes(spec_of()).nodes[0].private_address == address
 
 
 def test_a_clusters_node_behind_another_firewall_is_told_apart(linode):
@@ -108,7 +108,7 @@ def test_a_clusters_node_behind_another_firewall_is_told_apart(linode):
     for label, firewalled in (("lab-abc234", ()), ("theirs", ("1",))):
         firewall = {"id": 5, "label": label, "entities": [{"id": 1, "type": "linode"}]}
         linode.routes["/v4/networking/firewalls"] = linode_pages([firewall])
-        assert CLOUD.connect().members(spec_of("linode", "kubernetes")).firewalled == firewalled
+        assert CLOUD.connect().list_nodes(spec_of("linode", "kubernetes")).firewalled == firewalled
 
 
 def test_preflight_counts_a_regions_vlans_unless_one_node_is_all(linode):
@@ -119,12 +119,14 @@ def test_preflight_counts_a_regions_vlans_unless_one_node_is_all(linode):
 
 def test_a_cluster_brings_its_nodes_and_its_kubeconfig(linode):
     api, spec = CLOUD.connect(), spec_of("linode", "kubernetes")
-    assert "has no cluster" in api.members(spec).problem
+    assert "has no cluster" in api.list_nodes(spec).problem
     put_cluster(linode)
     encoded = base64.b64encode(b"kind: Config\n").decode()
     linode.routes[f"{CLUSTERS}/7/kubeconfig"] = in_turn(Answer(503, {}), {"kubeconfig": encoded})
-    assert api.members(spec) == Members((Node("lke7-1-a", "1", "203.0.113.5", "192.168.130.7"),), 2)
-    assert api.inventory(spec) == [
+    assert api.list_nodes(spec) == Inventory(
+        (Node("lke7-1-a", "1", "203.0.113.5", "192.168.130.7"),), 2
+    )
+    assert api.list_resources(spec) == [
         CloudResource(types.CLUSTER, "lab-abc234", "7"),
         CloudResource(types.INSTANCE, "lke7-1-a", "1"),
     ]
@@ -141,7 +143,7 @@ def test_a_cluster_brings_its_nodes_and_its_kubeconfig(linode):
 def test_known_errors_are_explained(linode, reason, kind):
     linode.routes[INSTANCES] = Answer(401, {"errors": [{"reason": reason}]})
     with pytest.raises(Failed) as caught:
-        CLOUD.connect().members(spec_of())
+        CLOUD.connect().list_nodes(spec_of())
     assert caught.value.failure.kind == kind
     assert "s3cret" not in everything_said(caught.value)
 

@@ -9,7 +9,7 @@ from gpu_tui.base.paths import Home
 from gpu_tui.clouds.ovh import client, credentials
 from gpu_tui.clouds.ovh import resources as types
 from gpu_tui.clouds.ovh.provider import CLOUD
-from gpu_tui.model.inventory import CloudResource, Members, Node
+from gpu_tui.model.inventory import CloudResource, Inventory, Node
 from gpu_tui.operations.environment import Scrubber, engine_environment
 from gpu_tui.operations.preflight import watcher_checks
 from tests.clouds.api_server import Answer, by_title, everything_said, serving
@@ -65,7 +65,7 @@ def server_named(id_, name):
 
 
 def test_calls_are_signed_by_the_servers_clock(ovh):
-    CLOUD.connect().members(fleet())
+    CLOUD.connect().list_nodes(fleet())
     (call,) = ovh.asked(INSTANCES)
     moment = call.headers["X-Ovh-Timestamp"]
     signed = f"s3cret+user-key+GET+{ovh.url}{call.target}++{moment}"
@@ -74,7 +74,7 @@ def test_calls_are_signed_by_the_servers_clock(ovh):
 
 
 def test_inventory_follows_cursors(ovh):
-    assert CLOUD.connect().inventory(fleet()) == []
+    assert CLOUD.connect().list_resources(fleet()) == []
     pages = {
         None: Answer(200, [resource("i0", "other")], {"X-Pagination-Cursor-Next": "two"}),
         "two": [resource("i1", "lab-abc234-0", "CREATING", currentState=None)],
@@ -83,7 +83,7 @@ def test_inventory_follows_cursors(ovh):
     ovh.routes[f"{V2}/securityGroup"] = [resource("g1", "lab-abc234-access")]
     ovh.routes[f"{V2}/storage/block/volume"] = [resource("v1", "lab-abc234-0-data")]
     ovh.routes[f"{V2}/sshKey"] = [{"name": "lab-abc234-0f0f0f"}, {"name": "laptop"}]
-    assert CLOUD.connect().inventory(fleet()) == [
+    assert CLOUD.connect().list_resources(fleet()) == [
         CloudResource(types.INSTANCE, "lab-abc234-0", "i1"),
         CloudResource(types.SECURITY_GROUP, "lab-abc234-access", "g1"),
         CloudResource(types.VOLUME, "lab-abc234-0-data", "v1"),
@@ -92,7 +92,7 @@ def test_inventory_follows_cursors(ovh):
     assert not ovh.asked("kube")
     pages["two"] = Answer(400, {"message": "Bad cursor"})
     with pytest.raises(GpuTuiError, match="Bad cursor"):
-        CLOUD.connect().inventory(fleet())
+        CLOUD.connect().list_resources(fleet())
 
 
 def test_declared_nodes_are_those_that_pulumi_reports_and_a_failed_one_says_why(ovh):
@@ -105,14 +105,14 @@ def test_declared_nodes_are_those_that_pulumi_reports_and_a_failed_one_says_why(
     spec = fleet()
     working = CLOUD.node(spec, {"id": "i0", "name": "lab-abc234-0", "currentState": current})
     failed = Node("lab-abc234-1", "i1", state="failed", user="ubuntu")
-    assert CLOUD.connect().members(spec) == Members(
+    assert CLOUD.connect().list_nodes(spec) == Inventory(
         (working, failed), 2, "No valid host was found."
     )
 
 
 def test_a_cluster_brings_its_pools_nodes_and_kubeconfig(ovh):
     api, spec, kube = CLOUD.connect(), fleet("kubernetes"), f"{V1}/kube/k1"
-    assert "has no cluster" in api.members(spec).problem
+    assert "has no cluster" in api.list_nodes(spec).problem
     name = "lab-abc234-gpu-node-1a"
     ovh.routes |= {
         f"{V1}/kube": ["just-deleted", "k0", "k1"],
@@ -132,8 +132,8 @@ def test_a_cluster_brings_its_pools_nodes_and_kubeconfig(ovh):
     }
     node = Node(name, "i1", "203.0.113.5", user="ubuntu")
     problem = "The node pool is in state USER_QUOTA_ERROR."
-    assert api.members(spec) == Members((node,), 2, problem, failed_pool="lab-abc234-gpu")
-    assert api.inventory(spec) == [
+    assert api.list_nodes(spec) == Inventory((node,), 2, problem, failed_pool="lab-abc234-gpu")
+    assert api.list_resources(spec) == [
         CloudResource(types.CLUSTER, "lab-abc234", "k1"),
         CloudResource(types.POOL, "lab-abc234-system", "n0"),
         CloudResource(types.POOL, "lab-abc234-gpu", "n1"),
@@ -153,7 +153,7 @@ def test_a_cluster_brings_its_pools_nodes_and_kubeconfig(ovh):
 def test_known_errors_are_explained(ovh, message, kind):
     ovh.routes[INSTANCES] = Answer(403, {"class": "Client::Forbidden", "message": message})
     with pytest.raises(Failed) as caught:
-        CLOUD.connect().members(fleet())
+        CLOUD.connect().list_nodes(fleet())
     assert caught.value.failure.kind == kind
     assert "app-key" not in everything_said(caught.value)
 

@@ -82,7 +82,7 @@ def test_an_unusable_proxy_is_named_without_its_password(
 ):
     monkeypatch.setenv("HTTP_PROXY", proxy.format(closed))
     calls = {
-        "login": lambda: CLOUD.connect().members(fleet()),
+        "login": lambda: CLOUD.connect().list_nodes(fleet()),
         "call": lambda: http.Http(CLOUD).send(google.url),
         "webhook": lambda: post(user, f"{google.url}/s3cret"),
     }

@@ -160,7 +160,7 @@ def google(monkeypatch):
 def test_the_words_decide_whether_a_refusal_is_retried(google, reply, calls):
     google.routes[INSTANCES] = reply
     with pytest.raises(Failed) as caught:
-        cloud_named("gcp").connect().members(fleet())
+        cloud_named("gcp").connect().list_nodes(fleet())
     assert len(google.asked(INSTANCES)) == calls
     assert (caught.value.hint == "Try again later.") == (calls > 1)
 
@@ -168,7 +168,7 @@ def test_the_words_decide_whether_a_refusal_is_retried(google, reply, calls):
 def test_a_rate_limit_that_ends_is_never_seen(google):
     limited = refusal(403, PER_MINUTE, "rateLimitExceeded")
     google.routes[INSTANCES] = in_turn(limited, limited, {})
-    assert cloud_named("gcp").connect().members(fleet()).nodes == ()
+    assert cloud_named("gcp").connect().list_nodes(fleet()).nodes == ()
 
 
 def test_a_check_shows_our_reading_the_clouds_words_and_the_wait(google):

@@ -43,9 +43,9 @@ def cluster():
         server.shutdown()
 
 
-async def readings(home, kubeconfig, nodes, **builds):
+async def readings(home, kubeconfig, nodes):
     spec = spec_of("linode", "kubernetes", node={"gpus": 2})
-    return await probe_cluster(Ssh.of(home, spec), spec, nodes, kubeconfig, builds)
+    return await probe_cluster(Ssh.of(home, spec), spec, nodes, kubeconfig)
 
 
 async def test_ready_means_that_the_gpus_are_advertised(home, cluster):
@@ -66,10 +66,10 @@ async def test_ready_means_that_the_gpus_are_advertised(home, cluster):
     assert [gpu.utilization for gpu in found[0].gpus] == [None, None]
 
 
-async def test_a_node_of_a_former_build_is_held_to_its_own_gpus(home, cluster):
+async def test_an_outdated_node_is_held_to_its_own_gpus(home, cluster):
     cluster.answer["items"] = [member("old", gpus="1"), member("new", gpus="1")]
-    former = spec_of("linode", "kubernetes", node={"gpus": 1}).build
-    found = await readings(home, cluster.kubeconfig, [Node("old"), Node("new")], old=former)
+    former = spec_of("linode", "kubernetes", node={"gpus": 1}).template.machine
+    found = await readings(home, cluster.kubeconfig, [Node("old", machine=former), Node("new")])
     assert [reading.state for reading in found] == ["ready", "GPU missing"]
 
 

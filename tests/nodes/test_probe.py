@@ -4,6 +4,7 @@ import subprocess
 from contextlib import aclosing
 
 import pytest
+from msgspec.structs import replace
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.fleets.record import Record
@@ -179,7 +180,7 @@ async def test_a_failed_script_shows_in_the_reading_and_the_log(ssh, spec, sshd)
 
 
 async def test_many_hung_nodes_hold_up_no_other_and_end_with_the_round(monkeypatch):
-    monkeypatch.setattr(probing, "TIMEOUT_S", 0.01)
+    monkeypatch.setattr(probing, "TURN_S", 0.01)
     hanging = set()
 
     class Hanging(Canned):
@@ -209,16 +210,16 @@ async def test_a_node_of_a_former_build_is_ready_with_its_own_gpus_while_another
             return await asyncio.Event().wait() if node is hung else self.reply
 
     monkeypatch.setattr(observe, "transport", lambda *_: Hanging())
-    spec, former = spec_of(node={"gpus": 2}), {NODE.name: spec_of().build}
-    record = Record(name="lab", state="failed", spec=spec, nodes=(hung, NODE), builds=former)
-    reading_all = observe.read_nodes(home, record, record.nodes)
+    outdated = replace(NODE, machine=spec_of().template.machine)
+    record = Record(name="lab", state="failed", spec=spec_of(node={"gpus": 2}))
+    reading_all = observe.read_nodes(home, record, (hung, outdated))
     async with asyncio.timeout(5), aclosing(reading_all) as readings:
         first = await anext(readings)
-    assert (first.node, first.state) == (NODE, "ready")
+    assert (first.node, first.state) == (outdated, "ready")
 
 
 async def test_nodes_that_answer_are_asked_a_few_at_a_time(monkeypatch):
-    monkeypatch.setattr(probing, "TIMEOUT_S", 60)
+    monkeypatch.setattr(probing, "TURN_S", 60)
     counts = [0]
 
     class Counting(Canned):

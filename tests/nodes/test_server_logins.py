@@ -55,7 +55,7 @@ def deploy(lab, spec, tmp_path):
 
 
 def login_of(spec):
-    (node,) = CLOUD.connect().members(spec).nodes
+    (node,) = CLOUD.connect().list_nodes(spec).nodes
     return node.name, node.user, node.port
 
 

@@ -26,7 +26,7 @@ async def test_new_review_deploy_edit_destroy(user):
         for node in user.record("lab").nodes:
             await screen.sees(f"{node.name} {node.address}")
         assert "debug" not in screen.text
-        await screen.step("escape", "lab linode 1×RTX4000-Ada 3 deployed $1.56")
+        await screen.step("escape", "lab linode 1×RTX4000-Ada 3/3/3 deployed $1.56")
 
         await screen.step("e", "Edit lab")
         await screen.press(*["down"] * 9, *"linode/ubuntu22.04")

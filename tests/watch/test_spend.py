@@ -1,22 +1,23 @@
 """The ledger and the caps, on a fake clock and with no engine."""
 
 import calendar
+from unittest import mock
 
 import pytest
 from msgspec.structs import replace
 
 from gpu_tui.clouds.registry import cloud_of
+from gpu_tui.fleets.pricing import current_hourly
 from gpu_tui.fleets.record import Clock, FleetFolder, Operation, Record
 from gpu_tui.fleets.spend import (
     all_spend,
     caveats,
-    current_hourly,
     format_total_hourly,
-    record_usage,
     spend,
     totals,
 )
-from gpu_tui.model.inventory import Node
+from gpu_tui.fleets.store import FleetStore
+from gpu_tui.model.inventory import Inventory, Node
 from gpu_tui.operations.caps import over_cap
 from tests.specs import spec_of
 
@@ -45,11 +46,17 @@ class Story:
 
     def becomes(self, nodes, began, ended=None, *, power="running", from_cloud=False, **fields):
         since, now = START + began * HOUR, START + (ended or began) * HOUR
-        listed = tuple(Node(*node.split(":"), state=power) for node in nodes.split())
-        given = {"state": "deployed", "nodes": listed, "wanted": len(listed), "seen": now}
+        machine = self.spec.template.machine
+        listed = tuple(
+            Node(*node.split(":"), state=power, machine=machine) for node in nodes.split()
+        )
+        source, wanted = "cloud" if from_cloud else "state", fields.pop("wanted", len(listed))
+        inventory = Inventory(listed, wanted, source=source, seen=fields.pop("seen", now))
+        inventory = replace(inventory, resources=fields.pop("resources", ()))
+        given = {"state": "deployed", "inventory": inventory}
         after = Record(name=self.spec.name, spec=self.spec, **given | fields)
-        self.folder.save(after)
-        record_usage(self.folder, self.record, after, since, now, from_cloud=from_cloud)
+        with mock.patch("time.time", return_value=now):
+            assert FleetStore(self.folder).save(self.record, after, since) == []
         self.record = after
         return self
 

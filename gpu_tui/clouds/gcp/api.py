@@ -13,7 +13,7 @@ from gpu_tui.clouds.gcp.preflight import checks
 from gpu_tui.clouds.gcp.provider import CLOUD
 from gpu_tui.clouds.http import Http
 from gpu_tui.clouds.ownership import cluster_gone, require_kubernetes
-from gpu_tui.model.inventory import CloudResource, Members
+from gpu_tui.model.inventory import CloudResource, Inventory
 from gpu_tui.model.spec import Spec
 
 
@@ -21,10 +21,10 @@ class GoogleApi:
     def __init__(self) -> None:
         self._login = Login()
 
-    def inventory(self, spec: Spec) -> list[CloudResource]:
+    def list_resources(self, spec: Spec) -> list[CloudResource]:
         return inventory(self._client(spec), spec)
 
-    def members(self, spec: Spec) -> Members:
+    def list_nodes(self, spec: Spec) -> Inventory:
         return members(self._client(spec), spec)
 
     def kubeconfig(self, spec: Spec) -> str:

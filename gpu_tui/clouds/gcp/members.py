@@ -18,14 +18,8 @@ from gpu_tui.clouds.gcp.replies import (
     relative,
 )
 from gpu_tui.clouds.http import unless_missing
-from gpu_tui.clouds.ownership import (
-    NodeState,
-    cluster_gone,
-    is_declared_node,
-    is_short,
-    members_of,
-)
-from gpu_tui.model.inventory import Members, Node
+from gpu_tui.clouds.ownership import cluster_gone, is_declared_node, members_of
+from gpu_tui.model.inventory import Inventory, Node, NodeState
 from gpu_tui.model.spec import Spec
 
 _RECENT_S = 30 * 60  # a group that is still short tries again sooner than this
@@ -37,7 +31,7 @@ _STATES: dict[str, NodeState] = {
 _OBSTACLES = ("NOT_ENOUGH_QUOTA_AVAILABLE", "ZONE_RESOURCE_STOCKOUT", "REGION_RESOURCE_STOCKOUT")
 
 
-def members(client: Client, spec: Spec) -> Members:
+def members(client: Client, spec: Spec) -> Inventory:
     if spec.kind == "group":
         return _of_group(client, spec)
     if spec.kind == "kubernetes":
@@ -61,18 +55,18 @@ def _node(vm: Instance) -> Node:
     interface = next(iter(vm.network_interfaces), Interface())
     address = next((config.nat_ip for config in interface.access_configs), None)
     state = _STATES.get(vm.status, "stopped")
-    origin = next((item.value for item in vm.metadata.items if item.key == "instance-template"), "")
-    template = origin.rpartition("/")[2]
-    return Node(vm.name, vm.id, address, interface.network_ip, state, LOGIN, template=template)
+    return Node(vm.name, vm.id, address, interface.network_ip, state, LOGIN)
 
 
-def _of_group(client: Client, spec: Spec) -> Members:
+def _of_group(client: Client, spec: Spec) -> Inventory:
     """A failed move leaves a group in the former zone, or one in each."""
     found = client.everywhere("instanceGroupManagers", Group, filter=f"name eq {spec.prefix}")
     groups = {f"{COMPUTE}/{relative(group.self_link)}": group for group in found}
     fewest = spec.profile.scale.fewest
     if not groups:
-        return Members((), fewest, f"Google has no managed group {spec.prefix} in {spec.location}.")
+        return Inventory(
+            (), fewest, f"Google has no managed group {spec.prefix} in {spec.location}."
+        )
     nodes = [node for path, group in groups.items() for node in _managed(client, path, group)]
     target = sum(group.target_size for group in found)
     # A new group is empty until its autoscaler first acts.
@@ -84,14 +78,14 @@ def _of_group(client: Client, spec: Spec) -> Members:
     return _with_logged_error(client, groups, members_of(nodes, wanted, obstacles))
 
 
-def _of_pool(client: Client, spec: Spec) -> Members:
+def _of_pool(client: Client, spec: Spec) -> Inventory:
     count = spec.profile.scale.count or 0  # GKE does not hold a pool at its minimum
     cluster = find_cluster(client, spec)
     if cluster is None:
-        return Members((), count, cluster_gone(spec).message)
+        return Inventory((), count, cluster_gone(spec).message)
     pool = next((p for p in cluster.node_pools if p.name == f"{spec.prefix}-gpu"), None)
     if pool is None:
-        return Members((), count, _joined(cluster.conditions) or "The cluster has no GPU pool.")
+        return Inventory((), count, _joined(cluster.conditions) or "The cluster has no GPU pool.")
     paths = [f"{COMPUTE}/{relative(url)}" for url in pool.instance_group_urls]
     groups = {path: client.call(path, Group) for path in paths}
     nodes = [node for path, group in groups.items() for node in _managed(client, path, group)]
@@ -117,9 +111,9 @@ def _zone_of(group_path: str) -> str:
     return group_path.rpartition("/instanceGroupManagers/")[0]
 
 
-def _with_logged_error(client: Client, paths: Iterable[str], found: Members) -> Members:
+def _with_logged_error(client: Client, paths: Iterable[str], found: Inventory) -> Inventory:
     """Give a shortfall the groups' latest error as its reason, with the time that it was logged."""
-    if not is_short(found.nodes, found.wanted):
+    if not found.missing:
         return found
     # One page: a stock-out logs thousands of errors, and Google lists the newest first.
     errors = [e for path in paths for e in client.call(f"{path}/listErrors", GroupErrors).items]

@@ -17,6 +17,7 @@ from gpu_tui.clouds.resources import (
     shrinks,
 )
 from gpu_tui.model.inventory import Node
+from gpu_tui.model.machine import Machine
 from gpu_tui.model.spec import Spec
 
 INSTANCE = "gcp:compute/instance:Instance"
@@ -71,7 +72,6 @@ TYPES = {
             "scheduling": RESTARTS,
             "metadata.user-data": _NEW_SCRIPT,
         },
-        priced_by=("machineType",),
         refusal=_boot_disk_shrinks,
         has_local_ssd=lambda outputs: bool(outputs.get("scratchDisks")),
     ),
@@ -83,7 +83,6 @@ TYPES = {
         "managed group",
         "pool",
         updates={"targetSize": shrinks, "versions": _NEW_NODES_ONLY},
-        priced_by=("versions[0].instanceTemplate",),
     ),
     AUTOSCALER: ResourceType(
         "autoscaler",
@@ -107,7 +106,6 @@ TYPES = {
             "nodeConfig": _ROLLS,
             "version": _ROLLS,
         },
-        priced_by=("nodeConfig.machineType",),
     ),
     ACCOUNT: ResourceType("service account", name_input="accountId"),
     GRANT: ResourceType("role grant", name_input="role"),
@@ -123,4 +121,20 @@ def node(spec: Spec, outputs: Mapping[str, Any]) -> Node:
         private_address=interface.get("networkIp") or None,
         state="running" if outputs.get("currentStatus", "RUNNING") == "RUNNING" else "stopped",
         user=LOGIN,
+        machine=_machine(outputs),
+    )
+
+
+def _machine(outputs: Mapping[str, Any]) -> Machine | None:
+    gpus = value_at(outputs, "guestAccelerators[0]") or {}
+    scheduling = outputs.get("scheduling") or {}
+    disk_gb = value_at(outputs, "bootDisk.initializeParams.size")
+    return Machine.reported(
+        "gcp",
+        outputs.get("zone"),
+        outputs.get("machineType"),
+        accelerator=gpus.get("type", "").rpartition("/")[2],  # the provider stores its URL
+        gpus=int(gpus["count"]) if "count" in gpus else None,
+        spot=bool(scheduling.get("preemptible")) or scheduling.get("provisioningModel") == "SPOT",
+        disk_gb=int(disk_gb) if disk_gb else None,
     )

@@ -11,7 +11,7 @@ from gpu_tui.clouds.hetzner.provider import CLOUD
 from gpu_tui.clouds.hetzner.resources import server_node
 from gpu_tui.clouds.http import Http, Refused
 from gpu_tui.clouds.ownership import not_a_cluster
-from gpu_tui.model.inventory import CloudResource, Members
+from gpu_tui.model.inventory import CloudResource, Inventory
 from gpu_tui.model.spec import Spec
 from gpu_tui.profiles.ssh_config import server_login
 
@@ -20,12 +20,12 @@ _TIMEOUT_S = 20
 
 
 class AdoptedServers:
-    def inventory(self, spec: Spec) -> list[CloudResource]:
+    def list_resources(self, spec: Spec) -> list[CloudResource]:
         return []  # the servers are the user's, and outlive the fleet
 
-    def members(self, spec: Spec) -> Members:
+    def list_nodes(self, spec: Spec) -> Inventory:
         nodes = tuple(server_node(spec, each, server_login(each)) for each in spec.profile.servers)
-        return Members(nodes, len(nodes))
+        return Inventory(nodes, len(nodes))
 
     def kubeconfig(self, spec: Spec) -> str:
         raise not_a_cluster(spec)

@@ -11,14 +11,13 @@ from gpu_tui.clouds.linode.client import Client, Vlan
 from gpu_tui.clouds.linode.preflight import checks
 from gpu_tui.clouds.linode.provider import CLOUD, vlan_address
 from gpu_tui.clouds.ownership import (
-    NodeState,
     cluster_gone,
     is_declared_node,
     members_of,
     named_for,
     require_kubernetes,
 )
-from gpu_tui.model.inventory import CloudResource, Members, Node
+from gpu_tui.model.inventory import CloudResource, Inventory, Node, NodeState
 from gpu_tui.model.spec import ID_LABEL, Spec, slot_of
 
 _INSTANCES = "/linode/instances"
@@ -70,7 +69,7 @@ class _Kubeconfig(Struct):
 
 
 class LinodeApi:
-    def inventory(self, spec: Spec) -> list[CloudResource]:
+    def list_resources(self, spec: Spec) -> list[CloudResource]:
         client = Client(Http(CLOUD))
         paths = {resources.FIREWALL: _FIREWALLS}
         if spec.kind == "instances":
@@ -90,7 +89,7 @@ class LinodeApi:
             if instance.belongs_to(spec) or str(instance.lke_cluster_id) in clusters
         ]
 
-    def members(self, spec: Spec) -> Members:
+    def list_nodes(self, spec: Spec) -> Inventory:
         client = Client(Http(CLOUD))
         if spec.kind != "kubernetes":
             instances = client.listed(_INSTANCES, _Instance)
@@ -102,7 +101,7 @@ class LinodeApi:
             return members_of(nodes, len(spec.slots))
         cluster = _cluster(client, spec)
         if cluster is None:
-            return Members((), spec.profile.scale.fewest, cluster_gone(spec).message)
+            return Inventory((), spec.profile.scale.fewest, cluster_gone(spec).message)
         pools = client.listed(f"{cluster}/pools", _Pool)  # LKE needs no system pool
         ids = {node.instance_id for pool in pools for node in pool.nodes}
         nodes = [  # Kubernetes names a node by its instance's label

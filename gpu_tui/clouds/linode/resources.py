@@ -16,6 +16,7 @@ from gpu_tui.clouds.resources import (
     shrinks,
 )
 from gpu_tui.model.inventory import Node
+from gpu_tui.model.machine import Machine
 from gpu_tui.model.spec import Spec
 
 INSTANCE = "linode:index/instance:Instance"
@@ -61,7 +62,6 @@ TYPES = {
             "rootPass": RESTARTS,
             "interfaces": Effect(Harm.RESTART, f"{RESTARTS.text}. It joins the fleet's VLAN"),
         },
-        priced_by=("type", "region"),
         refusal=_instance_refusal,
     ),
     VOLUME: ResourceType("data disk", "data", "label"),
@@ -76,7 +76,6 @@ TYPES = {
             "pools[0].count": shrinks,
             "pools[0].autoscaler.max": shrinks,
         },
-        priced_by=("pools[0].type",),
         refusal=one_minor_at_a_time("k8sVersion"),
         correct=_without_phantom_pools,
     ),
@@ -100,4 +99,5 @@ def node(spec: Spec, outputs: Mapping[str, Any]) -> Node:
         address=public_address(outputs.get("ipv4s")),
         private_address=private_address(outputs),
         state="stopped" if outputs.get("status") == "offline" else "running",
+        machine=Machine.reported("linode", outputs.get("region"), outputs.get("type")),
     )

@@ -22,14 +22,13 @@ from gpu_tui.clouds.ovh.replies import (
     State,
 )
 from gpu_tui.clouds.ownership import (
-    NodeState,
     cluster_gone,
     is_declared_node,
     members_of,
     named_for,
     require_kubernetes,
 )
-from gpu_tui.model.inventory import CloudResource, Members, Node
+from gpu_tui.model.inventory import CloudResource, Inventory, Node, NodeState
 from gpu_tui.model.spec import Spec
 
 _INSTANCES = "/compute/instance"
@@ -40,7 +39,7 @@ _POOL_NODE_STATES: dict[str, NodeState] = {
 
 
 class OvhApi:
-    def inventory(self, spec: Spec) -> list[CloudResource]:
+    def list_resources(self, spec: Spec) -> list[CloudResource]:
         client = _client(spec)
         if spec.kind == "kubernetes":
             return _cluster_inventory(client, spec)
@@ -56,7 +55,7 @@ class OvhApi:
         found += [CloudResource(resources.KEY, key.name, key.name) for key in keys]
         return [entry for entry in found if named_for(spec, entry.name)]
 
-    def members(self, spec: Spec) -> Members:
+    def list_nodes(self, spec: Spec) -> Inventory:
         client = _client(spec)
         if spec.kind == "kubernetes":
             return _pool_members(client, spec)
@@ -132,15 +131,15 @@ def _cluster_inventory(client: Client, spec: Spec) -> list[CloudResource]:
     ]
 
 
-def _pool_members(client: Client, spec: Spec) -> Members:
+def _pool_members(client: Client, spec: Spec) -> Inventory:
     fewest = spec.profile.scale.fewest
     clusters = _clusters(client, spec)
     if not clusters:
-        return Members((), fewest, cluster_gone(spec).message)
+        return Inventory((), fewest, cluster_gone(spec).message)
     pools = f"{client.v1}/kube/{clusters[0].id}/nodepool"
     pool = next((p for p in client.listed(pools, Pool) if p.name == f"{spec.prefix}-gpu"), None)
     if pool is None:
-        return Members((), fewest, "The cluster has no GPU pool.")
+        return Inventory((), fewest, "The cluster has no GPU pool.")
     listed = client.listed(f"{pools}/{pool.id}/nodes", PoolNode)
     servers = {server.id: server for server in client.listed(f"{client.v1}/instance", Server)}
     nodes = [

@@ -6,7 +6,6 @@ from typing import Any
 
 from gpu_tui.base.properties import value_at
 from gpu_tui.clouds.ovh.provider import LOGIN
-from gpu_tui.clouds.ownership import NodeState
 from gpu_tui.clouds.resources import (
     RESTARTS,
     WIPES,
@@ -16,7 +15,8 @@ from gpu_tui.clouds.resources import (
     one_minor_at_a_time,
     shrinks,
 )
-from gpu_tui.model.inventory import Node
+from gpu_tui.model.inventory import Node, NodeState
+from gpu_tui.model.machine import Machine
 from gpu_tui.model.spec import Spec
 
 INSTANCE = "ovh:index/cloudInstance:CloudInstance"
@@ -49,7 +49,6 @@ TYPES = {
         "instance",
         "node",
         updates={"flavorId": RESTARTS, "imageId": WIPES, "userData": WIPES},
-        priced_by=("flavorId",),
         refusal=_flavor_shrinks,
     ),
     VOLUME: ResourceType("data disk", "data"),
@@ -83,4 +82,7 @@ def node(spec: Spec, outputs: Mapping[str, Any]) -> Node:
         address=public_address(outputs.get("currentState")),
         state=state,
         user=LOGIN,
+        machine=Machine.reported(
+            "ovh", outputs.get("region"), value_at(outputs, "currentState.flavor.name")
+        ),
     )

@@ -1,14 +1,17 @@
 """A fleet as it is now: its stack, and what this home remembers of it."""
 
+import time
+
 from msgspec import Struct
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import Damaged, GpuTuiError
 from gpu_tui.clouds.registry import cloud_of
-from gpu_tui.fleets.holdovers import MAKER, build_of, holdovers, under
 from gpu_tui.fleets.record import Clock, FleetFolder, Record
+from gpu_tui.fleets.store import FleetStore
+from gpu_tui.model.inventory import Inventory, merge
 from gpu_tui.model.spec import Spec, slot_of
-from gpu_tui.operations.backends import cloud_api
+from gpu_tui.operations.observe import ask_cloud
 from gpu_tui.operations.reaper import reap
 from gpu_tui.operations.worker.engine import files, state_copies
 from gpu_tui.operations.worker.engine.runner import Runner
@@ -22,6 +25,8 @@ class CurrentState(Struct, frozen=True):
     snapshot: Snapshot
     record: Record
     spec: Spec | None  # of whatever may exist in the cloud
+    listed: Inventory | None = None  # the cloud's answer, if it was asked for the nodes
+    listing_error: GpuTuiError | None = None
 
     @property
     def is_remembered(self) -> bool:
@@ -34,10 +39,8 @@ class CurrentState(Struct, frozen=True):
 
     @property
     def may_fall_back(self) -> bool:
-        if not self.spec:
-            return True
-        is_empty = all(node.never_started for node in self.snapshot.nodes(self.spec))
-        return self.is_remembered and not self.record.has_run and is_empty
+        """Whether no node has ever run, so that the fleet can still move elsewhere."""
+        return not (self.spec and self.recorded().inventory.has_run)
 
     @property
     def has_made_nothing(self) -> bool:
@@ -56,7 +59,7 @@ class CurrentState(Struct, frozen=True):
 
     @property
     def spec_at_real_size(self) -> Spec | None:
-        """A group that our watcher scales may have gained nodes by adoption."""
+        """The deployed spec, with any slots that a group which we scale has gained by adoption."""
         if not (self.spec and self.spec.watcher_scales):
             return self.spec
         existing = {slot_of(node.name) for node in self.snapshot.nodes(self.spec)}
@@ -68,7 +71,7 @@ class CurrentState(Struct, frozen=True):
         return not wanted.stopped and (self.spec.stopped or bool(clock and clock.paused))
 
     def clock(self, wanted: Spec) -> Clock | None:
-        """The stack's own wins: a teammate may have extended or restarted the fleet."""
+        """Return the expiry clock. The stack's wins, since a teammate may have changed it."""
         if not self.spec:
             return None
         stored = None
@@ -79,43 +82,42 @@ class CurrentState(Struct, frozen=True):
         remembered = self.record.clock if self.is_remembered else None
         return stored or remembered or (Clock(created) if created else None)
 
-    def with_former_nodes(self, wanted: Spec) -> "tuple[CurrentState, list[str]]":
-        """A group or pool may have grown unseen, with nodes that cost other than `wanted` says.
-        If the cloud cannot be asked, a warning comes with it."""
-        was, record = self.spec, self.recorded()
-        if not was or cloud_of(was).declares_nodes(was.kind):
-            return self, []
-        if build_of(record, MAKER).is_like(wanted.build) and not holdovers(record):
-            return self, []
+    @property
+    def has_cloud_made_nodes(self) -> bool:
+        """Whether it is a group or pool, whose nodes Pulumi's state does not hold."""
+        return bool(self.spec and not cloud_of(self.spec).declares_nodes(self.spec.kind))
+
+    def with_nodes_listed(self) -> "CurrentState":
+        """Return this with the cloud's list of nodes, or with why there is none."""
+        if not (self.spec and self.snapshot.resources and cloud_of(self.spec).plugin):
+            return self
         try:
-            nodes = cloud_api(self.stack.runner.home, cloud_of(was)).members(was).nodes
+            return replace(self, listed=ask_cloud(self.stack.runner.home, self.spec))
         except GpuTuiError as error:
-            return self, [f"Its nodes are counted as last seen. {error.message}"]
-        return replace(self, record=replace(self.record, nodes=nodes)), []
+            return replace(self, listing_error=error)
+
+    @property
+    def listing_warnings(self) -> list[str]:
+        said = "The cloud cannot be asked for the fleet's nodes, so they are counted as last seen."
+        return [f"{said} {self.listing_error.message}"] if self.listing_error else []
 
     def recorded(self) -> Record:
-        """The record, with all that Pulumi's state says. Its `state` is left to the caller."""
+        """Return the record with the news of the stack and the cloud, in its former `state`."""
         record = self.record
-        if self.spec and not self.is_remembered:
-            record = Record(name=record.name, state=record.state, has_run=True)
-        record = replace(
+        if self.spec and not self.is_remembered:  # a teammate's, which may hold their work
+            unseen = Inventory(has_run=True, source="record")
+            record = Record(name=record.name, state=record.state, inventory=unseen)
+        stated = self.snapshot.inventory(self.spec)
+        inventory = merge(record.inventory, stated, earlier=stated if self.is_as_recorded else None)
+        return replace(
             record,
+            spec=self.spec or record.spec,
             backend=self.stack.backend,
             revision=self.snapshot.revision,
             outputs=self.snapshot.outputs,
             changed_elsewhere=self.changed_elsewhere,
+            inventory=merge(inventory, self.listed, now=time.time()) if self.listed else inventory,
         )
-        if not self.spec or self.snapshot.is_empty:
-            return replace(record, spec=self.spec or record.spec, resources=(), nodes=(), wanted=0)
-        record = under(record, self.spec, self.snapshot.marks(self.spec))
-        record = replace(record, resources=self.snapshot.found(self.spec))
-        if not cloud_of(self.spec).declares_nodes(self.spec.kind):
-            return record
-        if self.is_as_recorded and not record.operation:
-            return record  # its nodes may be from the cloud itself, which knows better
-        nodes = self.snapshot.nodes(self.spec)
-        has_run = record.has_run or not all(node.never_started for node in nodes)
-        return replace(record, nodes=nodes, wanted=len(self.spec.slots), has_run=has_run)
 
 
 def load_state(runner: Runner, folder: FleetFolder, *, is_recovery: bool = False) -> CurrentState:
@@ -132,7 +134,7 @@ def load_state(runner: Runner, folder: FleetFolder, *, is_recovery: bool = False
     if is_recovery and not backend and (copy := state_copies.copy_to_restore(folder)):
         with folder.locked():
             # First, since the copy may lack machines until a recovery has run to its end.
-            folder.save(record := replace(record, state="interrupted"))
+            FleetStore(folder).save_progress(record := replace(record, state="interrupted"))
             state_copies.restore(folder, copy)
     stack = FleetStack(runner, folder, backend)
     # A home that does not know the fleet's clock would count from its creation, and end it early.

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from gpu_tui.base.properties import differences, overlap
 from gpu_tui.clouds.resources import Harm
 from gpu_tui.fleets.history import past_operations
+from gpu_tui.model.actions import traits_of
 from gpu_tui.model.spec import Spec
 from gpu_tui.operations.messages import Change
 from gpu_tui.operations.plan import planned_resources
@@ -85,7 +86,7 @@ class _Causes:
         if record.state != "stopped" or record.backend:
             return record.state == "deployed"
         past = past_operations(self._current.stack.folder)
-        deployments = (each for each in past if each.action in ("up", "scale", "start"))
+        deployments = (each for each in past if traits_of(each.action).adds_nodes)
         return next((each.outcome == "succeeded" for each in deployments), False)
 
     def _edited(self, change: Change) -> list[str]:

@@ -11,7 +11,7 @@ from gpu_tui.model.spec import Spec
 
 
 def fallback_notes(spec: Spec) -> Iterator[str]:
-    for offer in spec.fallbacks:
+    for offer in spec.candidates:
         cost = cloud_of(spec).cost(replace(spec, offer=offer))
         yield f"After a stock-out, tries {offer.location}: {offer.machine}, {cost.per_hour()}/h."
 

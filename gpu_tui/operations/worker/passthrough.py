@@ -56,5 +56,6 @@ def run_pulumi(folder: FleetFolder, arguments: Sequence[str], report: Report) ->
         with folder.locked():
             done = subprocess.run([runner.command, *arguments], cwd=folder.work, env=environment)
         if current.stack.snapshot().revision != current.snapshot.revision:
-            sync_fleet(runner, folder)
+            for problem in sync_fleet(runner, folder):
+                report(problem)
     return done.returncode

@@ -12,6 +12,7 @@ from gpu_tui.base.paths import Home
 from gpu_tui.clouds.registry import cloud_named
 from gpu_tui.fleets import daemon, reserve
 from gpu_tui.fleets.record import FleetFolder
+from gpu_tui.model.actions import TRAITS
 from gpu_tui.operations.messages import (
     Apply,
     Begun,
@@ -28,8 +29,6 @@ from gpu_tui.operations.worker.engine.runner import Runner
 from gpu_tui.operations.worker.execute import apply
 from gpu_tui.operations.worker.review import Proposal, propose
 from gpu_tui.operations.worker.sync import sync
-
-_MAY_USE_THE_RESERVE = ("destroy", "stop", "recover", "extend")
 
 
 class _Conversation:
@@ -62,7 +61,7 @@ class _Conversation:
                 self.send(Synced(tuple(sync(self._runner, name, self.report))))
             case Request():
                 self._proposal = None
-                if message.action in _MAY_USE_THE_RESERVE:
+                if TRAITS[message.action].is_way_out:
                     reserve.release(FleetFolder(self._runner.home, message.name))
                 self._proposal = propose(self._runner, message, self.report, self.wait_for_sdk)
                 self.send(self._proposal.review)

@@ -40,7 +40,9 @@ def unreadable_if_gone(current: CurrentState, spec: Spec) -> list[Resource]:
     ]
     if not doubtful:
         return []
-    found = {(f.type, f.name) for f in cloud_api(current.stack.runner.home, cloud).inventory(spec)}
+    found = {
+        (f.type, f.name) for f in cloud_api(current.stack.runner.home, cloud).list_resources(spec)
+    }
     return [r for r in doubtful if (r["type"], cloud_name(spec, r)) not in found]
 
 

@@ -1,6 +1,5 @@
 """Bringing this home's records up to date with a backend that others write to."""
 
-import time
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -8,8 +7,8 @@ from pulumi import automation
 
 from gpu_tui.base.errors import Failure, GpuTuiError, explained
 from gpu_tui.fleets.overview import Fleets
-from gpu_tui.fleets.record import Busy, FleetFolder, State
-from gpu_tui.fleets.spend import record_usage
+from gpu_tui.fleets.record import Busy, FleetFolder, State, settled_state
+from gpu_tui.fleets.store import FleetStore
 from gpu_tui.operations.engine import Report
 from gpu_tui.operations.worker.current_state import CurrentState, load_state
 from gpu_tui.operations.worker.engine.diagnosis import unreadable
@@ -22,11 +21,12 @@ from gpu_tui.profiles.values import BadValue
 
 
 def sync(runner: Runner, name: str | None, report: Report) -> Iterator[str]:
-    """Yields a problem for each fleet that could not be read."""
+    """Yield a problem for each fleet that could not be read."""
     runner.prepare(report)
     for each in [name] if name else stack_names(runner):
         try:
-            sync_fleet(runner, FleetFolder(runner.home, fleet_name(each)))
+            problems = sync_fleet(runner, FleetFolder(runner.home, fleet_name(each)))
+            yield from (f"{each}: {problem}" for problem in problems)
         except Busy:
             continue  # our own worker is writing its record
         except BadValue as error:
@@ -44,14 +44,17 @@ def stack_names(runner: Runner) -> list[str]:
     return [stack.name for stack in stacks]
 
 
-def sync_fleet(runner: Runner, folder: FleetFolder) -> None:
+def sync_fleet(runner: Runner, folder: FleetFolder) -> list[str]:
+    """Bring one record up to date, and return what could not be seen or saved."""
     current = load_state(runner, folder)
     if (
         not current.snapshot.exists
         or current.record.operation
         or not (current.spec or current.record.spec)
     ):
-        return
+        return []
+    if not current.is_as_recorded or current.record.inventory.wanted is None:
+        current = current.with_nodes_listed()
     state, failure = _state(current)
     clock = current.clock(current.spec) if current.spec else None
     record = replace(current.recorded(), state=state, failure=failure, clock=clock)
@@ -61,20 +64,18 @@ def sync_fleet(runner: Runner, folder: FleetFolder) -> None:
     if record != current.record:
         with folder.locked(timeout=0.2):
             if folder.stored() == current.record:  # else an operation of ours knows better
-                folder.save(record)
-                record_usage(folder, current.record, record, time.time(), time.time())
+                return [*current.listing_warnings, *FleetStore(folder).save(current.record, record)]
+    return current.listing_warnings
 
 
 def _state(current: CurrentState) -> tuple[State, Failure | None]:
-    record = current.record
+    record, snapshot = current.record, current.snapshot
     if not current.spec:
         return "destroyed", None
-    if current.snapshot.pending_creates:
+    if snapshot.pending_creates:
         return "interrupted", in_use(current.stack) or Failure("Creates are pending.")
     if current.is_as_recorded and record.state != "interrupted":
         return record.state, record.failure
-    if not current.stack.last_update_succeeded():
-        return "failed", Failure("The last change did not finish.")
-    if current.snapshot.is_empty:
-        return "destroyed", None
-    return "stopped" if current.spec.stopped else "deployed", None
+    succeeded = current.stack.last_update_succeeded()
+    state = settled_state(current.spec, is_empty=snapshot.is_empty, succeeded=succeeded)
+    return state, None if succeeded else Failure("The last change did not finish.")

@@ -12,11 +12,12 @@ from textual.events import DescendantFocus
 from gpu_tui.base.errors import Failure, GpuTuiError
 from gpu_tui.base.text import format_duration, money
 from gpu_tui.clouds.registry import cloud_of
+from gpu_tui.fleets.health import describe_outdated
 from gpu_tui.fleets.history import past_operations
-from gpu_tui.fleets.holdovers import describe
 from gpu_tui.fleets.overview import Fleet
+from gpu_tui.fleets.pricing import current_hourly
 from gpu_tui.fleets.record import FleetFolder
-from gpu_tui.fleets.spend import caveats, current_hourly, spend
+from gpu_tui.fleets.spend import caveats, spend
 from gpu_tui.nodes.probe import boot_log
 from gpu_tui.operations.access import deployed_spec, login
 from gpu_tui.operations.backends import transport
@@ -134,7 +135,7 @@ class FleetPage(FleetKeys):
         cloud = cloud_of(record.spec) if record.spec else None
         found = [
             Row(r, (cloud.resource_type(r.type).title, r.name, r.id))
-            for r in record.resources
+            for r in record.inventory.resources
             if cloud
         ]
         past = [
@@ -170,13 +171,13 @@ class FleetPage(FleetKeys):
         ]
         if fleet.spec:
             yield [(fleet.spec.summary, "muted")]
-        if unchanged := describe(fleet.record):
+        if unchanged := describe_outdated(fleet.record):
             yield from paragraphs(f"! {unchanged}", "warning")
         if trouble := Failure.of(fleet.problem) if fleet.problem else fleet.trouble(self.app.home):
             yield from failure_lines(trouble)
-        elif (roll := self._machines.roll) and roll.problem:
-            if all(alarm.text != roll.problem for alarm in self.app.board.alarms):
-                yield from paragraphs(f"! {roll.problem}", "warning")
+        elif (inventory := self._machines.inventory) and inventory.problem:
+            if all(alarm.text != inventory.problem for alarm in self.app.board.alarms):
+                yield from paragraphs(f"! {inventory.problem}", "warning")
 
     def _spending(self, fleet: Fleet) -> Iterator[Line]:
         if not (cost := fleet.cost):

@@ -6,9 +6,10 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.timer import Timer
 
-from gpu_tui.fleets.holdovers import describe
+from gpu_tui.fleets.health import describe_outdated, format_counts
 from gpu_tui.fleets.overview import Fleet
-from gpu_tui.fleets.rows import HEADINGS, listed_cost, row
+from gpu_tui.fleets.pricing import cost_now
+from gpu_tui.fleets.rows import HEADINGS, row, summarize
 from gpu_tui.ui.page import flow
 from gpu_tui.ui.screens.fleet_actions import FLEET_BINDINGS, FleetKeys
 from gpu_tui.ui.widgets.lines import Line, Tone
@@ -17,6 +18,7 @@ from gpu_tui.ui.widgets.text_pane import TextPane
 
 STATE_TONES: dict[str, Tone] = {
     "busy": "warning",
+    "degraded": "error",
     "deployed": "success",
     "failed": "error",
     "interrupted": "error",
@@ -26,11 +28,15 @@ STATE_TONES: dict[str, Tone] = {
     "destroyed": "muted",
 }
 _COLUMNS = [
-    *(Column(h, right=h in ("Size", "Per hour"), least=12 * (h == "Name")) for h in HEADINGS),
+    *(
+        Column(h, right=h in ("Nodes", "Per hour", "Seen"), least=12 * (h == "Name"))
+        for h in HEADINGS
+    ),
     *(Column(heading, optional=True) for heading in ("Kind", "Location", "Machine")),
     Column("Per month", right=True, optional=True),
 ]
 _WARM_AFTER_S = 1.0
+_AGES_EVERY_S = 15
 
 
 class FleetsPage(FleetKeys):
@@ -70,13 +76,17 @@ class FleetsPage(FleetKeys):
     def update(self) -> None:
         fleets, now = self.app.board.fleets, time.time()
         counts_down = any(fleet.record.deadline for fleet in fleets.values())
-        if not counts_down and self._shown == (fleets, self.search):
+        shown = (fleets, self.search, now // _AGES_EVERY_S)
+        if not counts_down and self._shown == shown:
             return
-        self._shown = (fleets, self.search)
+        self._shown = shown
         rows = []
         for fleet in fleets.values():
-            spec, cost = fleet.spec, listed_cost(fleet)
-            cells = row(fleet, cost, now)
+            spec, cost = (
+                fleet.spec,
+                cost_now(fleet.record) if fleet.record.live_spec else fleet.cost,
+            )
+            cells = row(self.app.home, fleet, summarize(self.app.home, fleet), now)
             more = (spec.kind, spec.location, spec.offer.machine) if spec else ("", "", "")
             cells += (*more, cost.per_month() if cost else "")
             if matches(self.search, " ".join(cells)):
@@ -92,10 +102,16 @@ class FleetsPage(FleetKeys):
             return [[(f"✗ {' '.join(str(said[0]).split())}", "error")]]
         if trouble := fleet.trouble(self.app.home):
             return [[(f"✗ {' '.join(trouble.message.split())}", "error")]]
+        summary = summarize(self.app.home, fleet)
+        if summary.problem:
+            return [[(f"✗ {' '.join(summary.problem.split())}", "error")]]
         if fleet.has_unapplied_edits:
             return [[("! The profile has edits that are not applied: u reviews them.", "warning")]]
-        if unchanged := describe(fleet.record):
+        if unchanged := describe_outdated(fleet.record):
             return [[(f"! {unchanged}", "warning")]]
+        if fleet.record.live_spec:
+            counts = (summary.ready, summary.running, summary.wanted)
+            return [[(f"{format_counts(*counts)} · {fleet.record.live_spec.summary}", "muted")]]
         return [[(fleet.spec.summary, "muted")]] if fleet.spec else []
 
     def on_table_highlighted(self) -> None:

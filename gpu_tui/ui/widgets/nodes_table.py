@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from contextlib import aclosing
 
 from gpu_tui.base.paths import Home
+from gpu_tui.fleets.health import format_counts
 from gpu_tui.fleets.record import Record
-from gpu_tui.model.inventory import Node
+from gpu_tui.model.inventory import Inventory, Node
 from gpu_tui.nodes.nvidia import Gpu
 from gpu_tui.nodes.reading import Reading
 from gpu_tui.nodes.sparkline import sparkline
-from gpu_tui.operations.observe import Roll, list_nodes, read_nodes
+from gpu_tui.operations.observe import count_nodes, list_nodes, read_nodes
 from gpu_tui.ui.widgets.lines import Tone
 from gpu_tui.ui.widgets.table import Column, Row, Table
 
@@ -29,11 +30,12 @@ _COLUMNS = [
     Column("Address"),
     Column("State", least=11),
     Column("Use", right=True),
-    Column("Lately"),
+    Column("Recent"),
     Column("GiB", right=True),
     Column("°C", right=True),
     Column("W", right=True),
     Column("GPU", optional=True),
+    Column("Machine", optional=True),
     Column("Private", optional=True),
     Column("Driver", optional=True),
 ]
@@ -48,7 +50,7 @@ class NodesTable(Table):
 
     def __init__(self, home: Home) -> None:
         super().__init__(id="nodes", classes="boxed", title="Nodes")
-        self.roll: Roll | None = None
+        self.inventory: Inventory | None = None
         self.readings: dict[Node, Reading] = {}
         self._home = home
         self._record: Record | None = None
@@ -63,13 +65,16 @@ class NodesTable(Table):
 
     @property
     def tally(self) -> str:
-        if not self.roll:
+        if not self.inventory:
             return "asking the cloud"
-        asked = [self.readings[node] for node in self.roll.nodes if node in self.readings]
-        unasked = sum(node not in self._due for node in self.roll.nodes)
-        others = {"being asked": len(self.roll.nodes) - len(asked) - unasked, "not asked": unasked}
+        asked = [self.readings[node] for node in self.inventory.nodes if node in self.readings]
+        unasked = sum(node not in self._due for node in self.inventory.nodes)
+        others = {
+            "being asked": len(self.inventory.nodes) - len(asked) - unasked,
+            "not asked": unasked,
+        }
         counts = [f"{count} {word}" for word, count in others.items() if count]
-        return ", ".join([self.roll.describe(asked), *counts])
+        return ", ".join([format_counts(**count_nodes(self.inventory, asked)), *counts])
 
     def poll(self, record: Record) -> None:
         """Ask whatever is due. Each node has its own turn, so a hung one delays no other."""
@@ -93,7 +98,7 @@ class NodesTable(Table):
         return is_due
 
     async def _ask_cloud(self, record: Record) -> None:
-        self.roll = await list_nodes(self._home, record)
+        self.inventory = await list_nodes(self._home, record)
         self._due[None] = time.monotonic() + _ASK_CLOUD_EVERY_S
         self._show()
         self.call_after_refresh(self.poll, self._record)
@@ -114,9 +119,9 @@ class NodesTable(Table):
                 self._show()
 
     def _show(self) -> None:
-        assert self.roll
+        assert self.inventory
         self.when_empty = "It has no nodes."
-        self.fill(_COLUMNS, [row for node in self.roll.nodes for row in self._rows(node)])
+        self.fill(_COLUMNS, [row for node in self.inventory.nodes for row in self._rows(node)])
         self.post_message(self.Highlighted())
 
     def _rows(self, node: Node) -> Iterator[Row]:
@@ -134,9 +139,14 @@ class NodesTable(Table):
                 else (f"  GPU {gpu.index}", "", "")
             )
             memory = f"{_whole(gpu.memory_used, 1024)}/{_whole(gpu.memory_total, 1024)}"
-            lately = sparkline(list(self._samples.get((node, gpu.index), ()))[-width:]).ljust(width)
-            figures = (gpu.use.rjust(4), lately, memory, _whole(gpu.temperature), _whole(gpu.power))
-            more = (gpu.name, node.private_address or "-", gpu.driver or "")
+            recent = sparkline(list(self._samples.get((node, gpu.index), ()))[-width:]).ljust(width)
+            figures = (gpu.use.rjust(4), recent, memory, _whole(gpu.temperature), _whole(gpu.power))
+            more = (
+                gpu.name,
+                node.machine.type if node.machine else "?",
+                node.private_address or "-",
+                gpu.driver or "",
+            )
             yield Row(
                 (node.name, position),
                 (*own, *figures, *more),

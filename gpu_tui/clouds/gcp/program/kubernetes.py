@@ -88,7 +88,7 @@ def _must_shrink(fleet: FleetComponent) -> bool:
     GKE would leave the busy nodes running, at a price that no review has shown.
     """
     was, members, most = fleet.existing.spec, fleet.existing.members, fleet.spec.profile.scale.most
-    return bool(was and members and most < min(was.profile.scale.most, members.wanted))
+    return bool(was and members and most < min(was.profile.scale.most, members.wanted or 0))
 
 
 def _cluster(fleet: FleetComponent, shared: SharedResources) -> "gcp.container.Cluster":

@@ -8,11 +8,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from gpu_tui.base.properties import UNKNOWN, differences
+from gpu_tui.base.properties import UNKNOWN
 from gpu_tui.clouds.registry import cloud_of
-from gpu_tui.fleets.holdovers import MAKER
 from gpu_tui.fleets.progress import is_cloud_resource, urn_name
-from gpu_tui.model.inventory import CloudResource, Node
+from gpu_tui.model.inventory import CloudResource, Inventory, Node, in_rank_order
 from gpu_tui.model.spec import FLEET_COMPONENT, SPEC_FORMAT, Spec
 
 Resource = dict[str, Any]
@@ -110,36 +109,35 @@ class Snapshot(Struct, frozen=True):
     def outputs(self) -> dict[str, Any]:
         return dict(self._of_type("pulumi:pulumi:Stack").get("outputs") or {})
 
-    def found(self, spec: Spec) -> tuple[CloudResource, ...]:
-        return tuple(
-            CloudResource(r["type"], cloud_name(spec, r), r.get("id", "")) for r in self.resources
+    def inventory(self, spec: Spec | None) -> Inventory:
+        """Return what the state holds. `wanted` is None if the cloud makes the nodes."""
+        is_uncertain = bool(self.pending_creates)
+        if not spec or self.is_empty:
+            return Inventory(wanted=0, is_uncertain=is_uncertain, source="state")
+        has_pool = self.resources and not cloud_of(spec).declares_nodes(spec.kind)
+        return Inventory(
+            self.nodes(spec),
+            None if has_pool else len(spec.slots),
+            resources=tuple(_cloud_resource(spec, resource) for resource in self.resources),
+            is_uncertain=is_uncertain,
+            source="state",
         )
 
     def nodes(self, spec: Spec) -> tuple[Node, ...]:
-        nodes = (cloud_of(spec).node(spec, known) for known, _ in self._in_role(spec, "node"))
-        return tuple(sorted(nodes, key=lambda node: (len(node.name), node.name)))
-
-    def marks(self, spec: Spec) -> dict[str, str]:
-        """What the state says of each node's identity and price, or of their pool's."""
-        marks = {}
-        for known, prices in self._in_role(spec, "node"):
-            node = cloud_of(spec).node(spec, known)
-            marks[node.name] = _mark(node.id, known, prices)
-        pools = [_mark(known["id"], known, prices) for known, prices in self._in_role(spec, "pool")]
-        return marks | ({MAKER: " ".join(sorted(pools))} if pools else {})
-
-    def _in_role(self, spec: Spec, role: str) -> Iterator[tuple[Resource, tuple[str, ...]]]:
-        """Each one's properties, and the paths of those that decide its price."""
-        for resource in self.resources:
-            if (kind := cloud_of(spec).resource_type(resource["type"])).role == role:
-                known = {**resource["inputs"], **resource.get("outputs", {}), "id": resource["id"]}
-                yield known, kind.priced_by
+        cloud = cloud_of(spec)
+        declared = (r for r in self.resources if cloud.resource_type(r["type"]).role == "node")
+        return tuple(in_rank_order(cloud.node(spec, _properties(r)) for r in declared))
 
 
-def _mark(identity: str, known: Resource, paths: tuple[str, ...]) -> str:
-    relevant = {k: value for k, value in known.items() if any(p.startswith(k) for p in paths)}
-    leaves = {path: value for path, _, value in differences(None, relevant)}
-    return " ".join([identity, *(str(leaves.get(path)) for path in paths)])
+def _properties(resource: Resource) -> dict[str, Any]:
+    return {**resource.get("inputs", {}), **resource.get("outputs", {}), "id": resource["id"]}
+
+
+def _cloud_resource(spec: Spec, resource: Resource) -> CloudResource:
+    is_disk = cloud_of(spec).resource_type(resource["type"]).role == "data"
+    size = _properties(resource).get("size") if is_disk else None
+    name = cloud_name(spec, resource)
+    return CloudResource(resource["type"], name, resource.get("id", ""), size and int(size))
 
 
 def cloud_name(spec: Spec, resource: Resource) -> str:

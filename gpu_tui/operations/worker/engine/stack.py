@@ -109,6 +109,11 @@ class FleetStack:
         self._planned = {"plan": self._plan, "refresh": self.refreshes, **options}
         self._run(self._stack.preview, sink, **self._planned)
 
+    @property
+    def is_targeted(self) -> bool:
+        """Whether the last preview left most resources alone."""
+        return "target" in self._planned
+
     def preview_refreshed(self, sink: Sink) -> None:
         """Repeat the last preview, on what the cloud has now."""
         self._preview(sink, **self._planned | {"refresh": True})

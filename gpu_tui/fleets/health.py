@@ -1,0 +1,89 @@
+"""How a fleet's inventory differs from what is wanted, in words."""
+
+from collections import Counter
+
+from gpu_tui.base.paths import Home
+from gpu_tui.base.text import pluralize
+from gpu_tui.clouds.registry import cloud_of
+from gpu_tui.fleets.record import Record
+from gpu_tui.model.inventory import Inventory
+
+
+def format_counts(ready: int | None, running: int | None, wanted: int | None) -> str:
+    counts = {"wanted": wanted, "running": running, "ready": ready}
+    return ", ".join(f"{'?' if n is None else n} {word}" for word, n in counts.items())
+
+
+def with_original(text: str, original: str) -> str:
+    """Return our reading of a cloud's error with the cloud's own words, since it may be wrong."""
+    return text if original in text else f"{text} Original text: {' '.join(original.split())}"
+
+
+def cloud_problem(home: Home, record: Record) -> str:
+    """Return why the cloud has other nodes than are wanted, or nothing if it has not."""
+    spec, inventory = record.live_spec, record.inventory
+    if not spec:
+        return ""
+    cloud = cloud_of(spec)
+    if inventory.problem:
+        explained = cloud.explain(inventory.problem)
+        return with_original(explained.message, explained.detail)
+    if awake := running_though_stopped(home, record):
+        return awake
+    made = sum(cloud.resource_type(each.type).role == "node" for each in inventory.resources)
+    expected = made if record.state == "stopped" else len(spec.slots)
+    if record.state in ("deployed", "stopped") and len(inventory.nodes) < expected:
+        refresh = home.command(f"refresh {record.name}")
+        return f"A node is gone from the cloud. Run `{refresh}`, and `up` brings it back."
+    return ""
+
+
+def degradation(home: Home, record: Record) -> str:
+    """Return what was last seen to be wrong with a fleet whose last change succeeded."""
+    inventory = record.inventory
+    if record.state not in ("deployed", "stopped"):
+        return ""
+    if problem := cloud_problem(home, record):
+        return problem
+    if record.state == "deployed" and (faults := _faults(inventory)):
+        return f"{faults}. See `{home.command(f'status {record.name}')}`."
+    return ""
+
+
+def _faults(inventory: Inventory) -> str:
+    states = Counter(probe.state for probe in inventory.probes.values() if probe.is_fault)
+    down = Counter(node.state for node in inventory.nodes if node.state in ("stopped", "failed"))
+    absent = inventory.missing - down.total()
+    counts = states + down + Counter({"missing": absent})
+    return "; ".join(f"{pluralize(count, 'node')}: {state}" for state, count in counts.items())
+
+
+def describe_outdated(record: Record) -> str:
+    """Return a sentence for each machine that nodes have and new ones would not get."""
+    if not (spec := record.live_spec):
+        return ""
+    sentences = []
+    for machine, count in Counter(node.machine for node in record.nodes).items():
+        if machine and spec.is_outdated(machine):
+            verb = "is still" if count == 1 else "are still"
+            if record.state in ("busy", "interrupted"):
+                verb = "may still be"
+            has_other_disk = machine.disk_gb not in (None, spec.profile.node.boot_disk_gb)
+            disk = f", with a boot disk of {machine.disk_gb} GB" if has_other_disk else ""
+            sentences.append(f"{pluralize(count, 'node')} {verb} {machine}{disk}.")
+    return " ".join(sentences)
+
+
+def running_though_stopped(home: Home, record: Record) -> str:
+    """Return a warning if a machine of a stopped fleet was last seen running."""
+    is_paused = record.state == "stopped" or (
+        record.state == "failed" and record.clock and record.clock.paused
+    )
+    if not (is_paused and (awake := sum(node.state != "stopped" for node in record.nodes))):
+        return ""
+    unless = ", unless a teammate has just started it" if record.backend else ""
+    stop = home.command(f"stop {record.name}")
+    return (
+        f"{record.name} is stopped, but was last seen with {pluralize(awake, 'node')} running and "
+        f"billing, and no limit holds{unless}. Run `{stop}`, or `start`."
+    )

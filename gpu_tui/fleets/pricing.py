@@ -1,0 +1,137 @@
+"""What a fleet costs per hour, by the machines that its nodes were seen to be."""
+
+from collections.abc import Iterable
+from functools import cache
+
+from msgspec.structs import replace
+
+from gpu_tui.catalog.offers import Offer
+from gpu_tui.clouds.registry import cloud_of
+from gpu_tui.fleets.record import Record
+from gpu_tui.model.actions import traits_of
+from gpu_tui.model.cost import Charge, Cost
+from gpu_tui.model.inventory import Inventory, Node
+from gpu_tui.model.machine import Machine
+from gpu_tui.model.spec import Spec
+
+
+def add(amounts: Iterable[float | None]) -> float | None:
+    """Return the sum, which is unknown if any amount is."""
+    known = list(amounts)
+    return None if None in known else round(sum(amount or 0 for amount in known), 6)
+
+
+def keeps_outdated_nodes(spec: Spec) -> bool:
+    """Return whether only new nodes get a change, as in a group that the cloud manages."""
+    return spec.kind == "group" and cloud_of(spec).scales_groups
+
+
+def usage_item(node: Node) -> str:
+    return f"{node.name} {node.id}"
+
+
+def _offer_for(spec: Spec, machine: Machine) -> Offer:
+    """Return the offer that the machine was ordered under, else the bundled one."""
+    ordered = [template.offer for template in reversed(spec.templates)]
+    if offer := next(filter(machine.is_sold_as, [*ordered, *spec.candidates]), None):
+        return offer
+    listed = machine.listed_offers(spec.offer.provider)
+    if len(listed) == 1:
+        return listed[0]
+    return replace(spec.offer, machine=machine.type, hourly=None, spot_hourly=None)
+
+
+def _node_prices(spec: Spec, nodes: Iterable[Node]) -> dict[Node, float | None]:
+    @cache
+    def hourly(machine: Machine | None, is_running: bool) -> float | None:
+        priced = spec
+        if machine:
+            disk_gb = machine.disk_gb or spec.profile.node.disk_gb
+            node = replace(spec.profile.node, spot=machine.pricing == "spot", disk_gb=disk_gb)
+            priced = spec.using(replace(spec.template, offer=_offer_for(spec, machine), node=node))
+        return cloud_of(spec).cost(priced).total({"node": 1, "running": int(is_running)})
+
+    # Only the profile knows a server's price, and a failed create was what the spec asked for.
+    return {
+        node: hourly(node.machine, node.state != "stopped")
+        if node.machine or node.never_started or spec.kind == "servers"
+        else None
+        for node in nodes
+    }
+
+
+def _is_unlisted(spec: Spec, inventory: Inventory) -> bool:
+    """Return whether a group or pool exists whose nodes the cloud has never listed for us."""
+    kinds = (cloud_of(spec).resource_type(each.type) for each in inventory.resources)
+    return inventory.wanted is None and any(kind.role == "pool" or kind.removal for kind in kinds)
+
+
+def billed_items(record: Record) -> dict[str, float | None]:
+    """Return each thing that bills now, with its price per hour."""
+    if not (spec := record.live_spec):
+        return {}
+    cloud, inventory = cloud_of(spec), record.inventory
+    cost = cloud.cost(spec)
+    if record.state == "deployed" and _is_unlisted(spec, inventory):
+        return {f"{spec.prefix} at its minimum": cost.min_hourly}
+    prices = {usage_item(n): hourly for n, hourly in _node_prices(spec, inventory.nodes).items()}
+    for resource in inventory.resources:
+        kind = cloud.resource_type(resource.type)
+        if kind.role == "data":
+            size = resource.size_gb or spec.profile.node.data_disk_gb
+            sized = replace(spec.template, node=replace(spec.profile.node, data_disk_gb=size))
+            prices[resource.name] = cloud.cost(spec.using(sized)).total({"disk": 1})
+        elif kind.role == "pool" or kind.removal:
+            prices[f"{spec.prefix} fees"] = cost.total({"fleet": 1})
+    return {item: hourly for item, hourly in prices.items() if hourly != 0}
+
+
+def last_seen_hourly(record: Record) -> float | None:
+    """Return the price of what was last seen to exist."""
+    spec = record.live_spec
+    if spec and keeps_outdated_nodes(spec) and _is_unlisted(spec, record.inventory):
+        return None
+    return add(billed_items(record).values())
+
+
+def current_hourly(record: Record) -> float | None:
+    """Return the price of what exists or is being made. After an interruption it is unknown."""
+    spec, running = record.spec, record.operation
+    if record.state == "busy" and spec and running and traits_of(running.action).adds_nodes:
+        cost = cost_once_applied(spec, record.inventory)
+        size = len(spec.slots) or min(max(len(record.nodes), cost.fewest), cost.most)
+        return cost.hourly(0, size) if cost.stopped else cost.hourly(size)
+    return None if record.state == "interrupted" else last_seen_hourly(record)
+
+
+def cost_once_applied(spec: Spec, inventory: Inventory) -> Cost:
+    """Return the cost of a spec, with the surcharge for the dearer nodes that would outlast it."""
+    cloud = cloud_of(spec)
+    cost, staying = cloud.cost(spec), []
+    for slot in spec.held_back.keys() & set(spec.slots):
+        staying.append(cloud.cost(spec.for_slot(slot)).hourly(1))
+    if keeps_outdated_nodes(spec):
+        here = [
+            replace(node, state="running")
+            for node in inventory.nodes
+            if not node.machine
+            or (spec.is_outdated(node.machine) and node.machine.location == spec.location)
+        ]
+        staying += [None] if _is_unlisted(spec, inventory) else _node_prices(spec, here).values()
+    if not staying:
+        return cost
+    new, extra = cost.hourly(1), None
+    if new is not None and None not in staying:
+        extra = sum(sorted(max(0, (old or 0) - new) for old in staying)[-cost.most :])
+    return replace(cost, charges=(*cost.charges, Charge("outdated nodes", extra, "fleet")))
+
+
+def cost_now(record: Record) -> Cost:
+    """Return the cost of its spec, or that of what exists if the spec does not cover it."""
+    assert record.spec
+    cost, hourly = cost_once_applied(record.spec, record.inventory), current_hourly(record)
+    low, high = cost.min_hourly, cost.max_hourly
+    fits = hourly is None or low is None or high is None or low - 1e-4 <= hourly <= high + 1e-4
+    if fits and record.state not in ("failed", "interrupted"):
+        return cost
+    return replace(cost, charges=(Charge("what exists", hourly, "fleet"),))

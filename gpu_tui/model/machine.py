@@ -1,0 +1,81 @@
+"""What a node is, as its cloud reports it."""
+
+from functools import cache
+from typing import Literal
+
+from msgspec import Struct
+
+from gpu_tui.catalog.offers import Offer, read_bundled
+
+Pricing = Literal["on-demand", "spot"]
+
+
+class Machine(Struct, frozen=True):
+    """All that decides a node's price. None and an empty string are unknown."""
+
+    location: str
+    type: str
+    gpu: str = ""
+    gpus: int | None = None
+    pricing: Pricing = "on-demand"
+    disk_gb: int | None = None  # of the boot disk, where that is billed apart
+
+    @classmethod
+    def reported(
+        cls,
+        provider: str,
+        location: str | None,
+        machine_type: str | None,
+        *,
+        accelerator: str = "",
+        gpus: int | None = None,
+        spot: bool = False,
+        disk_gb: int | None = None,
+    ) -> "Machine | None":
+        """Return the machine that a cloud describes, or None if it left out the place or type.
+
+        Most machine types fix their GPUs, so the catalog supplies those that the cloud does not.
+        """
+        if not (location and machine_type):
+            return None
+        of_type = _offers_by_type(provider).get(machine_type, [])
+        fitting = [offer for offer in of_type if offer.accelerator == accelerator] or of_type
+        names, counts = {offer.gpu for offer in fitting}, {offer.gpus for offer in fitting}
+        gpu = names.pop() if len(names) == 1 else accelerator
+        if gpus is None and len(counts) == 1:
+            gpus = counts.pop()
+        return cls(location, machine_type, gpu, gpus, "spot" if spot else "on-demand", disk_gb)
+
+    @classmethod
+    def of(cls, offer: Offer, spot: bool = False, disk_gb: int | None = None) -> "Machine":
+        """Return the machine that an offer is for."""
+        pricing: Pricing = "spot" if spot else "on-demand"
+        return cls(offer.location, offer.machine, offer.gpu, offer.gpus, pricing, disk_gb)
+
+    def is_sold_as(self, offer: Offer) -> bool:
+        """Return whether the offer is for this place and type, and for the GPUs if known."""
+        return (
+            (self.location.casefold(), self.type) == (offer.location.casefold(), offer.machine)
+            and self.gpu in ("", offer.gpu)
+            and self.gpus in (None, offer.gpus)
+        )
+
+    def listed_offers(self, provider: str) -> list[Offer]:
+        """Return the bundled offers that this may be. They are the same on every computer."""
+        return list(filter(self.is_sold_as, _offers_by_type(provider).get(self.type, [])))
+
+    @property
+    def gpu_label(self) -> str:
+        return f"{self.gpus or 1}×{self.gpu}" if self.gpu else "?"
+
+    def __str__(self) -> str:
+        spot = "Spot " if self.pricing == "spot" else ""
+        return f"{spot}{self.type} ({self.gpu_label}) in {self.location}"
+
+
+@cache
+def _offers_by_type(provider: str) -> dict[str, list[Offer]]:
+    offers: dict[str, list[Offer]] = {}
+    for offer in read_bundled(provider).offers:
+        offers.setdefault(offer.machine, []).append(offer)
+    return offers

@@ -1,0 +1,158 @@
+"""What every action does, in the order in which a worker asks for it."""
+
+import getpass
+import os
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from gpu_tui.base.errors import Failed, GpuTuiError
+from gpu_tui.clouds.registry import cloud_of
+from gpu_tui.fleets.pricing import cost_once_applied
+from gpu_tui.fleets.record import FleetFolder, Record, State, interruption, settled_state, this_host
+from gpu_tui.model.cost import Cost
+from gpu_tui.model.inventory import CloudResource
+from gpu_tui.model.spec import Spec
+from gpu_tui.operations.engine import Report
+from gpu_tui.operations.messages import Change, Op, Request, Review
+from gpu_tui.operations.preflight import plugin_version
+from gpu_tui.operations.worker import preparation, recovery
+from gpu_tui.operations.worker.current_state import CurrentState, load_state, reload_state
+from gpu_tui.operations.worker.engine.locks import in_use
+from gpu_tui.operations.worker.engine.runner import Runner
+from gpu_tui.operations.worker.execution import Execution
+
+ALL_GONE = (
+    "Everything seems gone. Credentials for another account would look the same, "
+    "and Pulumi would then forget machines that are still billing."
+)
+
+
+class Action(ABC):
+    recovers = False  # it is what follows an interruption
+    drops_claims = False  # its success shows that any claim on the shared cap is abandoned
+
+    def __init__(
+        self,
+        request: Request,
+        current: CurrentState,
+        report: Report,
+        wait_for_sdk: Callable[[], None],
+    ) -> None:
+        self.request, self.current = request, current
+        self.stack, self.home = current.stack, current.stack.runner.home
+        self.report, self.wait_for_sdk = report, wait_for_sdk
+
+    @classmethod
+    def load(cls, runner: Runner, folder: FleetFolder) -> CurrentState:
+        """Return the fleet as it is, or raise if it is in no state for this action."""
+        current = load_state(runner, folder)
+        current.record.refuse_unless_idle(runner.home)
+        if current.snapshot.pending_creates:
+            raise Failed(in_use(current.stack) or interruption(runner.home, folder.name))
+        return current
+
+    def target(self) -> Spec | None:
+        """Return the spec as it will be."""
+        return self.deployed()
+
+    def prepare_engine(self, spec: Spec) -> None:
+        self.stack.use_cloud(spec)
+        self.stack.existing = preparation.describe_existing(self.current)
+        if (plugin := cloud_of(spec).plugin) and not self.home.sandbox:
+            named = self.current.snapshot.plugin_versions(plugin.name)
+            for version in sorted({plugin_version(plugin), *named}):
+                self.stack.runner.install_plugin(plugin, self.report, version)
+
+    def cost_after(self, spec: Spec) -> Cost | None:
+        return cost_once_applied(spec, self.current.recorded().inventory)
+
+    @abstractmethod
+    def review(self, review: Review) -> Review:
+        """Return the review with all that is particular to this action."""
+
+    def reload(self) -> CurrentState:
+        """Return the fleet as it is once the user has consented, and the lock is ours."""
+        return reload_state(self.stack, self.stored_record())
+
+    def stored_record(self) -> Record:
+        record = self.stack.folder.stored()
+        # We hold the lock, so the worker of a busy fleet is dead.
+        return replace(record, state="interrupted") if record.state == "busy" else record
+
+    def is_stale(self, now: CurrentState, review: Review) -> bool:
+        """Return whether the fleet has changed since the review."""
+        clock = now.clock(review.spec) if review.spec else None
+        return (
+            now.snapshot.revision != self.current.snapshot.revision
+            or (now.record.state == "interrupted" and not self.recovers)
+            or (clock and replace(clock, extra=clock.extra + self.request.seconds)) != review.clock
+        )
+
+    @abstractmethod
+    def run(self, execution: Execution) -> None: ...
+
+    def observe_result(self, execution: Execution, *, succeeded: bool) -> CurrentState:
+        """Take in what exists at the end, and return the stack.
+
+        After a success Pulumi's changes have the last word, since a cloud goes on listing what it
+        is still deleting. After a failure the cloud has, since the state may be wrong.
+        """
+        spec = execution.record.spec
+        if succeeded:
+            if spec and not self.stack.snapshot().is_empty:
+                execution.list_nodes(spec)
+            return execution.read_state(seen=time.time())
+        now = execution.read_state()
+        if now.spec:
+            execution.list_nodes(now.spec)
+        return now
+
+    def resulting_state(self, record: Record, is_empty: bool, *, succeeded: bool) -> State:
+        """Return the fleet's state, given that Pulumi knows of all that was created."""
+        return settled_state(record.spec, is_empty=is_empty, succeeded=succeeded)
+
+    def deployed(self) -> Spec:
+        if not self.current.spec:
+            raise GpuTuiError(f"{self.request.name} is not deployed.")
+        return self.current.spec
+
+    def find_orphans(self) -> tuple[list[CloudResource], list[str]]:
+        """Return what the fleet has in the cloud and not in its state, and warnings of that."""
+        spec = self.current.spec
+        try:
+            found = recovery.find_orphans(self.current, spec) if spec else []
+        except GpuTuiError as error:
+            unchecked = "Whether Pulumi knows of all that exists cannot be checked."
+            return [], [f"{unchecked} {error.message}"]
+        return found, recovery.orphan_warnings(self.current, found)
+
+    def author_warnings(self) -> list[str]:
+        spec = self.current.spec
+        if not spec or spec.author in ("", author()):
+            return []
+        return [f"This fleet was last deployed or scaled by {spec.author}."]
+
+
+class Bookkeeping(Action):
+    """An action that changes nothing in the cloud, and so neither mends nor fails a fleet."""
+
+    def resulting_state(self, record: Record, is_empty: bool, *, succeeded: bool) -> State:
+        if self.current.record.live_spec:
+            return self.current.record.state
+        return super().resulting_state(record, is_empty, succeeded=succeeded)
+
+
+def author() -> str:
+    try:
+        return f"{getpass.getuser()}@{this_host()}"
+    except (KeyError, OSError):  # a container's user may have no name
+        return f"{os.getuid()}@{this_host()}"
+
+
+def covers_all(current: CurrentState, found: tuple[Change, ...], op: Op) -> bool:
+    """Return whether the fleet has resources, and each of them has a change of this kind."""
+    existing = {resource["urn"] for resource in current.snapshot.resources}
+    return bool(existing) and existing <= {change.urn for change in found if change.op == op}

@@ -1,0 +1,209 @@
+"""What the actions that run the fleet's program share: `up`, `scale`, `stop` and `start`."""
+
+import os
+from abc import abstractmethod
+from concurrent.futures import ThreadPoolExecutor
+
+from msgspec.structs import replace
+
+from gpu_tui.base.errors import Failed, Failure, GpuTuiError, UsageError
+from gpu_tui.catalog.offers import Catalog
+from gpu_tui.clouds.registry import cloud_of
+from gpu_tui.clouds.resources import WIPES, WIPES_POOL
+from gpu_tui.fleets.health import describe_outdated
+from gpu_tui.fleets.pricing import keeps_outdated_nodes
+from gpu_tui.fleets.record import FleetFolder
+from gpu_tui.model.inventory import CloudResource
+from gpu_tui.model.spec import Spec, new_fleet_id
+from gpu_tui.operations.messages import Change, Review
+from gpu_tui.operations.preflight import preflight
+from gpu_tui.operations.worker import caps, guard, notes, preparation, recovery, state_repair
+from gpu_tui.operations.worker.actions.base import ALL_GONE, Action, author, covers_all
+from gpu_tui.operations.worker.current_state import CurrentState
+from gpu_tui.operations.worker.engine import changes
+from gpu_tui.operations.worker.engine.diagnosis import PASSPHRASE
+from gpu_tui.operations.worker.engine.runner import Runner
+from gpu_tui.operations.worker.engine.sdk import Event
+from gpu_tui.operations.worker.execution import Execution
+from gpu_tui.operations.worker.updates import update_until_done
+from gpu_tui.planning.resolve import missing_parts, resolve, warnings
+from gpu_tui.planning.steps import succeeding
+from gpu_tui.planning.validate import Context
+from gpu_tui.profiles.model import Profile
+
+
+class Deployment(Action):
+    @classmethod
+    def load(cls, runner: Runner, folder: FleetFolder) -> CurrentState:
+        current = state_repair.with_outputs_corrected(super().load(runner, folder))
+        is_unsure = current.has_cloud_made_nodes or current.record.state == "failed"
+        return current.with_nodes_listed() if is_unsure else current
+
+    @abstractmethod
+    def wanted(self) -> Spec:
+        """Return the spec that the request asks for."""
+
+    def target(self) -> Spec:
+        spec = self.wanted()
+        if not self.home.sandbox and (missing := missing_parts(spec)):
+            raise missing[0]
+        for variable in cloud_of(spec).secret_variables(spec.profile):
+            if not os.environ.get(variable):
+                hint = "The profile names it: export it first."
+                raise UsageError(f"{variable} is not set.", hint)
+        return spec if self.current.may_fall_back else replace(spec, candidates=())
+
+    def context(self, deployed: Spec | None) -> Context:
+        return Context(Catalog(self.home.cache), self.home.sandbox, deployed)
+
+    def resolve(self, profile: Profile, context: Context) -> Spec:
+        """Return the spec for a profile, as the successor of any that is deployed."""
+        fleet_id = self.current.spec.id if self.current.spec else new_fleet_id()
+        spec = replace(resolve(profile, context, fleet_id), author=author())
+        if not context.deployed:
+            return spec
+        return succeeding(context.deployed, spec, self.current.recorded().inventory)
+
+    def must_refresh(self, spec: Spec) -> bool:
+        """Return whether the update must first ask the cloud how things are.
+
+        A VM that was preempted looks unchanged to Pulumi. And a provider sends a pool's size from
+        the state, however far its autoscaler has grown it since.
+        """
+        return spec.kind == "kubernetes" or (spec.kind == "instances" and spec.profile.node.spot)
+
+    def preview(self, spec: Spec) -> list[Event]:
+        events: list[Event] = []
+        self.stack.preview(spec, events.append)
+        return events
+
+    def review(self, review: Review) -> Review:
+        current, spec = self.current, review.spec
+        assert spec
+        self.report("Asking Pulumi what would change")
+        if current.spec and current.snapshot.is_empty:
+            recovery.refuse_if_state_was_lost(current, current.spec)
+        exists = bool(current.spec) and not current.snapshot.is_empty
+        self.stack.refreshes = exists and self.must_refresh(spec)
+        with ThreadPoolExecutor(2) as background:
+            wants_checks = not (self.request.reason or spec.stopped)  # the watcher reads none
+            checks = background.submit(lambda: preflight(self.home, spec) if wants_checks else [])
+            search = background.submit(self.find_orphans)
+            events = self._first_preview(spec)
+        orphans, orphan_warnings = search.result()
+        planned = changes.planned_changes(
+            events, cloud_of(spec), current.snapshot.deleted, self.stack.replaces
+        )
+        review = replace(review, changes=guard.mark_unexplained(current, spec, planned, events))
+        needless = not planned and self.is_already_so(spec, orphans)
+        clock = None if current.restarts_clock(spec, review.clock) else review.clock
+        refresh = self.home.command(f"refresh {spec.name}")
+        drift = [f"Changes made in the cloud itself show only after `{refresh}`."]
+        return replace(
+            review,
+            unchanged=changes.unchanged_count(events),
+            notes=(
+                *(drift if needless and not self.stack.refreshes else ()),
+                *notes.fallback_notes(spec),
+                *notes.limit_notes(spec, current.record.deadline_by(clock, spec)),
+            ),
+            warnings=(
+                *filter(None, [review.unexplained]),
+                *orphan_warnings,
+                *self.author_warnings(),
+                *self.warnings(spec, planned),
+                *current.listing_warnings,
+            ),
+            checks=tuple(checks.result()),
+            refusal=self.refusal(spec, planned, events)
+            or recovery.would_duplicate(current, spec, orphans),
+            needless=needless,
+        )
+
+    def _first_preview(self, spec: Spec) -> list[Event]:
+        if not self.current.snapshot.exists:
+            self.stack.create_quickly()
+        preparation.prepare(self.current, spec)
+        self.wait_for_sdk()
+        try:
+            return self.preview(spec)
+        except Failed as error:
+            if error.failure.kind != PASSPHRASE or not self.current.snapshot.is_empty:
+                raise
+        self.stack.recreate()  # it holds nothing but a passphrase that was once mistyped
+        return self.preview(spec)
+
+    def is_already_so(self, spec: Spec, orphans: list[CloudResource]) -> bool:
+        """Return whether an update that plans no change would do nothing else either."""
+        deployed, record = self.current.spec, self.current.record
+        is_settled = record.state in ("deployed", "stopped") and not self.current.snapshot.is_empty
+        is_same = deployed and spec == replace(deployed, author=spec.author, candidates=())
+        return bool(is_settled and is_same)
+
+    def warnings(self, spec: Spec, planned: tuple[Change, ...]) -> list[str]:
+        said = warnings(spec)
+        if any(c.effect == WIPES_POOL or (c.effect, c.op) == (WIPES, "replace") for c in planned):
+            said.insert(0, "Old nodes go before new ones run: a stock-out or quota can leave none.")
+        after = replace(self.current.recorded(), spec=spec, state="deployed")
+        here = [n.machine for n in after.nodes if n.machine and n.machine.location == spec.location]
+        if keeps_outdated_nodes(spec) and any(map(spec.is_outdated, here)):
+            said.append(
+                "Nodes that exist keep their machine and its price until the group removes them. "
+                + describe_outdated(after)
+            )
+        return said
+
+    def refusal(
+        self, spec: Spec, planned: tuple[Change, ...], events: list[Event]
+    ) -> Failure | None:
+        """Return why the plan must not be applied."""
+        if covers_all(self.current, planned, "create"):  # its own refresh found nothing at all
+            refresh = self.home.command(f"refresh {spec.name}")
+            hint = f"Check the credentials. If it really is gone, run `{refresh}` first."
+            return Failure(ALL_GONE, hint)
+        if impossible := changes.impossible_updates(events, cloud_of(spec), spec):
+            hint = "Nothing was changed. Edit the profile, then run `up`."
+            return Failure("\n".join(impossible), hint, exit_status=2)
+        return caps.refusal(self.current, spec)
+
+    def reload(self) -> CurrentState:
+        now = super().reload()  # a group may have grown since, with nodes that count under a cap
+        return now.with_nodes_listed() if now.has_cloud_made_nodes else now
+
+    def is_stale(self, now: CurrentState, review: Review) -> bool:
+        if super().is_stale(now, review):
+            return True
+        then, spec = self.current.listed, now.spec
+        if not (review.changes and then and spec and spec.kind == "kubernetes"):
+            return False
+        if spec.ever_autoscaled and now.listing_error:
+            raise now.listing_error
+        # The plan may state the pool's size, which its autoscaler may have changed.
+        return bool(spec.ever_autoscaled and now.listed and now.listed.wanted != then.wanted)
+
+    def run(self, execution: Execution) -> None:
+        spec, clock, was = execution.review.spec, execution.review.clock, execution.before.spec
+        assert spec
+        restarts_clock = execution.before.restarts_clock(spec, clock)
+        if restarts_clock:  # before as well as after, lest a crash leave an old deadline standing
+            execution.restart_clock(spec, share=was is not None)
+        elif clock and spec.profile.limits.expires_after:
+            gains_expiry = bool(was and not was.profile.limits.expires_after)
+            execution.set_clock(spec, clock, share=gains_expiry)
+        try:
+            spec = update_until_done(execution, spec)
+        except GpuTuiError:
+            if spec.stopped or (restarts_clock and clock and clock.paused):
+                execution.pause_clock_if_nothing_runs(spec)
+            raise
+        execution.note_that_it_may_have_run()  # even a pool of none can grow unseen
+        if not self.stack.is_targeted:
+            execution.save(drifted={})
+        if restarts_clock:
+            execution.restart_clock(spec, share=True)
+        if spec.stopped and (running := execution.pause_clock_if_nothing_runs(spec)):
+            raise GpuTuiError(
+                f"Still running: {', '.join(running)}.",
+                f"Run `{self.home.command(f'recover {spec.name}')}`, then stop it again.",
+            )
+        execution.remarks += cloud_of(spec).last_steps(spec)

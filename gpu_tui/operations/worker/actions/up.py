@@ -1,0 +1,69 @@
+"""`up`: make the fleet what its profile says."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.model.spec import Spec
+from gpu_tui.operations.messages import Review
+from gpu_tui.operations.worker import tuning
+from gpu_tui.operations.worker.actions.deployment import Deployment
+from gpu_tui.operations.worker.execution import Execution
+from gpu_tui.planning.validate import read_profile
+
+
+class Up(Deployment):
+    def wanted(self) -> Spec:
+        text, deployed = self.request.text, self.current.spec_at_real_size
+        if text is None:
+            if not deployed:
+                gone = f"{self.request.name} is no longer deployed."
+                raise GpuTuiError(gone, "Review it again.")
+            return self.resolve(deployed.profile, self.context(deployed))
+        # A fleet that has made nothing keeps only its id, by which any late arrival is found.
+        context = self.context(None if self.current.has_made_nothing else deployed)
+        return self.resolve(read_profile(text, Path(self.request.path), context), context)
+
+    def review(self, review: Review) -> Review:
+        review = super().review(review)
+        if untuned := tuning.untuned_nodes(self.current.recorded()):
+            said = (*tuning.tuning_notes(untuned), *review.notes)
+            review = replace(review, untuned=untuned, notes=said, needless=False)
+        if overrides := self._overrides(review):
+            others = (each for each in review.warnings if each not in self.author_warnings())
+            review = replace(review, overrides=overrides, warnings=(overrides, *others))
+        return review
+
+    def _overrides(self, review: Review) -> str:
+        """Return a warning if this profile would undo a teammate's of the same name."""
+        deployed = self.current.spec
+        if self.request.text is None or not (deployed and review.spec):
+            return ""
+        theirs, ours = deployed.profile, review.spec.profile
+        harms = any(change.harm or change.op in ("replace", "delete") for change in review.changes)
+        matters = harms or (ours.limits, ours.access) != (theirs.limits, theirs.access)
+        if not (self.current.changed_elsewhere and ours != theirs and matters):
+            return ""
+        return (
+            f"{review.name} was last changed from another computer or account, by "
+            f"{deployed.author}, and the profile here differs from theirs in machines, limits or "
+            "access."
+        )
+
+    def run(self, execution: Execution) -> None:
+        super().run(execution)
+        if execution.review.untuned:
+            self._tune(execution)
+
+    def _tune(self, execution: Execution) -> None:
+        """Apply the host settings. A node that refuses fails nothing: the next `up` tries again."""
+        reviewed = {node.id for node in execution.review.untuned}
+        now = execution.reload().recorded()
+        assert now.spec
+        execution.journal.note("Applying host settings")
+        problems = tuning.tune_all(self.home, now.spec, (n for n in now.nodes if n.id in reviewed))
+        for problem in filter(None, problems.values()):
+            execution.remark(problem)
+        done = (node.id for node, problem in problems.items() if not problem)
+        execution.save(tuned=(*execution.record.tuned, *done))

@@ -1,0 +1,122 @@
+"""An operation that has begun: its journal, its record, and what it has seen since."""
+
+import time
+from typing import Any
+
+from msgspec.structs import replace
+
+from gpu_tui.base.errors import Failure, GpuTuiError
+from gpu_tui.base.uptime import SystemBoot
+from gpu_tui.clouds.registry import cloud_of
+from gpu_tui.fleets.journal import JournalWriter
+from gpu_tui.fleets.record import Clock, Record
+from gpu_tui.fleets.store import FleetStore
+from gpu_tui.model.inventory import CloudResource, Inventory, merge
+from gpu_tui.model.spec import Spec
+from gpu_tui.operations.messages import Apply, Review
+from gpu_tui.operations.observe import ask_cloud
+from gpu_tui.operations.worker import state_repair
+from gpu_tui.operations.worker.current_state import CurrentState, reload_state
+from gpu_tui.operations.worker.engine.snapshot import Resource
+
+
+class Execution:
+    def __init__(
+        self,
+        review: Review,
+        consent: Apply,
+        before: CurrentState,
+        journal: JournalWriter,
+        record: Record,
+    ) -> None:
+        assert record.operation
+        self.review, self.consent, self.before = review, consent, before
+        self.journal, self.record, self.operation = journal, record, record.operation
+        self.stack, self.home = before.stack, before.stack.runner.home
+        self.remarks: list[str] = []
+        self.standing_failure: Failure | None = None  # why it stays `failed`, though this worked
+        self.failed_creates: list[Resource] = []
+        self.orphaned_creates: list[CloudResource] = []  # made, though reported as failed
+        self._stated = before.snapshot.inventory(before.spec)
+
+    def save(self, **changes: Any) -> None:
+        self.record = replace(self.record, **changes)
+        FleetStore(self.stack.folder).save_progress(self.record)
+
+    def write_event(self, event: dict[str, Any]) -> None:
+        """Journal an engine event, without the properties, which are large and in the state."""
+        failed = event.get("resOpFailedEvent", {}).get("metadata", {})
+        if failed.get("op") in ("create", "create-replacement"):
+            self.failed_creates.append(failed["new"])
+        for body in event.values():
+            if isinstance(body, dict) and "metadata" in body:
+                body["metadata"] |= {"old": None, "new": None}
+        self.journal.write(event)
+
+    def remark(self, text: str) -> None:
+        """Warn now, and again at the end."""
+        if text not in self.remarks:
+            self.remarks.append(text)
+            self.journal.note(text, "warning")
+
+    def reload(self) -> CurrentState:
+        return reload_state(self.stack, self.record)
+
+    def refresh(self, spec: Spec) -> None:
+        state_repair.refresh(self.before, spec, self.write_event)
+
+    def read_state(self, seen: float = 0) -> CurrentState:
+        """Take what has changed in Pulumi's state into the record, and return the state."""
+        now = self.reload()
+        stated = replace(now.snapshot.inventory(now.spec), seen=seen)
+        if self.orphaned_creates:
+            stated = replace(stated, is_uncertain=True)
+        inventory = merge(self.record.inventory, stated, earlier=self._stated)
+        self.record, self._stated = replace(now.recorded(), inventory=inventory), stated
+        return now
+
+    def list_nodes(self, spec: Spec) -> Inventory | None:
+        """Take the cloud's list of nodes into the record, and return it if there is one."""
+        cloud = cloud_of(spec)
+        if not cloud.plugin:  # adopted servers, of which only the state knows
+            return None
+        try:
+            listed = ask_cloud(self.home, spec)
+        except GpuTuiError as error:
+            unknown = "Which machines are running is unknown."
+            if cloud.declares_nodes(spec.kind):  # the state gives a fair account
+                self.journal.note(f"{unknown} {error.message}", "warning")
+            else:
+                self.remark(f"{unknown} {error}")
+            return None
+        inventory = merge(self.record.inventory, listed, now=time.time())
+        self.record = replace(self.record, inventory=inventory)
+        return listed
+
+    def note_that_it_may_have_run(self) -> None:
+        self.save(inventory=replace(self.record.inventory, has_run=True))
+
+    def set_clock(self, spec: Spec, clock: Clock, *, share: bool) -> None:
+        """Save the expiry clock, and with `share` store it in the stack too.
+
+        A clock that was stored earlier would otherwise win later. Teammates need it even with no
+        expiry, to tell a failed start from a fleet that is running.
+        """
+        was_stopped = self.before.spec and self.before.spec.stopped
+        if share and (spec.profile.limits.expires_after or was_stopped or self.stack.backend):
+            self.stack.store_clock(spec, clock)
+        self.save(clock=clock)
+
+    def restart_clock(self, spec: Spec, *, share: bool) -> None:
+        clock, boot = Clock(int(time.time())), SystemBoot.current()
+        self.record = replace(self.record, clock_origin=(clock.started, boot) if boot else None)
+        self.set_clock(spec, clock, share=share)
+
+    def pause_clock_if_nothing_runs(self, spec: Spec) -> list[str]:
+        """Pause the expiry clock, or else return the names of the nodes that still run."""
+        listed = self.list_nodes(spec)
+        nodes = listed.nodes if listed else self.stack.snapshot().nodes(spec)
+        running = [node.name for node in nodes if node.state != "stopped"]
+        if not running and self.record.clock:
+            self.set_clock(spec, replace(self.record.clock, paused=True), share=True)
+        return running
