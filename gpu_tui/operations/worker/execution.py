@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from gpu_tui.base.errors import Failure, GpuTuiError
+from gpu_tui.base.errors import Failure, GpuTuiError, explained
 from gpu_tui.base.uptime import SystemBoot
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.fleets.journal import JournalWriter
@@ -82,7 +82,8 @@ class Execution:
             return None
         try:
             listed = ask_cloud(self.home, spec)
-        except GpuTuiError as error:
+        except (GpuTuiError, OSError) as caught:
+            error = explained(caught)
             unknown = "Which machines are running is unknown."
             if cloud.declares_nodes(spec.kind):  # the state gives a fair account
                 self.journal.note(f"{unknown} {error.message}", "warning")
