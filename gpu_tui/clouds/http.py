@@ -22,7 +22,7 @@ Reply = TypeVar("Reply")
 Signer = Callable[[requests.PreparedRequest], Mapping[str, str]]
 
 TIMEOUT_S = 90.0  # for one question, with all its calls, pages and retries
-TIMEOUT_S = 30.0
+CALL_TIMEOUT_S = 30.0
 FIRST_PAUSE_S = 0.5
 ATTEMPTS = 4
 MAX_PAGES = 200
@@ -81,7 +81,7 @@ class Http:
         left = self.deadline - time.monotonic()
         if left <= 0:
             raise self.too_slow()
-        return min(left, TIMEOUT_S)
+        return min(left, CALL_TIMEOUT_S)
 
     def too_slow(self) -> GpuTuiError:
         route = f", through the proxy in {self._proxy}" if self._proxy else ""

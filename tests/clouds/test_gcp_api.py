@@ -158,9 +158,9 @@ def put_group(google, name, wanted, running, error_age=None, zone="us-central1-a
     put_everywhere(google, "instanceGroupManagers", group)
     listed = [{"instance": f"{LINK}/instances/{name}-{n}"} for n in range(wanted)]
     google.routes[f"{path}/listManagedInstances"] = {"managedInstances": listed}
-    origin = {"key": "instance-template", "value": "projects/7/global/instanceTemplates/lab-2026"}
-    metadata = {"items": [{"key": "enable-oslogin"}, origin]}
-    machines = [vm(f"{name}-{n}", metadata=metadata) for n in (*range(running), "abandoned")]
+    machine_type = f"{LINK}/zones/{zone}/machineTypes/g2-standard-8"
+    names = (f"{name}-{n}" for n in (*range(running), "abandoned"))
+    machines = [vm(each, zone=zone, machineType=machine_type) for each in names]
     google.routes[f"{COMPUTE}/zones/{zone}/instances"] = {"items": machines}
     google.routes[f"{path}/listErrors"] = {}
     if error_age is not None:
@@ -191,6 +191,9 @@ def test_a_group_that_a_failed_move_left_in_another_zone_is_counted(google):
     put_everywhere(google, "instanceGroupManagers", old, new)
     members = api.list_nodes(spec)
     assert (len(members.nodes), members.wanted) == (3, 4)
+    assert {str(node.machine) for node in members.nodes} == {
+        f"g2-standard-8 (1×L4) in {zone}" for zone in ("europe-west4-a", "us-central1-a")
+    }
 
 
 def test_a_cluster_that_a_failed_move_left_in_another_zone_is_counted(google):
@@ -231,7 +234,7 @@ def test_a_cluster_has_only_its_gpu_pool_as_members(google):
     google.routes[CLUSTER] = {"name": "lab-abc234", "location": "us-central1-a", "nodePools": pools}
     put_group(google, "gke-gpu", 3, 1)
     members = CLOUD.connect().list_nodes(fleet("kubernetes"))
-    assert [node.name for node in members.nodes] == ["gke-gpu-0"]
+    assert [(n.name, n.machine.type) for n in members.nodes] == [("gke-gpu-0", "g2-standard-8")]
     assert (members.wanted, members.problem) == (3, "GCE_STOCKOUT: No L4.")
 
 

@@ -7,6 +7,7 @@ from gpu_tui.base.paths import Home
 from gpu_tui.clouds.linode import resources as types
 from gpu_tui.clouds.linode.provider import CLOUD
 from gpu_tui.model.inventory import CloudResource, Inventory, Node
+from gpu_tui.model.machine import Machine
 from gpu_tui.operations.environment import Scrubber, engine_environment
 from tests.clouds.api_server import (
     Answer,
@@ -37,7 +38,8 @@ def linode(monkeypatch):
 
 def instance(id_, label, status="running", **more):
     addresses = ["192.168.130.7", "203.0.113.5"]
-    return {"id": id_, "label": label, "status": status, "ipv4": addresses, **more}
+    plan = {"region": "us-ord", "type": "g2-gpu-rtx4000a2-s"}
+    return {"id": id_, "label": label, "status": status, "ipv4": addresses, **plan, **more}
 
 
 def put_cluster(linode):
@@ -123,8 +125,9 @@ def test_a_cluster_brings_its_nodes_and_its_kubeconfig(linode):
     put_cluster(linode)
     encoded = base64.b64encode(b"kind: Config\n").decode()
     linode.routes[f"{CLUSTERS}/7/kubeconfig"] = in_turn(Answer(503, {}), {"kubeconfig": encoded})
+    machine = Machine("us-ord", "g2-gpu-rtx4000a2-s", "RTX4000-Ada", 2)
     assert api.list_nodes(spec) == Inventory(
-        (Node("lke7-1-a", "1", "203.0.113.5", "192.168.130.7"),), 2
+        (Node("lke7-1-a", "1", "203.0.113.5", "192.168.130.7", machine=machine),), 2
     )
     assert api.list_resources(spec) == [
         CloudResource(types.CLUSTER, "lab-abc234", "7"),

@@ -10,6 +10,7 @@ from gpu_tui.clouds.ovh import client, credentials
 from gpu_tui.clouds.ovh import resources as types
 from gpu_tui.clouds.ovh.provider import CLOUD
 from gpu_tui.model.inventory import CloudResource, Inventory, Node
+from gpu_tui.model.machine import Machine
 from gpu_tui.operations.environment import Scrubber, engine_environment
 from gpu_tui.operations.preflight import watcher_checks
 from tests.clouds.api_server import Answer, by_title, everything_said, serving
@@ -110,6 +111,20 @@ def test_declared_nodes_are_those_that_pulumi_reports_and_a_failed_one_says_why(
     )
 
 
+def test_a_flavor_without_a_name_is_looked_up_once_by_its_id(ovh):
+    put_quota(ovh)
+    ovh.routes[f"{V1}/flavor"][0]["id"] = "5e1f"
+    states = [{"location": {"region": "GRA11"}, "flavor": {"id": id_}} for id_ in ("5e1f", "gone")]
+    ordered = {"targetSpec": states[0] | {"name": "lab-abc234-0"}, "currentState": None}
+    ovh.routes[INSTANCES] = [
+        resource("i0", "lab-abc234-0", "CREATING") | ordered,
+        *(resource(f"i{n}", f"lab-abc234-{n}", currentState=s) for n, s in enumerate(states, 1)),
+    ]
+    l4 = Machine("GRA11", "l4-90", "L4", 1)
+    assert [node.machine for node in CLOUD.connect().list_nodes(fleet()).nodes] == [l4, l4, None]
+    assert [call.query for call in ovh.asked("flavor")] == [{"region": "GRA11"}]
+
+
 def test_a_cluster_brings_its_pools_nodes_and_kubeconfig(ovh):
     api, spec, kube = CLOUD.connect(), fleet("kubernetes"), f"{V1}/kube/k1"
     assert "has no cluster" in api.list_nodes(spec).problem
@@ -117,20 +132,21 @@ def test_a_cluster_brings_its_pools_nodes_and_kubeconfig(ovh):
     ovh.routes |= {
         f"{V1}/kube": ["just-deleted", "k0", "k1"],
         f"{V1}/kube/k0": {"id": "k0", "name": "other"},
-        kube: {"id": "k1", "name": "lab-abc234"},
+        kube: {"id": "k1", "name": "lab-abc234", "region": "GRA9"},
         f"{kube}/nodepool": [
             {"id": "n0", "name": "lab-abc234-system", "status": "READY", "desiredNodes": 1},
             {"id": "n1", "name": "lab-abc234-gpu", "status": "USER_QUOTA_ERROR", "desiredNodes": 2},
         ],
         f"{kube}/nodepool/n1/nodes": [
-            {"id": "a", "name": name, "status": "READY", "instanceId": "i1"},
+            {"id": "a", "name": name, "status": "READY", "instanceId": "i1", "flavor": "h100-760"},
             {"id": "b", "name": None, "status": "INSTALLING", "instanceId": None},
         ],
         f"{kube}/ipRestrictions": ["203.0.113.0/24"],
         f"{kube}/kubeconfig": {"content": "kind: Config\n"},
         f"{V1}/instance": [server_named("i0", "other"), server_named("i1", name)],
     }
-    node = Node(name, "i1", "203.0.113.5", user="ubuntu")
+    machine = Machine("GRA9", "h100-760", "H100", 2)
+    node = Node(name, "i1", "203.0.113.5", user="ubuntu", machine=machine)
     problem = "The node pool is in state USER_QUOTA_ERROR."
     assert api.list_nodes(spec) == Inventory((node,), 2, problem, failed_pool="lab-abc234-gpu")
     assert api.list_resources(spec) == [

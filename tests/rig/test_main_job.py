@@ -1,7 +1,12 @@
 """The main job on Google's own provider, for every kind and the GPUs that differ most."""
 
+import json
+
 import pytest
 
+from gpu_tui.clouds.registry import cloud_of
+from gpu_tui.operations.environment import local_stacks
+from gpu_tui.operations.worker.engine.snapshot import Snapshot
 from tests.lab import Lab
 from tests.trouble import crash
 from tests.user import wait_until
@@ -42,6 +47,17 @@ def running(google, count):
     return wait_until(machines, f"{count} running machines")
 
 
+def assert_machines_are_as_ordered(lab):
+    """Both Google's API and Pulumi's state must tell the same, or a node would look outdated."""
+    spec = lab.record.spec
+    stored = json.loads((local_stacks(lab.home) / "lab.json").read_text())["checkpoint"]["latest"]
+    declared = Snapshot(True, deployment=stored).nodes(spec)
+    listed = cloud_of(spec).connect().list_nodes(spec).nodes
+    assert (len(declared), len(listed)) == (len(spec.slots), 1)
+    nodes = (*declared, *listed, *lab.record.nodes)
+    assert {node.machine for node in nodes} == {spec.template.machine}
+
+
 def destroy_leaves_nothing(lab):
     lab.do("destroy")
     assert lab.cloud.resources() == {}
@@ -53,6 +69,7 @@ def test_a_fleet_keeps_its_machines_through_all_but_destroy(user, google, kind, 
     lab = lab_of(user, google, kind, gpu)
     lab.do()
     first = running(google, 1)
+    assert_machines_are_as_ordered(lab)
     assert lab.is_settled()
     lab.do("refresh")
     assert lab.is_settled()
@@ -89,6 +106,7 @@ def test_a_stock_out_falls_back_and_leaves_nothing_behind(user, google, kind, gp
     lab.do()
     running(google, 1)
     assert lab.record.spec.location == SECOND_ZONE
+    assert_machines_are_as_ordered(lab)
     assert [path for path in google.resources() if FIRST_ZONE in path] == []
     assert lab.is_settled()
     destroy_leaves_nothing(lab)
@@ -111,5 +129,6 @@ def test_a_kill_in_mid_create_is_recovered_with_no_duplicate(user, google, own_p
     lab.do()
     running(google, 1)
     assert [each["id"] for each in machine_makers()] == [each["id"] for each in made]
+    assert_machines_are_as_ordered(lab)
     assert lab.is_settled()
     destroy_leaves_nothing(lab)

@@ -15,11 +15,13 @@ from gpu_tui.clouds.gcp.replies import (
     Instance,
     Interface,
     Managed,
+    name_in,
     relative,
 )
 from gpu_tui.clouds.http import unless_missing
 from gpu_tui.clouds.ownership import cluster_gone, is_declared_node, members_of
 from gpu_tui.model.inventory import Inventory, Node, NodeState
+from gpu_tui.model.machine import Machine
 from gpu_tui.model.spec import Spec
 
 _RECENT_S = 30 * 60  # a group that is still short tries again sooner than this
@@ -55,7 +57,17 @@ def _node(vm: Instance) -> Node:
     interface = next(iter(vm.network_interfaces), Interface())
     address = next((config.nat_ip for config in interface.access_configs), None)
     state = _STATES.get(vm.status, "stopped")
-    return Node(vm.name, vm.id, address, interface.network_ip, state, LOGIN)
+    gpus = next(iter(vm.guest_accelerators), None)
+    machine = Machine.reported(
+        "gcp",
+        name_in(vm.zone),
+        name_in(vm.machine_type),
+        accelerator=name_in(gpus.accelerator_type) if gpus else "",
+        gpus=gpus.accelerator_count if gpus else None,
+        spot=vm.is_spot,
+        disk_gb=next((disk.disk_size_gb or None for disk in vm.disks if disk.boot), None),
+    )
+    return Node(vm.name, vm.id, address, interface.network_ip, state, LOGIN, machine=machine)
 
 
 def _of_group(client: Client, spec: Spec) -> Inventory:
@@ -99,7 +111,7 @@ def _of_pool(client: Client, spec: Spec) -> Inventory:
 def _managed(client: Client, path: str, group: Group) -> list[Node]:
     """The group's own list has no addresses, and also names VMs that it has yet to make."""
     listed = client.listed(f"{path}/listManagedInstances", "managedInstances", Managed, "POST")
-    names = {entry.instance.rpartition("/")[2] for entry in listed}
+    names = {name_in(entry.instance) for entry in listed}
     instances = f"{_zone_of(path)}/instances"
     vms = client.listed(
         instances, "items", Instance, filter=f"name eq {group.base_instance_name}-.*"

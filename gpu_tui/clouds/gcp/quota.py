@@ -12,7 +12,7 @@ from gpu_tui.clouds.gcp.client import Client
 from gpu_tui.clouds.gcp.errors import RAISE_QUOTA
 from gpu_tui.clouds.gcp.inventory import belongs
 from gpu_tui.clouds.gcp.provider import settings_of
-from gpu_tui.clouds.gcp.replies import Instance, Reply
+from gpu_tui.clouds.gcp.replies import Instance, Reply, name_in
 from gpu_tui.clouds.http import unless_missing
 from gpu_tui.clouds.preflight import Quota, quota_check
 from gpu_tui.model.spec import Spec
@@ -58,7 +58,7 @@ def quota_checks(client: Client, spec: Spec) -> list[Check]:
     asked_for_vms = on_thread(lambda: client.everywhere("instances", Instance))
     regional = _quotas(client, f"{client.compute}/regions/{region}")
     vms = asked_for_vms.result()
-    here = [vm for vm in vms if machines.region(_last(vm.zone)) == region]
+    here = [vm for vm in vms if machines.region(name_in(vm.zone)) == region]
     own = [vm for vm in here if belongs(spec, vm.name, vm.labels)]
     own_anywhere = [vm for vm in vms if belongs(spec, vm.name, vm.labels)]
     system = spec.kind == "kubernetes"
@@ -111,7 +111,7 @@ def _cpus(spec: Spec, vms: Iterable[Instance]) -> int:
         ending = machine.rpartition("-")[2]
         return int(ending) if ending.isdecimal() else 0
 
-    return sum(size(_last(vm.machine_type)) for vm in _on(vms))
+    return sum(size(name_in(vm.machine_type)) for vm in _on(vms))
 
 
 def _network_checks(client: Client, spec: Spec, quotas: dict[str, Quota]) -> list[Check]:
@@ -149,7 +149,7 @@ def _regional_gpus(
         return metric, None
 
     spot = spec.profile.node.spot
-    users = [vm for vm in vms if _is_spot(vm) == spot]
+    users = [vm for vm in vms if vm.is_spot == spot]
     try:
         metric, quota = find("PREEMPTIBLE_" if spot else "", users)
         if spot and quota and quota.limit == 0:  # Spot VMs then draw on the standard quota
@@ -204,18 +204,14 @@ def _service_bucket(client: Client, metric: str, place: dict[str, str]) -> _Buck
     return max(buckets, key=lambda bucket: len(bucket.dimensions), default=None)
 
 
-def _last(link: str) -> str:
-    return link.rpartition("/")[2]
-
-
 def _on(vms: Iterable[Instance]) -> list[Instance]:
     return [vm for vm in vms if vm.status not in ("TERMINATED", "STOPPED", "SUSPENDED")]
 
 
-def _is_spot(vm: Instance) -> bool:
-    return vm.scheduling.preemptible or vm.scheduling.provisioning_model == "SPOT"
-
-
 def _gpus(vms: Iterable[Instance], accelerator: str = "") -> int:
     cards = (card for vm in _on(vms) for card in vm.guest_accelerators)
-    return sum(c.accelerator_count for c in cards if accelerator in ("", _last(c.accelerator_type)))
+    return sum(
+        card.accelerator_count
+        for card in cards
+        if accelerator in ("", name_in(card.accelerator_type))
+    )

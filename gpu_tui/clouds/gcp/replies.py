@@ -32,6 +32,10 @@ def relative(link: str) -> str:
     return "projects/" + link.partition("projects/")[2]
 
 
+def name_in(link: str) -> str:
+    return link.rpartition("/")[2]
+
+
 class Resource(Reply):
     name: str
     self_link: str
@@ -54,6 +58,7 @@ class Accelerator(Reply):
 
 class AttachedDisk(Reply):
     source: str = ""
+    boot: bool = False
     auto_delete: bool = False
     disk_size_gb: int = 0
 
@@ -61,15 +66,6 @@ class AttachedDisk(Reply):
 class Scheduling(Reply):
     preemptible: bool = False
     provisioning_model: str = ""
-
-
-class MetadataItem(Reply):
-    key: str
-    value: str = ""
-
-
-class Metadata(Reply):
-    items: list[MetadataItem] = []
 
 
 class Instance(Resource):
@@ -81,7 +77,10 @@ class Instance(Resource):
     guest_accelerators: list[Accelerator] = []
     disks: list[AttachedDisk] = []
     scheduling: Scheduling = field(default_factory=Scheduling)
-    metadata: Metadata = field(default_factory=Metadata)
+
+    @property
+    def is_spot(self) -> bool:
+        return self.scheduling.preemptible or self.scheduling.provisioning_model == "SPOT"
 
 
 class Group(Reply):

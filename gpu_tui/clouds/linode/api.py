@@ -18,6 +18,7 @@ from gpu_tui.clouds.ownership import (
     require_kubernetes,
 )
 from gpu_tui.model.inventory import CloudResource, Inventory, Node, NodeState
+from gpu_tui.model.machine import Machine
 from gpu_tui.model.spec import ID_LABEL, Spec, slot_of
 
 _INSTANCES = "/linode/instances"
@@ -42,6 +43,8 @@ class _Resource(Struct):
 
 class _Instance(_Resource):
     status: str = ""
+    region: str = ""
+    type: str | None = None
     ipv4: list[str] = []
     lke_cluster_id: int | None = None
 
@@ -146,4 +149,5 @@ def _on_vlan(client: Client, spec: Spec, instances: list[_Instance]) -> set[int]
 def _node(instance: _Instance, private: str | None) -> Node:
     public = resources.public_address(instance.ipv4)
     state = _STATES.get(instance.status, "starting")
-    return Node(instance.label, str(instance.id), public, private, state)
+    machine = Machine.reported("linode", instance.region, instance.type)
+    return Node(instance.label, str(instance.id), public, private, state, machine=machine)

@@ -1,6 +1,7 @@
 """OVHcloud's answers to our questions. Its resources take no labels, so names decide."""
 
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 
 from msgspec.structs import replace
 
@@ -13,6 +14,7 @@ from gpu_tui.clouds.ovh.preflight import checks
 from gpu_tui.clouds.ovh.provider import CLOUD, LOGIN
 from gpu_tui.clouds.ovh.replies import (
     Cluster,
+    Flavor,
     Key,
     Kubeconfig,
     Pool,
@@ -29,6 +31,7 @@ from gpu_tui.clouds.ownership import (
     require_kubernetes,
 )
 from gpu_tui.model.inventory import CloudResource, Inventory, Node, NodeState
+from gpu_tui.model.machine import Machine
 from gpu_tui.model.spec import Spec
 
 _INSTANCES = "/compute/instance"
@@ -68,7 +71,9 @@ class OvhApi:
             for task in instance.current_tasks or ()
             for error in task.errors or ()
         )
-        return members_of(map(_node, instances), len(spec.slots), lambda: "\n".join(errors))
+        flavors = cache(partial(_flavor_names, client))
+        nodes = [_node(instance, flavors) for instance in instances]
+        return members_of(nodes, len(spec.slots), lambda: "\n".join(errors))
 
     def kubeconfig(self, spec: Spec) -> str:
         require_kubernetes(spec)
@@ -93,7 +98,22 @@ def _client(spec: Spec) -> Client:
     return Client(Http(CLOUD), spec.project)
 
 
-def _node(instance: Resource) -> Node:
+def _flavor_names(client: Client, region: str) -> dict[str, str]:
+    flavors = client.call(f"{client.v1}/flavor", list[Flavor], region=region)
+    return {flavor.id: flavor.name for flavor in flavors}
+
+
+def _machine(instance: Resource, flavor_names: Callable[[str], dict[str, str]]) -> Machine | None:
+    """Return what the instance is or, until it exists, what was ordered."""
+    states = [state for state in (instance.current_state, instance.target_spec) if state]
+    region = next((state.location.region for state in states if state.location), "")
+    flavor = next((state.flavor for state in states if state.flavor), None)
+    if not (region and flavor):
+        return None
+    return Machine.reported("ovh", region, flavor.name or flavor_names(region).get(flavor.id))
+
+
+def _node(instance: Resource, flavor_names: Callable[[str], dict[str, str]]) -> Node:
     current = instance.current_state or State()
     addresses = (a for network in current.networks or () for a in network.addresses or ())
     state: NodeState = "starting"
@@ -104,7 +124,8 @@ def _node(instance: Resource) -> Node:
     elif current.power_state and instance.resource_status != "CREATING":
         state = "stopped"
     address = next((address.ip for address in addresses if address.version == 4), None)
-    return Node(instance.name, instance.id, address, None, state, LOGIN)
+    machine = _machine(instance, flavor_names)
+    return Node(instance.name, instance.id, address, None, state, LOGIN, machine=machine)
 
 
 def _clusters(client: Client, spec: Spec) -> list[Cluster]:
@@ -142,9 +163,8 @@ def _pool_members(client: Client, spec: Spec) -> Inventory:
         return Inventory((), fewest, "The cluster has no GPU pool.")
     listed = client.listed(f"{pools}/{pool.id}/nodes", PoolNode)
     servers = {server.id: server for server in client.listed(f"{client.v1}/instance", Server)}
-    nodes = [
-        _pool_node(node, servers.get(node.instance_id or "")) for node in listed if node.instance_id
-    ]
+    region = clusters[0].region
+    nodes = [_pool_node(n, servers.get(n.instance_id), region) for n in listed if n.instance_id]
     statuses = {"The node pool": pool.status} | {f"Node {n.name or n.id}": n.status for n in listed}
     errors = [
         f"{who} is in state {status}." for who, status in statuses.items() if "ERROR" in status
@@ -153,8 +173,9 @@ def _pool_members(client: Client, spec: Spec) -> Inventory:
     return replace(found, failed_pool=pool.name if "ERROR" in pool.status else "")
 
 
-def _pool_node(node: PoolNode, server: Server | None) -> Node:
+def _pool_node(node: PoolNode, server: Server | None, region: str) -> Node:
     addresses = {a.type: a.ip for a in (server and server.ip_addresses) or () if a.version == 4}
     state = "failed" if "ERROR" in node.status else _POOL_NODE_STATES.get(node.status, "starting")
     public, private = addresses.get("public"), addresses.get("private")
-    return Node(node.name or node.id, node.instance_id or "", public, private, state, LOGIN)
+    name, machine = node.name or node.id, Machine.reported("ovh", region, node.flavor)
+    return Node(name, node.instance_id or "", public, private, state, LOGIN, machine=machine)

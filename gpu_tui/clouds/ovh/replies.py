@@ -17,8 +17,19 @@ class Network(Reply):
     addresses: list[Address] | None = None
 
 
+class Location(Reply):
+    region: str = ""
+
+
+class FlavorRef(Reply):
+    id: str = ""
+    name: str | None = None  # never in what was asked for
+
+
 class State(Reply):
     name: str | None = None
+    location: Location | None = None
+    flavor: FlavorRef | None = None
     power_state: str | None = None
     networks: list[Network] | None = None
 
@@ -69,6 +80,7 @@ class Flavor(Reply):
 
 class Cluster(Reply):
     id: str
+    region: str = ""
     name: str | None = None
 
 
@@ -84,6 +96,7 @@ class PoolNode(Reply):
     status: str
     name: str | None = None
     instance_id: str | None = None
+    flavor: str | None = None  # its name
 
 
 class Kubeconfig(Reply):

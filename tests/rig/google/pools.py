@@ -105,7 +105,7 @@ def set_tags(project, pool):
     """Change network tags on the running nodes, as GKE does without recreating them."""
     group = group_of(project, pool)
     template = project.get(group["versions"][0]["instanceTemplate"])["properties"]
-    for each in (template, *groups.list_nodes(project, group)):
+    for each in (template, *groups.members(project, group)):
         each["tags"]["items"] = pool["config"].get("tags", [])
 
 
