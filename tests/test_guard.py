@@ -9,7 +9,7 @@ from gpu_tui.sandbox import console
 from gpu_tui.sandbox.store import transaction
 from tests.screen import opened
 from tests.specs import public_key
-from tests.trouble import serials, settled
+from tests.trouble import Gate, serials, settled
 from tests.watch.watching import no_watcher
 
 pytestmark = pytest.mark.usefixtures("engine")
@@ -59,16 +59,8 @@ def test_an_edit_of_a_secret_property_can_be_finished_after_a_failure(user):
     user.up("lab", "ovh")
     before = serials(user)
     user.save("lab", "ovh", node={"startup_script": "echo edited"})  # user data is secret there
-    refusing = user.with_worker_running("""
-        from gpu_tui.base.errors import GpuTuiError
-        from gpu_tui.sandbox.cloud import SimulatedCloud
-
-        def refuse(*_):
-            raise GpuTuiError("503: try again later")
-
-        SimulatedCloud.delete = refuse
-    """)
-    user.run("up", "lab", "--yes", status=1, **refusing)
+    Gate(user, method="delete", error="503: try again later")
+    user.run("up", "lab", "--yes", status=1)
     assert serials(user) == before
     assert "replace node-" in user.run("up", "lab", "--yes").stdout
     assert len(serials(user) - before) == 2

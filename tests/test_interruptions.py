@@ -21,7 +21,7 @@ from tests.user import wait_until
 def test_closing_the_terminal_and_ctrl_c_leave_the_operation_running(engine, user):
     user.save("lab")
     gate = Gate(user)
-    terminal = user.terminal("up", "lab", **gate.variables)
+    terminal = user.terminal("up", "lab")
     terminal.answer("Apply this?", "y\n")
     terminal.answer("To get back: gpu-tui --sandbox logs lab --follow")
     gate.wait_for(2)

@@ -79,27 +79,14 @@ def test_a_lock_is_broken_only_if_its_holder_is_known_to_be_dead(user):
     assert len(user.record("lab").nodes) == 2
 
 
-LOSES_THE_ANSWER = """
-from gpu_tui.base.errors import GpuTuiError
-from gpu_tui.sandbox.cloud import SimulatedCloud
-
-def create(self, token, *rest, real=SimulatedCloud.create):
-    answer = real(self, token, *rest)
-    if token.endswith("Instance"):
-        raise GpuTuiError("connection reset by peer")
-    return answer
-
-SimulatedCloud.create = create
-"""
-
-
 @pytest.mark.parametrize("replacing", [False, True])
 @pytest.mark.slow
 def test_a_machine_whose_create_was_reported_as_failed_is_adopted(user, replacing):
     if replacing:
         user.up("lab", scale={"count": 1})
     user.save("lab", scale={"count": 1}, node={"startup_script": "echo new"})
-    done = user.run("up", "lab", "--yes", status=1, **user.with_worker_running(LOSES_THE_ANSWER))
+    Gate(user, error="connection reset by peer", after=True)
+    done = user.run("up", "lab", "--yes", status=1)
     assert "connection reset by peer" in done.stderr
     assert user.record("lab").state == "interrupted"
     user.run("recover", "lab", "--yes")

@@ -2,47 +2,57 @@
 
 import os
 import signal
+from contextlib import contextmanager
 
 import psutil
 
 from gpu_tui.fleets.history import past_operations
 from gpu_tui.fleets.record import FleetFolder
-from gpu_tui.sandbox import console
+from gpu_tui.sandbox import console, gates
+from gpu_tui.sandbox.store import transaction
 from tests.user import wait_until
 
 
 class Gate:
-    """The simulated cloud accepts changes to one type, and answers only once this is opened."""
+    """Holds up or fails some calls of the next operation that makes such calls.
 
-    def __init__(self, user, type_ending="Instance", method="create"):
-        self._user = user
-        self._folder = user.home.data.parent / f"gate-{os.urandom(4).hex()}"
-        self._folder.mkdir()
-        self.variables = user.with_worker_running(f"""
-            import os, pathlib, time
-            from gpu_tui.sandbox.cloud import SimulatedCloud
+    Held calls have taken effect, and failed ones have not, unless `after` says otherwise.
+    """
 
-            def held(self, token, *rest, real=SimulatedCloud.{method}):
-                answer, gate = real(self, token, *rest), pathlib.Path({str(self._folder)!r})
-                if token.endswith({type_ending!r}):
-                    (gate / os.urandom(4).hex()).touch()
-                    while gate.exists():
-                        time.sleep(0.02)
-                return answer
+    def __init__(
+        self, user, type_ending="Instance", method="create", name="", error="", after=None
+    ):
+        self._user, self._key = user, os.urandom(4).hex()
+        after = not error if after is None else after
+        with self._stored() as stored:
+            stored[self._key] = gates.Gate(method, type_ending, name, after, error)
 
-            SimulatedCloud.{method} = held
-        """)
+    @contextmanager
+    def _stored(self):
+        with transaction(self._user.cloud_folder) as store, gates.stored_gates(store) as stored:
+            yield stored
 
     def reach(self, *words, held=2):
-        self._user.run(*words, "--yes", "--detach", **self.variables)
+        """Start a command, and return once that many of its calls are held."""
+        self._user.run(*words, "--yes", "--detach")
         self.wait_for(held)
         return self
 
     def wait_for(self, held):
-        wait_until(lambda: len(list(self._folder.iterdir())) >= held, "calls at the gate")
+        def caught():
+            with self._stored() as stored:
+                return stored[self._key].caught
+
+        wait_until(lambda: caught() >= held, "calls at the gate")
 
     def open(self):
-        self._folder.rename(self._folder.with_suffix(".open"))
+        with self._stored() as stored:
+            del stored[self._key]
+
+    def fail(self, error):
+        """Fail the calls that are held, and those still to come."""
+        with self._stored() as stored:
+            stored[self._key].error = error
 
 
 def fails(user, fault, *words, allow=0):

@@ -74,6 +74,10 @@ class User:
         self.home = Home(root, root, root / "cache", sandbox)
         self.variables = {"GPU_TUI_HOME": str(root), **variables}
 
+    @property
+    def cloud_folder(self):
+        return Path(self.variables.get("GPU_TUI_SANDBOX_CLOUD", self.home.sandbox_cloud))
+
     def command(self, *words):
         sandbox = ["--sandbox"] if self.home.sandbox else []
         return [sys.executable, "-m", "gpu_tui", *sandbox, *map(str, words)]
@@ -139,8 +143,9 @@ class User:
 
     def things(self, type_ending=""):
         """The same in full, with namesakes, and without starting a process."""
-        folder = Path(self.variables.get("GPU_TUI_SANDBOX_CLOUD", self.home.sandbox_cloud))
-        return [thing for thing in everything(folder) if thing.type.endswith(type_ending)]
+        return [
+            thing for thing in everything(self.cloud_folder) if thing.type.endswith(type_ending)
+        ]
 
     def background_processes(self):
         return [

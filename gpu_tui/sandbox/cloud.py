@@ -2,6 +2,8 @@
 
 import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ from gpu_tui.base.properties import differences, value_at, with_value
 from gpu_tui.nodes.resources import PartlyCreated, Properties, Resources
 from gpu_tui.sandbox import schema
 from gpu_tui.sandbox.faults import fault_text, is_stockout, raise_fault
+from gpu_tui.sandbox.gates import gated
 from gpu_tui.sandbox.groups import is_member, reconcile, resize_as_sent
 from gpu_tui.sandbox.kinds import Kind
 from gpu_tui.sandbox.store import SimulatedResource, Store, transaction
@@ -31,6 +34,7 @@ def delay() -> float:
 class SimulatedCloud(Resources):
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._caller = os.urandom(4).hex()  # tells this operation's calls from another's
 
     def check(self, token: str, inputs: Properties) -> None:
         if refusals := schema.refusals(token, inputs):
@@ -58,9 +62,18 @@ class SimulatedCloud(Resources):
     def forces_replacement(self, token: str, path: str, old: Any, new: Any) -> bool:
         return path.startswith(schema.kind_of(token).replaced_by)
 
+    @contextmanager
+    def _changing(self, call: str, token: str, properties: Properties) -> Iterator[Store]:
+        """Yield the store for one change. As in a real cloud, its answer comes only later."""
+        name = properties.get(schema.kind_of(token).name, "")
+        with gated(self._folder, self._caller, call, token, name):
+            with transaction(self._folder) as store:
+                yield store
+            time.sleep(delay())
+
     def create(self, token: str, inputs: Properties, fleet: str) -> tuple[str, Properties]:
         kind = schema.kind_of(token)
-        with transaction(self._folder) as store:
+        with self._changing("create", token, inputs) as store:
             thing = schema.new_resource(token, inputs, fleet, store.next_serial(), time.time())
             if parent := store.get(thing.owner):
                 thing.place = thing.place or parent.place
@@ -80,7 +93,6 @@ class SimulatedCloud(Resources):
                 thing.failed = True
                 schema.take_inputs(thing, inputs)
                 store.put(thing)
-        time.sleep(delay())  # it already exists, as in a real cloud
         outputs = _outputs(kind, thing, inputs)
         if thing.failed:
             said = kind.late_failure.format(name=thing.name, cause=thing.problem)
@@ -102,7 +114,7 @@ class SimulatedCloud(Resources):
 
     def update(self, token: str, resource_id: str, old: Properties, new: Properties) -> Properties:
         kind = schema.kind_of(token)
-        with transaction(self._folder) as store:
+        with self._changing("update", token, new) as store:
             thing = _existing(store, token, resource_id)
             starts = thing.inputs.get("desiredStatus") != new.get("desiredStatus") == "RUNNING"
             raise_fault(store, token, thing.place, needs_machine=starts)
@@ -117,12 +129,11 @@ class SimulatedCloud(Resources):
             schema.take_inputs(thing, new)
             store.put(thing)
             reconcile(store, thing)
-        time.sleep(delay())
         return _outputs(kind, thing, new)
 
     def delete(self, token: str, resource_id: str, known: Properties) -> None:
         kind = schema.kind_of(token)
-        with transaction(self._folder) as store:
+        with self._changing("delete", token, known) as store:
             raise_fault(store, token)
             thing = (
                 _existing(store, token, resource_id) if kind.has_id else store.get(known["name"])
@@ -132,7 +143,6 @@ class SimulatedCloud(Resources):
                     raise GpuTuiError(f"The resource '{thing.name}' is in use by '{user.name}'")
             if thing:
                 store.remove(thing.id)
-        time.sleep(delay())
 
 
 def _outputs(kind: Kind, thing: SimulatedResource, known: Properties) -> Properties:

@@ -278,24 +278,14 @@ def test_the_watcher_does_not_resize_a_group_if_that_would_replace_a_machine(use
     assert serials(user) == before
 
 
-REFUSES_DELETES = """
-from gpu_tui.base.errors import GpuTuiError
-from gpu_tui.sandbox.cloud import SimulatedCloud
-
-def delete(*_):
-    raise GpuTuiError("[503] Service unavailable")
-
-SimulatedCloud.delete = delete
-"""
-
-
 @slow
 def test_a_node_that_a_failed_scale_in_left_is_kept_and_its_work_with_it(user):
     with no_watcher(user):
         user.up("lab", "linode", "group", scale=QUICK | {"min": 2, "max": 2})
         user.run("scale", "lab", "--min", 1, "--yes")
-        both, refusing = serials(user), user.with_worker_running(REFUSES_DELETES)
-        look_until(user, lambda: ("scale", "failed") in history(user), **refusing)
+        both = serials(user)
+        Gate(user, method="delete", error="[503] Service unavailable")
+        look_until(user, lambda: ("scale", "failed") in history(user))
         user.run("sandbox", "load", "lab", 60)
         remember(user, retry_at=0)
         user.run("watch", "--once")
@@ -399,7 +389,7 @@ def test_a_cancelled_teardown_leaves_time_to_extend(user):
         user.up("lab", limits={"expires_after": "1s"})
         wait_for_deadline(user)
         gate = Gate(user, method="delete")
-        command, environment = user.command("watch", "--once"), user.environment(**gate.variables)
+        command, environment = user.command("watch", "--once"), user.environment()
         with subprocess.Popen(command, env=environment) as watching:
             gate.wait_for(2)
             user.run("cancel", "lab")
