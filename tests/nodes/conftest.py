@@ -2,6 +2,7 @@ import pytest
 
 from gpu_tui.base.paths import Home
 from gpu_tui.nodes.ssh import Ssh
+from tests.nodes.local_node import LocalNode, skip_cpu_sample
 from tests.specs import spec_of
 from tests.sshd import ssh_lab
 
@@ -14,7 +15,14 @@ def lab(tmp_path):
 
 @pytest.fixture
 def sshd(lab):
-    return lab()
+    started = lab()
+    skip_cpu_sample(started.bin)
+    return started
+
+
+@pytest.fixture
+def local(lab):
+    return LocalNode(lab.folder / "local", lab.bin)
 
 
 @pytest.fixture

@@ -36,12 +36,12 @@ async def test_to_all_nodes_and_back_into_a_folder_each(ssh, lab, here):
     assert (here / "a:b").read_text() == "lab-1"
 
 
-async def test_a_trailing_slash_means_a_folders_content(ssh, sshd, here):
+async def test_a_trailing_slash_means_a_folders_content(ssh, local, here):
     (here / "code").mkdir()
     (here / "code/train.py").touch()
-    await problems(ssh, [sshd.node()], "code", "lab:")
-    await problems(ssh, [sshd.node()], "code/", "lab:~")
-    assert (sshd.home / "code/train.py").exists() and (sshd.home / "train.py").exists()
+    await problems(ssh, [local.node()], "code", "lab:")
+    await problems(ssh, [local.node()], "code/", "lab:~")
+    assert (local.home / "code/train.py").exists() and (local.home / "train.py").exists()
 
 
 async def test_failures_name_their_cause(ssh, sshd, here):
@@ -90,7 +90,12 @@ class Direction:
 
 
 @pytest.fixture(params=["up", "down"])
-def cp(request, ssh, sshd, here):
+def cp(request, ssh, local, here):
+    return Direction(ssh, local, here, request.param == "up")
+
+
+@pytest.fixture(params=["up", "down"])
+def cp_over_ssh(request, ssh, sshd, here):
     return Direction(ssh, sshd, here, request.param == "up")
 
 
@@ -195,7 +200,7 @@ async def test_a_wildcard_brings_files_and_folders(ssh, sshd, here):
     assert sshd.logins() == 1
 
 
-async def test_secrets_and_history_are_remarked_on_and_still_copied(ssh, sshd, here):
+async def test_secrets_and_history_are_remarked_on_and_still_copied(ssh, local, here):
     for name in (".git/HEAD", "app/.env", ".env.example"):
         write(here / "code" / name)
 
@@ -204,33 +209,33 @@ async def test_secrets_and_history_are_remarked_on_and_still_copied(ssh, sshd, h
 
     assert (await warning("code")).endswith("add: --exclude .env --exclude .git")
     assert await warning("code", ".git", ".env") == await warning("code/app/.env") == ""
-    assert await problems(ssh, [sshd.node()], "code", "lab:") == [""]
-    assert (sshd.home / "code/app/.env").exists() and (sshd.home / "code/.git/HEAD").exists()
+    assert await problems(ssh, [local.node()], "code", "lab:") == [""]
+    assert (local.home / "code/app/.env").exists() and (local.home / "code/.git/HEAD").exists()
 
 
-async def test_a_login_that_prints_is_named_as_the_cause(cp, sshd):
+async def test_a_login_that_prints_is_named_as_the_cause(cp_over_ssh, sshd):
     sshd.set_login_shell("sh", "echo Welcome")
-    write(cp.source / "notes")
-    problem = await cp("notes")
+    write(cp_over_ssh.source / "notes")
+    problem = await cp_over_ssh("notes")
     assert "login prints text" in problem and "start-up file" in problem
 
 
-async def test_the_remote_rsync_is_marked_as_work(cp, sshd):
-    marks = sshd.folder / "marks"
+async def test_the_remote_rsync_is_marked_as_work(cp, local):
+    marks = local.folder / "marks"
     write_script(
-        sshd.bin / "rsync", f'echo "$GPU_TUI_WORK" >>{marks}; exec {required("rsync")} "$@"'
+        local.bin / "rsync", f'echo "$GPU_TUI_WORK" >>{marks}; exec {required("rsync")} "$@"'
     )
     write(cp.source / "notes")
     assert await cp("notes") == ""
     assert set(marks.read_text().splitlines()) == {"1"}
 
 
-async def test_a_node_without_rsync(cp, sshd):
+async def test_a_node_without_rsync(cp_over_ssh, sshd):
     for program in ("sh", "base64", "mkdir", "env"):
         (sshd.bin / program).symlink_to(required(program))
     sshd.set_login_shell("sh", f"PATH={sshd.bin}")
-    write(cp.source / "notes")
-    assert (await cp("notes")).endswith("Install rsync on the node.")
+    write(cp_over_ssh.source / "notes")
+    assert (await cp_over_ssh("notes")).endswith("Install rsync on the node.")
 
 
 async def test_a_local_fault_is_not_put_down_to_the_node(ssh, sshd, lab, here):
@@ -245,13 +250,13 @@ async def test_a_local_fault_is_not_put_down_to_the_node(ssh, sshd, lab, here):
 
 @pytest.mark.parametrize("upload", [True, False])
 @pytest.mark.parametrize("target", ["", "model.pt"])
-async def test_a_named_file_is_written_through_a_link(ssh, sshd, here, upload, target):
-    sender, receiver = (here, sshd.home) if upload else (sshd.home, here)
+async def test_a_named_file_is_written_through_a_link(ssh, local, here, upload, target):
+    sender, receiver = (here, local.home) if upload else (local.home, here)
     (sender / "model.pt").write_text("the new weights")
     (receiver / "disk").mkdir()
     (receiver / "disk/kept.pt").write_text("old")
     (receiver / "model.pt").symlink_to("disk/kept.pt")
     ends = ("model.pt", f"lab:{target}") if upload else ("lab:model.pt", target or ".")
-    assert await problems(ssh, [sshd.node()], *ends) == [""]
+    assert await problems(ssh, [local.node()], *ends) == [""]
     assert (receiver / "model.pt").is_symlink()
     assert (receiver / "disk/kept.pt").read_text() == "the new weights"

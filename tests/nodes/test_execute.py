@@ -43,9 +43,9 @@ async def test_ranks_follow_natural_order_and_all_run_at_once(ssh, sshd):
     assert [(o.node.name, o.status) for o in outcomes] == [("lab-2", 0), ("lab-10", 1)]
 
 
-async def test_lines(ssh, sshd):
+async def test_lines(ssh, local):
     script = r"printf '1%%\r2%%\r\n\033[2J\377\nlast'; head -c 300000 /dev/zero | tr '\0' x >&2"
-    _, lines = await run(ssh, [sshd.node()], "sh", "-c", script)
+    _, lines = await run(ssh, [local.node()], "sh", "-c", script)
     assert [text for _, text, error in lines if not error] == ["1%", "2%", "\\x1b[2J\ufffd", "last"]
     pieces = [len(text) for _, text, error in lines if error]
     assert sum(pieces) == 300000 and max(pieces) <= 2 * MAX_LINE
@@ -95,8 +95,8 @@ async def test_detached_outlives_the_connection(ssh, sshd):
     assert wait_for(Path(outcome.log).read_text) == "late 1 a b\n"
 
 
-async def test_a_missing_command_is_not_reported_as_detached(ssh, sshd):
-    (outcome,), _ = await run(ssh, [sshd.node()], "no-such-program", detach=True)
+async def test_a_missing_command_is_not_reported_as_detached(ssh, local):
+    (outcome,), _ = await run(ssh, [local.node()], "no-such-program", detach=True)
     assert outcome.status == 127 and "no-such-program" in outcome.problem
 
 
@@ -156,11 +156,11 @@ async def test_one_argument_is_a_shell_line(ssh, sshd, shell, detach):
         (["PATH=.", "mine"], ""),
     ],
 )
-async def test_only_what_cannot_start_is_refused_for_detaching(ssh, sshd, argv, said):
-    write_script(sshd.home / "mine", "true")
-    (outcome,), _ = await run(ssh, [sshd.node()], *argv, detach=True)
+async def test_only_what_cannot_start_is_refused_for_detaching(ssh, local, argv, said):
+    write_script(local.home / "mine", "true")
+    (outcome,), _ = await run(ssh, [local.node()], *argv, detach=True)
     assert said in outcome.problem and bool(outcome.status) == bool(said)
-    assert not (sshd.home / "ran").exists()
+    assert not (local.home / "ran").exists()
 
 
 async def test_the_users_commands_are_marked_as_work_and_ours_are_not(ssh, sshd):

@@ -49,6 +49,7 @@ def test_ansible_reads_text_as_text(ssh, spec, ansible, tmp_path):
     assert found == [("::1", "007"), ("1.5", "True")]
 
 
+@pytest.mark.slow
 def test_ansible_logs_in_and_pins_in_our_folder(ssh, home, spec, sshd, ansible, tmp_path):
     (tmp_path / "hosts").write_text(ansible_inventory(ssh, spec, [sshd.node()]))
     output("ansible", "-i", tmp_path / "hosts", "lab", "-m", "raw", "-a", "touch here")
@@ -89,6 +90,7 @@ def odd_key(lab, tmp_path):
     return key
 
 
+@pytest.mark.slow
 def test_an_odd_key_path_works_in_both_formats(home, spec, sshd, odd_key, ansible, tmp_path):
     ssh = Ssh(home, spec.id, str(odd_key))
     (tmp_path / "config").write_text(ssh_config(ssh, [sshd.node()]))
@@ -114,6 +116,7 @@ def test_a_path_that_ssh_cannot_spell_is_refused(home, spec, lab, tmp_path, name
         ansible_inventory(ssh, spec, nodes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fleet", "group"), [("all", "all"), ("1.5-x", "_1_5_x")])
 def test_any_fleet_name_makes_a_group(ssh, spec, ansible, tmp_path, fleet, group):
     spec = replace(spec, profile=replace(spec.profile, name=fleet))

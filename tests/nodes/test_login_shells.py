@@ -15,7 +15,7 @@ from gpu_tui.nodes.servers import Servers
 from gpu_tui.nodes.transport import sh
 from tests.sshd import required, wait_for
 
-each_shell = pytest.mark.parametrize("shell", ["tcsh", "fish", "zsh", "bash", "dash"])
+SHELLS = ["tcsh", "fish", "zsh", "bash", "dash"]
 AWKWARD = [
     "a\nb",
     "\n",
@@ -38,7 +38,7 @@ def saved(folder):
     return [os.fsdecode(word) for word in (folder / "got").read_bytes().split(b"\0")[:-1]]
 
 
-@each_shell
+@pytest.mark.parametrize("shell", SHELLS)
 def test_any_bytes_pass_the_login_shell(shell, tmp_path):
     rng = random.Random(shell)
     words = [
@@ -57,7 +57,9 @@ def test_a_command_that_cannot_be_decoded_fails(tmp_path):
     assert done.returncode == 127 and b"base64" in done.stderr
 
 
-@each_shell
+@pytest.mark.parametrize(
+    "shell", [SHELLS[0], *(pytest.param(shell, marks=pytest.mark.slow) for shell in SHELLS[1:])]
+)
 async def test_commands_and_copies(shell, ssh, spec, sshd, tmp_path):
     required("rsync")
     sshd.set_login_shell(shell)

@@ -42,6 +42,7 @@ class Canned:
 
 
 async def test_a_ready_node(ssh, spec, sshd):
+    (sshd.bin / "sleep").unlink()
     (sshd.home / ".bashrc").write_text("echo Welcome")
     reading = await probe(ssh, spec, sshd.node())
     assert (reading.state, reading.detail, reading.logged_in) == ("ready", "", False)
@@ -50,9 +51,9 @@ async def test_a_ready_node(ssh, spec, sshd):
 
 
 @pytest.mark.parametrize(("text", "status", "state", "advice"), FAILURES)
-async def test_driver_failures(ssh, spec, sshd, text, status, state, advice):
-    sshd.set_nvidia_smi(text, status)
-    reading = await probe(ssh, spec, sshd.node())
+async def test_driver_failures(ssh, spec, local, text, status, state, advice):
+    local.set_nvidia_smi(text, status)
+    reading = await probe(ssh, spec, local.node())
     assert (reading.state, reading.gpus) == (state, ())
     assert advice in reading.detail
 
@@ -142,10 +143,10 @@ async def test_a_closed_port(ssh, spec):
 
 
 async def test_a_server_that_never_answers(ssh, spec, monkeypatch):
-    monkeypatch.setattr(probing, "TIMEOUT_S", 0.3)
+    monkeypatch.setattr(probing, "TIMEOUT_S", 0.01)
     with silent_port() as port:
         reading = await probe(ssh, spec, Node("a", address="127.0.0.1", port=port))
-    assert reading.state == "unreachable" and "no answer within 0.3 s" in reading.detail
+    assert reading.state == "unreachable" and "no answer within 0.01 s" in reading.detail
 
 
 async def test_a_shell_counts_as_a_login(ssh, spec, sshd):
@@ -180,7 +181,7 @@ async def test_a_failed_script_shows_in_the_reading_and_the_log(ssh, spec, sshd)
 
 
 async def test_many_hung_nodes_hold_up_no_other_and_end_with_the_round(monkeypatch):
-    monkeypatch.setattr(probing, "TURN_S", 0.01)
+    monkeypatch.setattr(probing, "TURN_S", 0)
     hanging = set()
 
     class Hanging(Canned):

@@ -1,8 +1,9 @@
-"""probe.sh on a loopback sshd, with stand-ins for nvidia-smi and systemctl."""
+"""probe.sh with stand-ins for nvidia-smi and systemctl."""
 
 import asyncio
 import shlex
 import subprocess
+from unittest.mock import patch
 
 import pytest
 
@@ -39,21 +40,21 @@ def says(text, status=0):
 
 
 @pytest.fixture
-def ask(ssh, spec, sshd, monkeypatch):
+def ask(ssh, spec, local, monkeypatch):
     """Probes a node whose /proc holds only what the test puts in `home`."""
     for folder in ("switches", "proc"):
-        (sshd.home / folder).mkdir()
-    write_script(sshd.bin / "systemctl", "echo failed; exit 3")
+        (local.home / folder).mkdir()
+    write_script(local.bin / "systemctl", "echo failed; exit 3")
     script = PROBE_SCRIPT.replace("/proc/driver/nvidia-nvswitch/devices", "switches")
     script = script.replace("/proc/[0-9]*", "proc/[0-9]*")
 
-    async def probed(gpus=None, fabric=None, report="", timeout=30):
+    async def probed(gpus=None, fabric=None, report=""):
         gpus, fabric = gpus or says(row(0)), fabric or says("[N/A], [N/A]\n")
         cases = f"*fabric.state*) {fabric} ;;\n-q) {says(report)} ;;\n*) {gpus} ;;"
-        write_script(sshd.bin / "nvidia-smi", f"case $* in\n{cases}\nesac")
-        command = sh(script, "stage", SCRIPT_FOLDER, ",".join(FIELDS), str(timeout))
+        write_script(local.bin / "nvidia-smi", f"case $* in\n{cases}\nesac")
+        command = sh(script, "stage", SCRIPT_FOLDER, ",".join(FIELDS), "30")
         monkeypatch.setattr(probing, "PROBE_COMMAND", command)
-        return await probe(ssh, spec, sshd.node())
+        return await probe(ssh, spec, local.node())
 
     return probed
 
@@ -128,23 +129,28 @@ async def test_a_node_is_ready_only_once_its_fabric_is(ask, name, fabric, report
     ],
 )
 async def test_an_nvswitch_board_needs_its_fabric_manager(
-    ask, sshd, switches, process, stage, state
+    ask, local, switches, process, stage, state
 ):
     for name in switches:
-        (sshd.home / "switches" / name).touch()
-    (sshd.home / "stage").write_text(stage)
-    write_script(sshd.bin / "ps", f"echo {process}" if process else "exit 127")
+        (local.home / "switches" / name).touch()
+    (local.home / "stage").write_text(stage)
+    write_script(local.bin / "ps", f"echo {process}" if process else "exit 127")
     reading = await ask(says(row(0, "NVIDIA A100-SXM4-80GB")))
     assert (reading.state, len(reading.gpus)) == (state, 1)
     assert ("fabric manager" in reading.detail) == (state == "GPU missing")
 
 
-@pytest.mark.slow
-async def test_a_slow_nvidia_smi_is_waited_for_and_the_node_can_be_idle(ssh, spec, sshd):
-    write_script(sshd.bin / "nvidia-smi", f"sleep 26; {says(row(0, 'NVIDIA L4'))}")
-    reading = await probe(ssh, spec, sshd.node())
+async def test_a_slow_nvidia_smi_is_waited_for_and_the_node_can_be_idle(ssh, spec, local):
+    """The node's clock jumps by 40 s during the call, and its `timeout` records each limit."""
+    write_script(local.bin / "date", "if [ -e asked ]; then echo 1040; else echo 1000; fi")
+    write_script(local.bin / "timeout", 'echo "$3" >>limits; shift 3; exec "$@"')
+    write_script(local.bin / "nvidia-smi", f"touch asked; {says(row(0, 'NVIDIA L4'))}")
+    with patch.object(ssh, "run", wraps=ssh.run) as run:
+        reading = await probe(ssh, spec, local.node())
+    longest = max(map(int, (local.home / "limits").read_text().split()))
+    assert 40 < longest < run.call_args.kwargs["timeout"]
     assert (reading.state, reading.logged_in, reading.gpus[0].utilization) == ("ready", False, 0)
-    assert "nvidia-smi -pm 1" in reading.detail
+    assert "took 40 s" in reading.detail and "nvidia-smi -pm 1" in reading.detail
 
 
 async def test_the_queries_do_not_wait_for_each_other(ask):
@@ -156,8 +162,9 @@ async def test_the_queries_do_not_wait_for_each_other(ask):
     assert len(reading.gpus) == 1 and "In Progress" in reading.detail
 
 
-async def test_a_hung_nvidia_smi_is_ended(ask):
-    reading = await ask("sleep 600", "sleep 600", timeout=1)
+async def test_a_hung_nvidia_smi_is_ended(ask, local):
+    write_script(local.bin / "timeout", f'shift 3; exec {required("timeout")} -k 2 0.01 "$@"')
+    reading = await ask("sleep 600", "sleep 600")
     assert reading.state == "unknown"
     assert "nvidia-smi -pm 1" in reading.detail and "reboot" in reading.detail
 
@@ -172,10 +179,10 @@ async def test_a_hung_nvidia_smi_is_ended(ask):
         ("    900 [nvidia-smi] <defunct>", True),
     ],
 )
-async def test_no_nvidia_smi_is_added_to_one_that_cannot_be_killed(ask, sshd, listed, is_asked):
-    write_script(sshd.bin / "ps", f'if [ "$1" = -C ]; then echo "{listed}"; else echo sshd; fi')
+async def test_no_nvidia_smi_is_added_to_one_that_cannot_be_killed(ask, local, listed, is_asked):
+    write_script(local.bin / "ps", f'if [ "$1" = -C ]; then echo "{listed}"; else echo sshd; fi')
     reading = await ask(f"touch asked; {says(row(0))}")
-    assert (sshd.home / "asked").exists() == is_asked
+    assert (local.home / "asked").exists() == is_asked
     assert reading.state == ("ready" if is_asked else "unknown")
 
 
@@ -183,29 +190,29 @@ async def test_no_nvidia_smi_is_added_to_one_that_cannot_be_killed(ask, sshd, li
     ("variables", "work"),
     [({"A": "b", "GPU_TUI_WORK": "1"}, 1), ({"NOTE": "\nGPU_TUI_WORK=1\n"}, 0), ({}, 0)],
 )
-async def test_a_process_counts_as_work_by_its_environment(ask, sshd, variables, work):
+async def test_a_process_counts_as_work_by_its_environment(ask, local, variables, work):
     with subprocess.Popen([required("cat")], stdin=subprocess.PIPE, env=variables) as process:
-        (sshd.home / "proc/1").symlink_to(f"/proc/{process.pid}")
+        (local.home / "proc/1").symlink_to(f"/proc/{process.pid}")
         reading = await ask()
     assert (reading.work, is_idle(reading)) == (work, not work)
 
 
 @pytest.mark.parametrize("detach", [False, True])
-async def test_a_node_is_in_use_until_a_command_of_ours_ends(ask, ssh, sshd, detach):
-    script = "ln -s /proc/$$ proc/1; until [ -e stop ]; do sleep 0.05; done"
+async def test_a_node_is_in_use_until_a_command_of_ours_ends(ask, ssh, local, detach):
+    script = "ln -s /proc/$$ proc/1; until [ -e stop ]; do sleep 0.01; done"
     running = asyncio.create_task(
-        execute(ssh, [sshd.node()], ["sh", "-c", script], print, detach=detach)
+        execute(ssh, [local.node()], ["sh", "-c", script], print, detach=detach)
     )
-    process = sshd.home / "proc/1"
+    process = local.home / "proc/1"
     try:
         await asyncio.to_thread(wait_for, process.exists)
         assert not is_idle(await ask())
     finally:
-        (sshd.home / "stop").touch()
+        (local.home / "stop").touch()
         await running
     async with asyncio.timeout(20):
         while not is_idle(await ask()):
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(0.01)
 
 
 def test_shellcheck_accepts_it():

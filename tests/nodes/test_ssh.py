@@ -40,9 +40,14 @@ async def test_output_is_bounded(ssh, sshd):
     assert len(reply.stdout) == MAX_OUTPUT_BYTES and reply.stdout.endswith("end\n")
 
 
-async def test_a_child_that_keeps_the_pipes_is_not_waited_for():
-    reply = await run_process(["sh", "-c", "sleep 60 & echo $!"], timeout=20)
-    psutil.Process(int(reply.stdout)).kill()
+async def test_a_child_that_keeps_the_pipes_is_not_waited_for(tmp_path, monkeypatch):
+    monkeypatch.setattr("gpu_tui.nodes.process._PIPE_GRACE_S", 0)
+    reply = await run_process(
+        ["sh", "-c", 'sleep 60 & echo $! >"$0"', tmp_path / "pid"], timeout=20
+    )
+    child = psutil.Process(int((tmp_path / "pid").read_text()))
+    assert child.status() != psutil.STATUS_ZOMBIE
+    child.kill()
     assert reply.status == 0
 
 
