@@ -20,7 +20,7 @@ from gpu_tui.nodes.ssh import Ssh
 from gpu_tui.nodes.transport import Reply, connection_fault, sh
 from gpu_tui.profiles.values import shown
 
-AT_ONCE = 16
+MAX_PARALLEL = 16
 _REMOTE = re.compile(r"([A-Za-z0-9][\w.-]*)(?:/([\w.-]+))?:(.*)", re.DOTALL)
 # Secrets, and bulk that is of no use on another machine.
 _SELDOM_MEANT = re.compile(
@@ -96,7 +96,7 @@ async def copy(ssh: Ssh, nodes: Iterable[Node], transfer: Transfer) -> list[Outc
         what = "is a link to nothing" if os.path.lexists(transfer.local) else "does not exist"
         raise UsageError(f"{shown(transfer.local)} {what}.", "Check the path.")
     local, remote = _as_path(transfer.local), _as_path(re.sub(r"^~(/+|$)", "", transfer.remote))
-    turns = asyncio.Semaphore(AT_ONCE)
+    turns = asyncio.Semaphore(MAX_PARALLEL)
 
     async def copy_with(node: Node) -> Outcome:
         async with turns:

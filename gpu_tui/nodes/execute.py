@@ -19,7 +19,7 @@ from gpu_tui.nodes.names import checked_address
 from gpu_tui.nodes.probe import error_text
 from gpu_tui.nodes.process import STDERR, STDOUT, run_process
 from gpu_tui.nodes.ssh import Ssh
-from gpu_tui.nodes.ssh_errors import complaint
+from gpu_tui.nodes.ssh_errors import error_summary
 from gpu_tui.nodes.transport import NO_CONNECTION, Reply, connection_fault, last_line, sh
 
 MAX_LINE = 64 * 1024
@@ -135,7 +135,7 @@ async def execute(
             reply = await run_process([*login, start], timeout=_DETACH_TIMEOUT_S)
             if reply.status == 0:
                 return Outcome(node, 0, log=last_line(reply.stdout))
-            problem = f"The command did not start: {complaint(reply.stderr)}."
+            problem = f"The command did not start: {error_summary(reply.stderr)}."
             return await _failure(ssh, node, reply, problem)
         streams = {fd: _Lines(node, fd == STDERR, on_line) for fd in (STDOUT, STDERR)}
         reply = await run_process(

@@ -24,7 +24,7 @@ class Identities(Struct, frozen=True):
 
     def unlocked_file(self, keys: Collection[str]) -> Path | None:
         """Return a file that holds the private half of one of `keys`, with no passphrase."""
-        return next((path for path in self.files if public_half(path) in keys), None)
+        return next((path for path in self.files if public_key_of(path) in keys), None)
 
     def matching_file(self, keys: Collection[str]) -> Path | None:
         """Return a file that stands for one of `keys`, whether or not ssh can sign with it."""
@@ -56,7 +56,7 @@ def find_identities(identity_file: str | None) -> Identities:
     )
 
 
-def public_half(private_key: Path) -> str:
+def public_key_of(private_key: Path) -> str:
     """Return the public key, or nothing if the file is missing or has a passphrase."""
     if not os.access(private_key, os.R_OK):
         return ""

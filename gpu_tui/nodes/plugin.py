@@ -146,7 +146,7 @@ class _Provider(provider_pb2_grpc.ResourceProviderServicer):
         token, old = _type_and_stack(request.urn)[0], _plain(request.olds)
         new = self._resources.planned(token, _plain(request.news), old)
         if request.preview:
-            outputs = self._resources.foresee(token, old, new)
+            outputs = self._resources.preview_update(token, old, new)
         else:
             outputs = self._resources.update(token, request.id, old, new)
         return wire.UpdateResponse(properties=_struct(outputs))

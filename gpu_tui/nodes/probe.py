@@ -11,7 +11,6 @@ from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.text import pluralize, printable
 from gpu_tui.model.inventory import Node
 from gpu_tui.model.spec import Spec
-from gpu_tui.nodes.answer import Answer, parse_answer
 from gpu_tui.nodes.nvidia import (
     FIELDS,
     PERSISTENCE_HINT,
@@ -20,6 +19,7 @@ from gpu_tui.nodes.nvidia import (
     parse_gpus,
     warnings,
 )
+from gpu_tui.nodes.probe_output import ProbeOutput, parse_probe_output
 from gpu_tui.nodes.reading import Reading
 from gpu_tui.nodes.transport import (
     NO_CONNECTION,
@@ -34,9 +34,9 @@ from gpu_tui.nodes.transport import (
 SMI_TIMEOUT_S = 75  # a large machine without persistence mode takes 30 s for each call
 SLOW_SMI_S = 10
 TIMEOUT_S = SMI_TIMEOUT_S + 15.0
-AT_ONCE = 32
-TURN_S = 0.3
-MOST_OPEN = 200  # each holds three of the usual 1,024 file descriptors
+MAX_PARALLEL = 32
+SLOW_PROBE_S = 0.3
+MAX_OPEN = 200  # each holds three of the usual 1,024 file descriptors
 
 BOOT_LOG = "/var/log/gpu-tui-setup.log"
 BOOT_STAGE_FILE = "/var/lib/gpu-tui/stage"
@@ -84,7 +84,7 @@ async def probe(transport: Transport, spec: Spec, node: Node) -> Reading:
         return Reading(node, "booting", "The machine has no address yet.")
     try:
         paid_for = spec.expected_machine(node).gpus or 0
-        reading = await examine(transport, node, paid_for, adopted=spec.kind == "servers")
+        reading = await run_probe(transport, node, paid_for, adopted=spec.kind == "servers")
     except NodeFault as fault:
         if node.state == "starting" and fault.state in ("unreachable", "key refused"):
             # The cause is kept, since it may be on this computer, where waiting does not help.
@@ -109,12 +109,12 @@ def _held_to_its_model(reading: Reading, spec: Spec) -> Reading:
     return replace(reading, state="GPU missing", detail=detail)
 
 
-async def examine(
+async def run_probe(
     transport: Transport, node: Node, paid_for: int = 0, *, adopted: bool = True
 ) -> Reading:
     """Raises `NodeFault` if the node cannot be logged in to."""
     reply = await transport.run(node, PROBE_COMMAND, timeout=TIMEOUT_S)
-    answer = parse_answer(reply.stdout)
+    answer = parse_probe_output(reply.stdout)
     if not answer:
         _require_connection(node, reply)
         said = last_line(reply.stderr or reply.stdout) or "nothing"
@@ -126,7 +126,7 @@ async def examine(
     return _reading(node, answer, paid_for, adopted)
 
 
-def _reading(node: Node, answer: Answer, paid_for: int, adopted: bool) -> Reading:
+def _reading(node: Node, answer: ProbeOutput, paid_for: int, adopted: bool) -> Reading:
     stage = answer.stage
     note = _STAGE_NOTES.get(stage, f"The set-up is at the stage {last_line(stage)}.")
     reading = Reading(
@@ -165,12 +165,12 @@ async def probe_all(
     transport: Transport, spec: Spec, nodes: Iterable[Node]
 ) -> AsyncGenerator[Reading, None]:
     """Readings as they arrive. A slow probe gives up its turn and goes on waiting aside."""
-    turns, open_probes = asyncio.Semaphore(AT_ONCE), asyncio.Semaphore(MOST_OPEN)
+    turns, open_probes = asyncio.Semaphore(MAX_PARALLEL), asyncio.Semaphore(MAX_OPEN)
 
     async def in_turn(node: Node) -> Reading:
         async with open_probes, asyncio.TaskGroup() as group, turns:
             asking = group.create_task(probe(transport, spec, node))
-            await asyncio.wait([asking], timeout=TURN_S)
+            await asyncio.wait([asking], timeout=SLOW_PROBE_S)
         return asking.result()
 
     tasks = [asyncio.create_task(in_turn(node)) for node in nodes]

@@ -46,7 +46,7 @@ class Resources:
         """What an update would make of a resource with these outputs, given new inputs."""
         return inputs
 
-    def foresee(self, token: str, old: Properties, new: Properties) -> Properties:
+    def preview_update(self, token: str, old: Properties, new: Properties) -> Properties:
         """The outputs that an update will certainly have."""
         return new
 

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from msgspec import Struct
 
 from gpu_tui.nodes.process import STDOUT, run_process
-from gpu_tui.nodes.ssh_errors import complaint
+from gpu_tui.nodes.ssh_errors import error_summary
 from gpu_tui.nodes.transport import NO_CONNECTION, Reply
 
 # Not --archive: as root it would give the files to whoever has our user's number there. Nor
@@ -122,7 +122,9 @@ def explain(stderr: str) -> str:
             "file there, so that only interactive logins print; in ~/.bashrc, put this before it: "
             "[[ $- == *i* ]] || return"
         )
-    cause = complaint(without_summary(stderr)) or complaint(stderr) or "rsync gave no reason"
+    cause = (
+        error_summary(without_summary(stderr)) or error_summary(stderr) or "rsync gave no reason"
+    )
     hints = (hint for pattern, hint in _HINTS.items() if re.search(pattern, stderr))
     return f"The copy failed: {cause}. {next(hints, 'Check both paths and their permissions.')}"
 

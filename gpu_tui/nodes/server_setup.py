@@ -16,7 +16,7 @@ from gpu_tui.clouds.boot.cloud_config import BootFile, boot_files
 from gpu_tui.model.inventory import Node
 from gpu_tui.model.spec import Boot
 from gpu_tui.nodes.probe import BOOT_LOG, BOOT_STAGE_FILE, SCRIPT_FOLDER
-from gpu_tui.nodes.ssh_errors import complaint
+from gpu_tui.nodes.ssh_errors import error_summary
 from gpu_tui.nodes.transport import NO_CONNECTION, Transport, connection_fault, last_line, sh
 
 TIMEOUT_S = 25.0
@@ -129,7 +129,7 @@ async def _run(transport: Transport, node: Node, command: str, stdin: str, hint:
     if reply.status == NO_CONNECTION:
         raise connection_fault(node, reply.stderr)
     if reply.status:
-        cause = complaint(reply.stderr) or f"status {reply.status}"
+        cause = error_summary(reply.stderr) or f"status {reply.status}"
         raise GpuTuiError(f"The set-up of {node.name} cannot start: {cause}.", hint)
     return reply.stdout
 

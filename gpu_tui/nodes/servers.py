@@ -13,7 +13,7 @@ from gpu_tui.base.paths import Home
 from gpu_tui.model.inventory import Node
 from gpu_tui.model.spec import SERVER_TYPE, Boot
 from gpu_tui.nodes.names import checked_address
-from gpu_tui.nodes.probe import examine
+from gpu_tui.nodes.probe import run_probe
 from gpu_tui.nodes.resources import Properties, Resources
 from gpu_tui.nodes.server_setup import install_driver, run_script
 from gpu_tui.nodes.ssh import Ssh
@@ -70,7 +70,7 @@ class Servers(Resources):
     def read(self, token: str, resource_id: str, known: Properties) -> Properties:
         server = _server(token, known).as_configured()
         try:
-            reading = asyncio.run(examine(self._transport(server), server.node))
+            reading = asyncio.run(run_probe(self._transport(server), server.node))
         except NodeFault:  # no sign that the server is gone, and `status` reports it
             return known
         return known | {"gpus": [gpu.name for gpu in reading.gpus]} if reading.gpus else known
@@ -85,12 +85,12 @@ class Servers(Resources):
     async def _adopt(self, server: _Server, had: _Setup | None) -> Properties:
         transport, node = self._transport(server), server.node
         old, new = had or _Setup(), server.setup or _Setup()
-        reading = await examine(transport, node)
+        reading = await run_probe(transport, node)
         if new.install_driver and not (
             old.install_driver and old.boot.open_module == new.boot.open_module
         ):
             await install_driver(transport, node, new.boot, has_driver=bool(reading.gpus))
-            reading = await examine(transport, node)
+            reading = await run_probe(transport, node)
         if new.boot.startup_script not in ("", old.boot.startup_script):
             await run_script(transport, node, new.boot.startup_script)
         found: Properties = {"gpus": [gpu.name for gpu in reading.gpus]}

@@ -15,7 +15,7 @@ from gpu_tui.model.spec import Spec
 from gpu_tui.nodes.connections import socket_path
 from gpu_tui.nodes.names import checked_address
 from gpu_tui.nodes.process import run_process
-from gpu_tui.nodes.ssh_errors import complaint, names_cause
+from gpu_tui.nodes.ssh_errors import error_summary, has_known_cause
 from gpu_tui.nodes.transport import NO_CONNECTION, Reply
 from gpu_tui.profiles.ssh_config import Settings, host_settings
 from gpu_tui.profiles.values import shown
@@ -64,7 +64,7 @@ class Ssh:
         Our calls are quiet, to keep banners out of a command's output, and a reused connection
         silences its jump host. So where `stderr` names no cause, this connects once more, aloud.
         """
-        if names_cause(node, stderr):
+        if has_known_cause(node, stderr):
             return stderr
         aloud = self._command(node, _BATCH | _OWN_CONNECTION | {"LogLevel": "INFO"})
         again = await run_process(
@@ -85,7 +85,7 @@ class Ssh:
             )
         if reply.status:
             raise GpuTuiError(
-                f"kubectl cannot list the cluster's nodes: {complaint(reply.stderr)}.",
+                f"kubectl cannot list the cluster's nodes: {error_summary(reply.stderr)}.",
                 "Check that access.allow_from holds your address.",
             )
         return reply.stdout

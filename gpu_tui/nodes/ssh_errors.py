@@ -78,7 +78,7 @@ _KNOWN: tuple[tuple[str, Diagnosis], ...] = (
 )
 
 
-def complaint(stderr: str) -> str:
+def error_summary(stderr: str) -> str:
     """Return a program's distinct lines as one. Of many, the first and the last few are kept."""
     stripped = (line.strip("@ \t\r.") for line in stderr.split("\n"))
     lines = [line[:_LONGEST_LINE] for line in dict.fromkeys(stripped) if line]
@@ -87,7 +87,7 @@ def complaint(stderr: str) -> str:
     return printable("; ".join(lines))
 
 
-def names_cause(node: Node, stderr: str) -> bool:
+def has_known_cause(node: Node, stderr: str) -> bool:
     """Return whether ssh has said why it failed, so that asking again would only take time."""
     return bool(re.search(_SILENCE, stderr) or diagnose(node, stderr))
 
@@ -109,7 +109,7 @@ def diagnose(node: Node, stderr: str) -> Diagnosis | None:
         return _refused_login(node, stderr)
     for pattern, (state, lead_in, hint) in _KNOWN:
         if re.search(f"(?m)^(?:{pattern})", stderr):
-            return state, f"{lead_in.format(name=node.name)}: {complaint(stderr)}.", hint
+            return state, f"{lead_in.format(name=node.name)}: {error_summary(stderr)}.", hint
     return None
 
 
@@ -122,7 +122,7 @@ def _refused_login(node: Node, stderr: str) -> Diagnosis:
             f"Run: {_command('chmod', '600', path)}",
         )
     if unusable := re.findall(r'(?m)^(?:Load key "|sign_and_send_pubkey: ).*', stderr):
-        said = complaint("\n".join(map(unescaped, unusable)))
+        said = error_summary("\n".join(map(unescaped, unusable)))
         return (
             "key refused",
             f"ssh cannot use a key on this computer: {said}.",
@@ -132,12 +132,12 @@ def _refused_login(node: Node, stderr: str) -> Diagnosis:
     if re.search(r" UNKNOWN port 65535", stderr) and not re.search(r"Too many auth", stderr):
         return (
             "key refused",
-            f"The jump host on the way to {node.name} refused the login: {complaint(stderr)}.",
+            f"The jump host on the way to {node.name} refused the login: {error_summary(stderr)}.",
             "Its user and key come from your ssh configuration, not from access.identity_file.",
         )
     return (
         "key refused",
-        f"{node.name} refused the login: {complaint(stderr)}.",
+        f"{node.name} refused the login: {error_summary(stderr)}.",
         f"Check that access.identity_file is a key on this computer that {node.user} may use. "
         "A key with a passphrase must be in the SSH agent.",
     )

@@ -11,7 +11,7 @@ from msgspec import Struct
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.text import printable
 from gpu_tui.model.inventory import Node
-from gpu_tui.nodes.ssh_errors import complaint, diagnose
+from gpu_tui.nodes.ssh_errors import diagnose, error_summary
 
 NO_CONNECTION = 255  # ssh's own status; a time-out gets it too
 
@@ -88,5 +88,5 @@ def connection_fault(node: Node, stderr: str) -> NodeFault:
             f"A new machine needs a minute or two. Otherwise check that port {node.port} "
             "is open to your address."
         )
-    said = complaint(stderr) or "the connection closed"
+    said = error_summary(stderr) or "the connection closed"
     return NodeFault("unreachable", f"{node.name} cannot be reached: {said}.", hint)

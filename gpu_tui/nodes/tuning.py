@@ -5,7 +5,7 @@ from gpu_tui.base.text import printable
 from gpu_tui.clouds.boot.cloud_config import TUNE_PATH, tune_file, writes_file
 from gpu_tui.model.inventory import Node
 from gpu_tui.model.spec import Spec
-from gpu_tui.nodes.probe import BOOT_LOG, examine
+from gpu_tui.nodes.probe import BOOT_LOG, run_probe
 from gpu_tui.nodes.server_setup import AS_ROOT_COMMAND, write_command
 from gpu_tui.nodes.transport import NO_CONNECTION, Transport, connection_fault, last_line
 
@@ -26,7 +26,7 @@ def lacks_tuning(spec: Spec) -> bool:
 
 async def tune(transport: Transport, node: Node) -> None:
     """Run the tune script as root on a running node. It restarts nothing, and can run again."""
-    if (await examine(transport, node)).installing:
+    if (await run_probe(transport, node)).installing:
         raise GpuTuiError(
             f"{node.name} is still setting up, so it was not tuned.", "Try again once it is ready."
         )

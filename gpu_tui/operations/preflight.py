@@ -11,7 +11,7 @@ from gpu_tui.clouds.api import Check
 from gpu_tui.clouds.cloud import Cloud, Plugin
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.model.spec import Spec
-from gpu_tui.nodes.identities import find_identities, public_half
+from gpu_tui.nodes.identities import find_identities, public_key_of
 from gpu_tui.operations.backends import cloud_api
 from gpu_tui.operations.engine import find_engine
 from gpu_tui.operations.environment import is_secret_name, pulumi_home
@@ -124,5 +124,5 @@ def _unattended_key(spec: Spec) -> Path | None:
     """Return a key file that opens the nodes with neither a passphrase nor an agent."""
     chosen = os.path.expanduser(spec.profile.access.identity_file or "")  # noqa: PTH111 (Path's can raise)
     if os.access(chosen, os.F_OK):
-        return Path(chosen) if public_half(Path(chosen)) in spec.keys else None
+        return Path(chosen) if public_key_of(Path(chosen)) in spec.keys else None
     return find_identities(None).unlocked_file(spec.keys)

@@ -27,7 +27,7 @@ def reap(marker: str) -> None:
 
 
 @contextmanager
-def reaping_on_death(marker: str, scratch: str) -> Iterator[None]:
+def reaper_on_crash(marker: str, scratch: str) -> Iterator[None]:
     """A shell waits on a pipe from this process, and reaps if it closes without a goodbye."""
     command = ["/bin/sh", "-c", 'read -r goodbye || exec "$@"', "gpu-tui-reaper"]
     command += [sys.executable, "-P", "-m", "gpu_tui.operations.reaper", marker, scratch]

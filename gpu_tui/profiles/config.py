@@ -70,6 +70,6 @@ def shared_backend(home: Home) -> str | None:
     return config.sandbox.backend if home.sandbox else config.backend
 
 
-def remember(home: Home, key: str, value: str) -> None:
+def save_setting(home: Home, key: str, value: str) -> None:
     text = read_text(home.config_file) if home.config_file.exists() else ""
     write_atomically(home.config_file, edited(text, {key: value}))

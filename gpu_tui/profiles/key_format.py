@@ -23,7 +23,7 @@ _CURVES = {
 }
 
 
-def is_whole(key_type: str, encoded: str) -> bool:
+def is_valid_key(key_type: str, encoded: str) -> bool:
     """Return whether the base64 text holds exactly one key of this type."""
     try:
         blob = base64.b64decode(encoded, validate=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.files import private_folder
-from gpu_tui.profiles.key_format import is_whole
+from gpu_tui.profiles.key_format import is_valid_key
 from gpu_tui.profiles.toml_in import NotAFile, encoding_of, read_file
 from gpu_tui.profiles.values import BadValue, shown
 
@@ -25,7 +25,7 @@ def is_key_text(entry: str) -> bool:
 def _parse(line: str) -> str:
     """The key without its comment, which could otherwise replace a machine by changing."""
     found = _KEY.fullmatch(line.strip())
-    if found and is_whole(found[1], found[2]):
+    if found and is_valid_key(found[1], found[2]):
         return f"{found[1]} {found[2]}"
     raise BadValue(
         f"{shown(line[:24])} is not a whole public key: it is cut short or damaged. Allowed: one "

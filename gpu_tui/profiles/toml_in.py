@@ -87,10 +87,10 @@ def encoding_of(content: bytes) -> str:
 
 
 def parse(text: str, source: object) -> dict[str, Any]:
-    return mend(text, source)[1]
+    return clean_and_parse(text, source)[1]
 
 
-def mend(text: str, source: object) -> tuple[str, dict[str, Any]]:
+def clean_and_parse(text: str, source: object) -> tuple[str, dict[str, Any]]:
     """Return the text without the pasted non-breaking spaces that would keep it from parsing, and
     its table."""
     lines = text.split("\n")

@@ -16,7 +16,7 @@ from gpu_tui.base.text import format_duration
 from gpu_tui.profiles.model import Profile
 from gpu_tui.profiles.quoting import quoted, triple_quoted
 from gpu_tui.profiles.schema import as_data, keys
-from gpu_tui.profiles.toml_in import mend
+from gpu_tui.profiles.toml_in import clean_and_parse
 from gpu_tui.profiles.values import duration
 
 
@@ -39,7 +39,7 @@ def edited(text: str, changes: Mapping[str, Any]) -> str:
     import tomlkit
     from tomlkit.exceptions import TOMLKitError
 
-    text, table = mend(text, "the file")
+    text, table = clean_and_parse(text, "the file")
     try:
         # Without a last line break, tomlkit may write a new heading onto the last line.
         document = tomlkit.parse(text and text.removesuffix("\n") + "\n")

@@ -56,7 +56,7 @@ class SimulatedCloud(Resources):
                 inputs = with_value(inputs, path, value_at(outputs, path))
         return kind.plan(outputs, inputs)
 
-    def foresee(self, token: str, old: Properties, new: Properties) -> Properties:
+    def preview_update(self, token: str, old: Properties, new: Properties) -> Properties:
         return new | old  # like the real providers, expects computed outputs to stay
 
     def forces_replacement(self, token: str, path: str, old: Any, new: Any) -> bool:

@@ -24,7 +24,7 @@ from gpu_tui.base.text import printable
 from gpu_tui.base.threads import in_background
 from gpu_tui.fleets.overview import Fleets
 from gpu_tui.operations.environment import Scrubber, records_may_lag
-from gpu_tui.profiles.config import load_config, remember
+from gpu_tui.profiles.config import load_config, save_setting
 from gpu_tui.ui.board import Board, read_board
 from gpu_tui.ui.diff_render import SendsOnlyChanges
 from gpu_tui.ui.encoding import use_utf8
@@ -120,7 +120,7 @@ class GpuTui(KeysInOrder, SendsOnlyChanges, ShowsFailures):
     def _remember_theme(self) -> None:
         if self.theme != self._remembered_theme and not self.read_only:
             self._remembered_theme = self.theme
-            remember(self.home, "theme", self.theme)
+            save_setting(self.home, "theme", self.theme)
 
     @property
     def summary(self) -> Line:

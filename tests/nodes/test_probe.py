@@ -181,7 +181,7 @@ async def test_a_failed_script_shows_in_the_reading_and_the_log(ssh, spec, sshd)
 
 
 async def test_many_hung_nodes_hold_up_no_other_and_end_with_the_round(monkeypatch):
-    monkeypatch.setattr(probing, "TURN_S", 0)
+    monkeypatch.setattr(probing, "SLOW_PROBE_S", 0)
     hanging = set()
 
     class Hanging(Canned):
@@ -220,7 +220,7 @@ async def test_a_node_of_a_former_build_is_ready_with_its_own_gpus_while_another
 
 
 async def test_nodes_that_answer_are_asked_a_few_at_a_time(monkeypatch):
-    monkeypatch.setattr(probing, "TURN_S", 60)
+    monkeypatch.setattr(probing, "SLOW_PROBE_S", 60)
     counts = [0]
 
     class Counting(Canned):
@@ -231,7 +231,7 @@ async def test_nodes_that_answer_are_asked_a_few_at_a_time(monkeypatch):
             return self.reply
 
     readings = [reading async for reading in probe_all(Counting(), spec_of(), [NODE] * 100)]
-    assert (len(readings), max(counts)) == (100, probing.AT_ONCE)
+    assert (len(readings), max(counts)) == (100, probing.MAX_PARALLEL)
 
 
 @pytest.mark.parametrize("shell", ["tcsh", "fish"])

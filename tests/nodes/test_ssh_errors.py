@@ -9,7 +9,7 @@ import pytest
 from gpu_tui.model.inventory import Node
 from gpu_tui.nodes.probe import probe
 from gpu_tui.nodes.ssh import Ssh
-from gpu_tui.nodes.ssh_errors import complaint
+from gpu_tui.nodes.ssh_errors import error_summary
 from gpu_tui.nodes.transport import connection_fault
 from tests.sshd import free_port, make_key
 
@@ -83,4 +83,4 @@ def test_only_silence_is_put_down_to_a_new_machine(stderr, is_the_nodes):
 
 
 def test_a_long_complaint_keeps_both_ends():
-    assert complaint("".join(f"{n}.\r\n" for n in range(10))) == "0; 1; 2; (4 more); 7; 8; 9"
+    assert error_summary("".join(f"{n}.\r\n" for n in range(10))) == "0; 1; 2; (4 more); 7; 8; 9"

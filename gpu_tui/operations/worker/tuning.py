@@ -9,7 +9,7 @@ from gpu_tui.base.text import pluralize
 from gpu_tui.fleets.record import Record
 from gpu_tui.model.inventory import Node
 from gpu_tui.model.spec import Spec
-from gpu_tui.nodes.probe import AT_ONCE, error_text
+from gpu_tui.nodes.probe import MAX_PARALLEL, error_text
 from gpu_tui.nodes.tuning import TUNING_SUMMARY, lacks_tuning, tune
 from gpu_tui.operations.backends import transport
 
@@ -41,7 +41,7 @@ def tune_all(home: Home, spec: Spec, nodes: Iterable[Node]) -> dict[Node, str]:
         return node, ""
 
     async def run() -> dict[Node, str]:
-        turns = asyncio.Semaphore(AT_ONCE)
+        turns = asyncio.Semaphore(MAX_PARALLEL)
         return dict(await asyncio.gather(*(tune_one(node, turns) for node in nodes)))
 
     return asyncio.run(run())

@@ -122,7 +122,7 @@ class Deployment(Action):
 
     def _first_preview(self, spec: Spec) -> list[Event]:
         if not self.current.snapshot.exists:
-            self.stack.create_quickly()
+            self.stack.create_empty()
         preparation.prepare(self.current, spec)
         self.wait_for_sdk()
         try:

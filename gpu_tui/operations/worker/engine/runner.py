@@ -26,7 +26,7 @@ from gpu_tui.operations.backends import own_providers
 from gpu_tui.operations.engine import Engine, Report, ensure_engine
 from gpu_tui.operations.environment import Scrubber, engine_environment, pulumi_home
 from gpu_tui.operations.preflight import has_plugin, plugin_version
-from gpu_tui.operations.reaper import MARKER, reap, reaping_on_death
+from gpu_tui.operations.reaper import MARKER, reap, reaper_on_crash
 
 
 class Cancelled(GpuTuiError):
@@ -63,7 +63,7 @@ class Runner(automation.PulumiCommand):
     def _start(self) -> None:
         scratch = self._stack.enter_context(tempfile.TemporaryDirectory(prefix="gpu-tui-"))
         self.scratch = Path(scratch)
-        self._stack.enter_context(reaping_on_death(self.marker, scratch))
+        self._stack.enter_context(reaper_on_crash(self.marker, scratch))
         ports = {
             package: self._stack.enter_context(serving(resources))
             for package, resources in own_providers(self.home).items()
@@ -137,7 +137,7 @@ class Runner(automation.PulumiCommand):
         if self.cancellations:
             raise Cancelled
 
-    def engine_is_working(self) -> None:
+    def allow_interrupts(self) -> None:
         """Before its first event the CLI has no signal handler, and would die holding the lock."""
         self._interruptible = True
         self._pass_on_cancel()

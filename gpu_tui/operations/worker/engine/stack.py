@@ -83,13 +83,13 @@ class FleetStack:
 
     def _run(self, operation: Callable[..., object], sink: Sink, **options: Any) -> None:
         def on_event(event: Event) -> None:
-            self.runner.engine_is_working()
+            self.runner.allow_interrupts()
             if diagnostic := event.get("diagnosticEvent"):
                 diagnostic["message"] = self.runner.scrub(diagnostic.get("message", ""))
                 if diagnostic.get("severity") == "error":
                     self._errors.append(diagnostic["message"])
             if not self.backend:
-                state_copies.keep_if_sound(self.folder)
+                state_copies.save_if_valid(self.folder)
             sink(event)
 
         self.runner.check_cancelled()
@@ -145,7 +145,7 @@ class FleetStack:
             except automation.StackAlreadyExistsError:
                 return  # somebody was quicker, and the revision check covers what they do with it
 
-    def create_quickly(self) -> None:
+    def create_empty(self) -> None:
         """In local state an empty stack is a one-line file, and the engine would take a third of
         the first review's time to write it."""
         if self.backend:

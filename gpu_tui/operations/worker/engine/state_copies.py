@@ -29,7 +29,7 @@ def _own_copy(folder: FleetFolder) -> Path:
     return folder.path / "state.last"
 
 
-def keep_if_sound(folder: FleetFolder) -> None:
+def save_if_valid(folder: FleetFolder) -> None:
     """Keep the current checkpoint by a hard link, which needs no room on the disk."""
     state, kept = state_file(folder), _own_copy(folder)
     draft = kept.with_suffix(".next")

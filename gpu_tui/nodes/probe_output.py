@@ -14,7 +14,7 @@ _FABRIC_STATE = re.compile(r"(In Progress|Not Started|Completed)(?:, *([^,]*))?"
 _NO_FABRIC_ERROR = re.compile(r"|.*success|n/a|not supported|\[.*\]", re.IGNORECASE)
 
 
-class Answer(Struct, frozen=True):
+class ProbeOutput(Struct, frozen=True):
     """None is unknown. `smi`, `status` and `seconds` are nvidia-smi's output, status and time."""
 
     stage: str
@@ -27,7 +27,7 @@ class Answer(Struct, frozen=True):
     fabric_fault: str  # why CUDA cannot start although the GPUs are listed, with the next step
 
 
-def parse_answer(output: str) -> Answer | None:
+def parse_probe_output(output: str) -> ProbeOutput | None:
     """Return None if the script did not run. Text before its first line is the login's."""
     start = output.find("gpu-tui stage=")
     if start < 0:
@@ -44,7 +44,7 @@ def parse_answer(output: str) -> Answer | None:
             smi.append(line)
     # A driver that hangs in the kernel outlasts even timeout(1), so that no status follows.
     status = number(facts.get("status", ""), 255)
-    return Answer(
+    return ProbeOutput(
         stage=facts["stage"],
         cpu=number(facts.get("cpu", ""), 100),
         logins=number(facts.get("logins", "")),
