@@ -1,6 +1,7 @@
 """Where things are kept. Nothing here creates a folder."""
 
 import os
+import time
 from pathlib import Path
 
 import platformdirs
@@ -69,9 +70,21 @@ class Home(Struct, frozen=True):
         chosen = os.environ.get("GPU_TUI_SANDBOX_CLOUD")
         return Path(chosen).expanduser().absolute() if chosen else self.data / "sandbox" / "cloud"
 
+    def now(self) -> float:
+        """Return the time by which fleets expire, idle and bill. Only the sandbox's is movable."""
+        return time.time() + (clock_offset(self.sandbox_cloud) if self.sandbox else 0)
+
     def command(self, words: str) -> str:
         """A command line to show the user, which acts on this same home."""
         return f"{APP} --sandbox {words}" if self.sandbox else f"{APP} {words}"
+
+
+def clock_offset(sandbox_cloud: Path) -> float:
+    """Return the seconds by which a simulated cloud's clock has been advanced."""
+    try:
+        return float((sandbox_cloud / "clock").read_text())
+    except (OSError, ValueError):  # it is usually missing, and no limit may fail for want of it
+        return 0
 
 
 def engine_folder() -> Path:

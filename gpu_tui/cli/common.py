@@ -1,6 +1,5 @@
 """What many commands share."""
 
-import time
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
@@ -63,7 +62,7 @@ def keep_watch(home: Home, command: str) -> None:
             context.call_on_close(lambda: ensure_watcher(home, watched_records(home)))
         else:
             ensure_watcher(home, records, (alarm.fleet for alarm in unguarded))
-    for alarm in (*unguarded, *alarms(home, records, time.time())):
+    for alarm in (*unguarded, *alarms(home, records, home.now())):
         print_err(alarm.text, "red" if alarm.urgent else "yellow")
 
 

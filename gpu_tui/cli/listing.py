@@ -1,6 +1,5 @@
 """Commands that list fleets and their operations."""
 
-import time
 from pathlib import Path
 
 import click
@@ -55,7 +54,7 @@ def list_fleets(home: Home, refresh: bool, as_json: bool) -> None:
             ]
         )
     elif fleets:
-        rows = (row(home, fleet, summaries[fleet.name], time.time()) for fleet in fleets)
+        rows = (row(home, fleet, summaries[fleet.name], home.now()) for fleet in fleets)
         print_table([heading.upper() for heading in HEADINGS], rows)
     else:
         print_err("No fleets yet. Run gpu-tui with no command and press n, or `up` a profile.")

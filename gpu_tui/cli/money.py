@@ -1,7 +1,5 @@
 """Commands about what is being spent."""
 
-import time
-
 import click
 import msgspec
 from msgspec.structs import replace
@@ -38,7 +36,7 @@ def cost(home: Home, as_json: bool) -> None:
       gpu-tui cost --json
     """
     catch_up(home)
-    spends, problems = all_spend(home, time.time())
+    spends, problems = all_spend(home, home.now())
     if as_json:
         print_json(msgspec.to_builtins(spends))
     else:
@@ -75,7 +73,7 @@ def extend(home: Home, fleet: str, duration: str, yes: bool) -> None:
     fleets, more = Fleets(home), seconds(duration)
     found = find_fleet(fleets, fleet)
     request = request_for(home, found, "extend")
-    request = replace(request, seconds=extension(found.record, more, time.time()))
+    request = replace(request, seconds=extension(found.record, more, home.now()))
     operate(fleets, found, request, Answers(yes=True))
 
 

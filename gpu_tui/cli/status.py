@@ -1,7 +1,5 @@
 """Commands that ask the nodes."""
 
-import time
-
 import click
 import msgspec
 
@@ -78,7 +76,7 @@ def status(home: Home, fleet: str, check: bool, as_json: bool) -> None:
             price = money(current_hourly(record), spec.offer.currency)
             print_out(f"{format_counts(**counts)}; {price} per hour now.")
         if record.deadline:
-            left = record.deadline - time.time()
+            left = record.deadline - home.now()
             print_out(
                 f"Expires in {format_duration(left)}."
                 if left > 0

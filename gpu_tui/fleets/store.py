@@ -1,7 +1,5 @@
 """The only writer of a fleet's record and ledger, and the only remover of its host keys."""
 
-import time
-
 from gpu_tui.base.errors import GpuTuiError, explained
 from gpu_tui.base.files import write_json
 from gpu_tui.fleets.record import FleetFolder, Record
@@ -21,7 +19,7 @@ class FleetStore:
         The record comes last: whoever sees the new one also finds its usage in the ledger, and
         after a crash in between, the next save enters only what is still missing.
         """
-        problems, now = [], time.time()
+        problems, now = [], self._folder.home.now()
         try:
             ledger = load_ledger(self._folder)
             record_usage(ledger, before, after, since or now, now)

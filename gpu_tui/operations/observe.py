@@ -27,7 +27,7 @@ _SAVE_EVERY_S = 60  # even if nothing has changed, so that `list` can say when i
 
 def ask_cloud(home: Home, spec: Spec) -> Inventory:
     """Return the cloud's list of the fleet's nodes, dated to when it was asked for."""
-    asked = time.time()
+    asked = home.now()
     return replace(cloud_api(home, cloud_of(spec)).list_nodes(spec), seen=asked)
 
 
@@ -70,7 +70,7 @@ def _save(home: Home, record: Record, news: Inventory) -> str:
     def updated(stored: Record) -> Record | None:
         if stored.operation or stored.live_spec != record.spec:
             return None  # an operation has begun or ended since, and its worker knows better
-        merged = merge(stored.inventory, news, now=time.time())
+        merged = merge(stored.inventory, news, now=home.now())
         is_new = _is_worth_saving(stored.inventory, merged)
         return replace(stored, inventory=merged) if is_new else None
 
@@ -107,7 +107,7 @@ async def read_nodes(
             readings = [Reading(node, "unknown", error_text(error)) for node in nodes]
         for reading in readings:
             yield reading
-    probes = {reading.node.name: Probe(reading.state, time.time()) for reading in readings}
+    probes = {reading.node.name: Probe(reading.state, home.now()) for reading in readings}
     news = Inventory(tuple(nodes), probes=probes, source="probes")
     await in_background(lambda: _save(home, record, news))  # `list_nodes` reports a failed write
 

@@ -5,6 +5,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import UsageError
+from gpu_tui.base.files import write_atomically
+from gpu_tui.base.paths import clock_offset
 from gpu_tui.sandbox import faults, schema
 from gpu_tui.sandbox.groups import is_member, reconcile
 from gpu_tui.sandbox.store import SimulatedResource, Store, transaction
@@ -57,6 +59,11 @@ def set_load(folder: Path, fleet: str, percent: float) -> None:
         for thing in store.select("fleet = ?", fleet):
             if not is_member(thing):
                 reconcile(store, thing)
+
+
+def advance_clock(folder: Path, seconds: float) -> None:
+    """Let time pass for each home that uses this simulated cloud: see `Home.now`."""
+    write_atomically(folder / "clock", str(clock_offset(folder) + seconds))
 
 
 def _find(store: Store, thing_id: str) -> SimulatedResource:

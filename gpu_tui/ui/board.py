@@ -1,6 +1,5 @@
 """All fleets as the app shows them, read again only when a file has changed."""
 
-import time
 from pathlib import Path
 
 from msgspec import Struct
@@ -33,7 +32,7 @@ def read_board(fleets: Fleets, last: Board) -> Board:
     watched = [fleet.record for fleet in current.values() if needs_watching(fleet.record)]
     damaged = (damage_alarm(home, name) for name, fleet in current.items() if fleet.record_problem)
     awake = awake_alarms(home, (fleet.record for fleet in current.values()))
-    sounding = (*damaged, *awake, *alarms(home, watched, time.time()))
+    sounding = (*damaged, *awake, *alarms(home, watched, home.now()))
     return Board(current, burn, sounding, is_alive(home) if watched else None, stamps)
 
 

@@ -1,7 +1,6 @@
 """What each of a fleet's keys does: ask for what is missing, then open a screen or a command."""
 
 import re
-import time
 from functools import partial
 
 from msgspec.structs import replace
@@ -99,7 +98,7 @@ async def extend(app: GpuTui, fleet: Fleet) -> None:
     if seconds := await app.push_screen_wait(prompt):
         request = replace(
             request_for(app.home, fleet, "extend"),
-            seconds=extension(fleet.record, seconds, time.time()),
+            seconds=extension(fleet.record, seconds, app.home.now()),
         )
         await app.push_screen(ReviewPage(fleet, request))
 

@@ -1,7 +1,6 @@
 """One look at one fleet, and the operation that its limits then call for."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -37,7 +36,7 @@ class LimitEnforcer:
     async def check(self) -> bool:
         """Returns whether all is well."""
         memory, unfinished = self._memory, self._unfinished_action()
-        memory.note_look(time.time())
+        memory.note_look(self._home.now())
         if duty := await self._due_action(unfinished):
             await self._attempt(*duty)
         elif memory.duty != "idle" or not (unfinished or memory.unobserved_reason):
@@ -45,7 +44,7 @@ class LimitEnforcer:
         record = self._folder.load()
         if not record.spec:  # the home was deleted, and must not be made again
             return True
-        sounding = {a.kind: a for a in alarms_of(self._home, record, memory, time.time())}
+        sounding = {a.kind: a for a in alarms_of(self._home, record, memory, self._home.now())}
         told, memory.told = memory.told, list(sounding)
         if (problem := self._save(record)) and needs_watching(record):
             unsaved = unsaved_alarm(record.name, problem)
@@ -68,7 +67,7 @@ class LimitEnforcer:
         memory = self._memory
         if duty != memory.duty:  # a failed resize never delays an expiry
             memory.forget_failures()
-        if time.time() < memory.retry_at:
+        if self._home.now() < memory.retry_at:
             return
         try:
             await work()
@@ -79,7 +78,7 @@ class LimitEnforcer:
             if kind == "cancelled":
                 memory.idle = None
             if kind not in ("stale", "busy"):  # else somebody was first, and we look again
-                memory.note_failure(duty, error_text(error), time.time(), kind == "cancelled")
+                memory.note_failure(duty, error_text(error), self._home.now(), kind == "cancelled")
 
     def _unfinished_action(self) -> str:
         """The watcher's own change that broke off. A user's is theirs to finish."""
@@ -91,17 +90,19 @@ class LimitEnforcer:
 
     async def _due_action(self, unfinished: str) -> DueAction | None:
         record, spec, memory = self._record, self._spec, self._memory
-        if record.deadline and time.time() >= record.deadline:
+        if record.deadline and self._home.now() >= record.deadline:
             reason = f"it expired at {format_time(record.deadline)}"
             return "expiry", partial(self._end, reason, self._is_still_overdue)
         if not (self._limits.idle_after or spec.watcher_scales):
             inventory = await list_nodes(
                 self._home, record
             )  # lost credentials show before the deadline
-            memory.note_sight("" if inventory.source == "cloud" else inventory.problem, time.time())
+            memory.note_sight(
+                "" if inventory.source == "cloud" else inventory.problem, self._home.now()
+            )
             return None
         try:  # a hung node takes minutes to give up on, which must not delay an expiry
-            async with asyncio.timeout(record.deadline and record.deadline - time.time()):
+            async with asyncio.timeout(record.deadline and record.deadline - self._home.now()):
                 readings = await self._readings()
         except TimeoutError:
             return await self._due_action(unfinished)
@@ -116,7 +117,7 @@ class LimitEnforcer:
         if spec.watcher_scales and record.state == "deployed":
             nodes = self._by_slot(readings, spec.slots)
             memory.history, decision = decide(
-                memory.history, spec.profile.scale, nodes, time.time()
+                memory.history, spec.profile.scale, nodes, self._home.now()
             )
         elif spec.watcher_scales and unfinished == "scale":
             existing = tuple(slot_of(node.name) for node in record.nodes)
@@ -127,7 +128,7 @@ class LimitEnforcer:
     async def _readings(self) -> list[Reading] | None:
         """None if the cloud cannot be asked: a node that we do not know of may be busy."""
         inventory, readings = await observe(self._home, self._record)
-        memory, now = self._memory, time.time()
+        memory, now = self._memory, self._home.now()
         memory.note_sight(
             self._unseen(readings) if inventory.source == "cloud" else inventory.problem, now
         )
@@ -158,7 +159,7 @@ class LimitEnforcer:
 
     async def _is_still_overdue(self, review: Review) -> bool:
         deadline = self._record.deadline_by(review.clock, self._spec)
-        return deadline is not None and time.time() >= deadline
+        return deadline is not None and self._home.now() >= deadline
 
     async def _is_still_idle(self, review: Review) -> bool:
         if review.clock != self._record.clock:  # a teammate may have started it anew

@@ -23,7 +23,7 @@ _BUSY_TIMEOUT_S = 240  # so that runs from cron do not pile up behind a long ope
 _AFTER_TROUBLE_S = 2
 
 
-def _interval(record: Record) -> float:
+def _interval(record: Record, now: float) -> float:
     """Thirty seconds, or less for short limits and a near deadline."""
     assert record.spec
     profile = record.spec.profile
@@ -31,7 +31,7 @@ def _interval(record: Record) -> float:
         profile.limits.idle_after,
         profile.scale.cooldown if record.spec.watcher_scales else None,
     ]
-    to_deadline = record.deadline - time.time() if record.deadline else 30
+    to_deadline = record.deadline - now if record.deadline else 30
     return max(0.5, min(30, to_deadline if to_deadline > 0 else 2, *(p / 10 for p in periods if p)))
 
 
@@ -84,7 +84,7 @@ class Watcher:
             tasks = {name: task for name, task in tasks.items() if not task.done()}
             for folder in fleet_folders(home):
                 try:  # from here, since a fleet's own task may be waiting for that operation
-                    await self._tell_once(stuck_alarm(home, folder.load(), time.time()))
+                    await self._tell_once(stuck_alarm(home, folder.load(), self._home.now()))
                 except GpuTuiError as error:
                     await self._raise_alarm(folder, error)
                 if folder.name not in tasks and needs_watcher(folder):
@@ -110,9 +110,9 @@ class Watcher:
                 await self.catch_up(record.name)
                 synced = time.monotonic()
             await self._look(folder)
-            seen = folder.load()
-            due = time.monotonic() + (_interval(seen) if needs_watching(seen) else 0)
-            while time.monotonic() < due and folder.load() == seen:
+            seen, now = folder.load(), self._home.now()
+            due = now + (_interval(seen, now) if needs_watching(seen) else 0)
+            while now <= self._home.now() < due and folder.load() == seen:
                 await asyncio.sleep(0.5)
         if record.state == "saved" and folder.work.exists():  # the record has been deleted
             await self.catch_up()
@@ -134,7 +134,7 @@ class Watcher:
                     is_well = await LimitEnforcer(folder, record, self._report).check()
                     self._troubles.pop(folder.name, None)
                     return is_well
-            if stuck := stuck_alarm(self._home, record, time.time()):
+            if stuck := stuck_alarm(self._home, record, self._home.now()):
                 await self._tell_once(stuck)
                 return False
             await asyncio.sleep(0.25)

@@ -5,7 +5,7 @@ from tests.specs import spec_of
 
 
 def notes(*shape, **tables):
-    return " ".join(limit_notes(spec_of(*shape, **tables), None))
+    return " ".join(limit_notes(spec_of(*shape, **tables), None, 0))
 
 
 def test_an_idle_limit_says_what_is_use_and_what_is_lost():

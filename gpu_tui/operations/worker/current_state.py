@@ -1,7 +1,5 @@
 """A fleet as it is now: its stack, and what this home remembers of it."""
 
-import time
-
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -116,7 +114,9 @@ class CurrentState(Struct, frozen=True):
             revision=self.snapshot.revision,
             outputs=self.snapshot.outputs,
             changed_elsewhere=self.changed_elsewhere,
-            inventory=merge(inventory, self.listed, now=time.time()) if self.listed else inventory,
+            inventory=merge(inventory, self.listed, now=self.stack.folder.home.now())
+            if self.listed
+            else inventory,
         )
 
 

@@ -2,7 +2,6 @@
 
 import os
 import threading
-import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Literal
@@ -92,7 +91,12 @@ def _begin(proposal: Proposal, consent: Apply, current: CurrentState) -> Executi
         state="busy",
         spec=review.spec or current.record.spec,
         operation=Operation(
-            journal.id, review.action, time.time(), os.getpid(), this_host(), stack.runner.marker
+            journal.id,
+            review.action,
+            stack.folder.home.now(),
+            os.getpid(),
+            this_host(),
+            stack.runner.marker,
         ),
         failure=None,
         clock=review.clock,

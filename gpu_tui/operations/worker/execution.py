@@ -1,6 +1,5 @@
 """An operation that has begun: its journal, its record, and what it has seen since."""
 
-import time
 from typing import Any
 
 from msgspec.structs import replace
@@ -90,7 +89,7 @@ class Execution:
             else:
                 self.remark(f"{unknown} {error}")
             return None
-        inventory = merge(self.record.inventory, listed, now=time.time())
+        inventory = merge(self.record.inventory, listed, now=self.home.now())
         self.record = replace(self.record, inventory=inventory)
         return listed
 
@@ -109,7 +108,7 @@ class Execution:
         self.save(clock=clock)
 
     def restart_clock(self, spec: Spec, *, share: bool) -> None:
-        clock, boot = Clock(int(time.time())), SystemBoot.current()
+        clock, boot = Clock(int(self.home.now())), SystemBoot.current()
         self.record = replace(self.record, clock_origin=(clock.started, boot) if boot else None)
         self.set_clock(spec, clock, share=share)
 

@@ -1,6 +1,5 @@
 """What a review says about things that will happen later, without asking again."""
 
-import time
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -16,7 +15,7 @@ def fallback_notes(spec: Spec) -> Iterator[str]:
         yield f"After a stock-out, tries {offer.location}: {offer.machine}, {cost.per_hour()}/h."
 
 
-def limit_notes(spec: Spec, deadline: float | None) -> Iterator[str]:
+def limit_notes(spec: Spec, deadline: float | None, now: float) -> Iterator[str]:
     """`deadline` is None if the clock starts with this operation."""
     limits = spec.profile.limits
     fate = "is stopped, keeping its disks"
@@ -30,7 +29,7 @@ def limit_notes(spec: Spec, deadline: float | None) -> Iterator[str]:
     if limits.expires_after and not spec.stopped:
         when = f"{format_duration(limits.expires_after)} after it is up,"
         if deadline:
-            left = deadline - time.time()
+            left = deadline - now
             when = (
                 f"At {format_time(deadline)}, in {format_duration(left)},"
                 if left > 0

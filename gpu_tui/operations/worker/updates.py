@@ -148,7 +148,7 @@ def _wait_for_nodes(execution: Execution, spec: Spec) -> Inventory | None:
                 execution.remark(f"{count}. {listed.problem}")
             return listed
         # An error that was logged before this operation began may be long over.
-        is_news = (listed.problem_logged or time.time()) >= execution.operation.started
+        is_news = (listed.problem_logged or execution.home.now()) >= execution.operation.started
         is_trying = any(node.state == "starting" for node in listed.nodes)
         if (listed.problem and is_news and not is_trying) or time.monotonic() > deadline:
             failure = cloud_of(spec).explain(listed.problem or "The cloud gives no reason.")

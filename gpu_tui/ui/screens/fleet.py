@@ -1,7 +1,6 @@
 """One fleet: nodes, resources, outputs, cost and past operations. Wide terminals show all five."""
 
 import json
-import time
 from collections.abc import Iterator
 
 from textual.app import ComposeResult
@@ -159,7 +158,7 @@ class FleetPage(FleetKeys):
     def _about(self, fleet: Fleet) -> Iterator[Line]:
         facts = [self._machines.tally] if fleet.record.live_spec else []
         if deadline := fleet.record.deadline:
-            left = deadline - time.time()
+            left = deadline - self.app.home.now()
             facts.append(
                 f"ends in {format_duration(left if left < 60 else left // 60 * 60)}"
                 if left > 0
@@ -188,7 +187,9 @@ class FleetPage(FleetKeys):
         ]
         yield [("Profile  ", "muted"), (f"{cost.per_hour()}/h, {cost.per_month()}/month", "")]
         try:
-            spends = spend(FleetFolder(self.app.home, fleet.name), fleet.record, time.time())
+            spends = spend(
+                FleetFolder(self.app.home, fleet.name), fleet.record, self.app.home.now()
+            )
         except GpuTuiError as error:
             spends = []
             yield from failure_lines(Failure.of(error))

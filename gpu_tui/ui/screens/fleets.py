@@ -1,7 +1,5 @@
 """The first screen: every saved profile and deployed fleet."""
 
-import time
-
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.timer import Timer
@@ -74,7 +72,7 @@ class FleetsPage(FleetKeys):
         self.tick()
 
     def update(self) -> None:
-        fleets, now = self.app.board.fleets, time.time()
+        fleets, now = self.app.board.fleets, self.app.home.now()
         counts_down = any(fleet.record.deadline for fleet in fleets.values())
         shown = (fleets, self.search, now // _AGES_EVERY_S)
         if not counts_down and self._shown == shown:

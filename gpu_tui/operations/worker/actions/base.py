@@ -2,7 +2,6 @@
 
 import getpass
 import os
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
@@ -104,7 +103,7 @@ class Action(ABC):
         if succeeded:
             if spec and not self.stack.snapshot().is_empty:
                 execution.list_nodes(spec)
-            return execution.read_state(seen=time.time())
+            return execution.read_state(seen=execution.home.now())
         now = execution.read_state()
         if now.spec:
             execution.list_nodes(now.spec)

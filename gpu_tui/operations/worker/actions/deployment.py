@@ -105,7 +105,7 @@ class Deployment(Action):
             notes=(
                 *(drift if needless and not self.stack.refreshes else ()),
                 *notes.fallback_notes(spec),
-                *notes.limit_notes(spec, current.record.deadline_by(clock, spec)),
+                *notes.limit_notes(spec, current.record.deadline_by(clock, spec), self.home.now()),
             ),
             warnings=(
                 *filter(None, [review.unexplained]),

@@ -22,7 +22,9 @@ class Extend(Bookkeeping):
         clock = replace(review.clock, extra=review.clock.extra + self.request.seconds)
         running = replace(spec, stopped=False)  # a stop may have been asked for, and have failed
         deadline = self.current.record.deadline_by(clock, spec)
-        return replace(review, clock=clock, notes=tuple(notes.limit_notes(running, deadline)))
+        return replace(
+            review, clock=clock, notes=tuple(notes.limit_notes(running, deadline, self.home.now()))
+        )
 
     def run(self, execution: Execution) -> None:
         assert execution.review.clock
