@@ -217,7 +217,7 @@ def load_sdks() -> None:
     from gpu_tui.clouds.registry import cloud_named
 
     for cloud in CLOUDS:
-        cloud_named(cloud).part("program")
+        cloud_named(cloud).load_program()
     _ = pulumi_gcp.container.Cluster, pulumi_gcp.projects.IAMMember, pulumi_ovh.cloudproject.Kube
     _ = pulumi_gcp.serviceaccount.Account
     gc.freeze()

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from gpu_tui.base.errors import GpuTuiError, UsageError, from_os_error
 from gpu_tui.catalog.offers import BUNDLED, Offer, PriceList, as_bundled, read_bundled
-from gpu_tui.clouds.refresh import fetch_prices, flaw_in, has_live_prices
+from gpu_tui.clouds.cloud import HasLivePrices
+from gpu_tui.clouds.refresh import fetch_prices, flaw_in
 from gpu_tui.clouds.registry import cloud_named, clouds
 
 
 def from_apis() -> dict[str, PriceList]:
-    live = filter(has_live_prices, clouds().values())
+    live = (cloud for cloud in clouds().values() if isinstance(cloud, HasLivePrices))
     return {cloud.name: fetch_prices(cloud, read_bundled(cloud.name)) for cloud in live}
 
 

@@ -16,8 +16,10 @@ RELEASES = ROOT / "tests" / "releases"
 FIRST_RELEASE = "ff65a2c"
 HOME_MARK, HOST_MARK = "@HOME@", "@HOST@"
 _RENAMED_SINCE = {
+    "ovh.rules ": "ovh.resources ",
     ".rules ": ".provider ",
     ".clouds.spec ": ".model.spec ",
+    "fleet.may_make_nodes": "any(map(fleet.may_make_node, spec.slots))",
     "Fleet": "FleetComponent",
 }
 

@@ -3,7 +3,6 @@
 import pytest
 
 from gpu_tui.base.errors import GpuTuiError
-from gpu_tui.clouds.cloud import Cloud
 from gpu_tui.clouds.registry import cloud_named
 from gpu_tui.clouds.resources import Harm
 from gpu_tui.operations.messages import Apply
@@ -33,12 +32,11 @@ def deploy_as_released(monkeypatch):
     """Deploys with release 0.1.0's own program, on today's sandbox."""
 
     def deploy(lab):
-        program, part = released_program(lab.keys["provider"]), Cloud.part
+        cloud = cloud_named(lab.keys["provider"])
+        program = released_program(cloud.name)
         with monkeypatch.context() as patch:
-            patch.setattr(Cloud, "part", lambda c, n: program if n == "program" else part(c, n))
-            patch.setattr(
-                type(cloud_named(lab.keys["provider"])), "declares_members", lambda *_: False
-            )
+            patch.setattr(type(cloud), "load_program", lambda _: program.declare)
+            patch.setattr(type(cloud), "needs_second_update", lambda *_: False)
             lab.do()
 
     return deploy

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.files import write_json
@@ -16,10 +17,6 @@ from gpu_tui.profiles.values import folded
 
 BUNDLED = Path(__file__).parent / "data"
 CACHE_FORMAT = Format()
-_COLUMNS = (
-    "location", "machine", "gpu", "gpus", "gpu_memory_gb", "vcpus", "memory_gb",
-    "hourly", "spot_hourly", "currency", "accelerator", "setup_fee",
-)  # fmt: skip
 
 
 class Offer(Struct, frozen=True, gc=False):
@@ -112,8 +109,9 @@ def as_bundled(prices: PriceList) -> str:
     """The text of a file in `data/`."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerows([[f"# {prices.date}"], _COLUMNS])
-    writer.writerows([getattr(offer, column) for column in _COLUMNS] for offer in prices.offers)
+    columns = slice(1, -1)  # a file holds neither the provider nor the stock
+    writer.writerows([[f"# {prices.date}"], Offer.__struct_fields__[columns]])
+    writer.writerows(astuple(offer)[columns] for offer in prices.offers)
     return text.getvalue()
 
 

@@ -1,26 +1,32 @@
-"""What each cloud's folder provides. Its `provider.py` holds one of these, as `CLOUD`."""
+"""What every cloud provides, and the capabilities that only some have.
+
+A cloud imports its program and its HTTP clients inside the methods that need them. They load
+slowly, and Pulumi must stay out of the app's process.
+"""
 
 import os
 import re
-from collections.abc import Iterator, Mapping
-from importlib import import_module
-from types import ModuleType
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
 from gpu_tui.base.errors import Failure, Mistake
 from gpu_tui.base.text import money
-from gpu_tui.catalog.offers import Offer
-from gpu_tui.clouds.api import Check, CloudApi
-from gpu_tui.clouds.failures import PROVIDER_ERRORS, explain
-from gpu_tui.clouds.resources import ResourceType
+from gpu_tui.catalog.offers import Offer, PriceList
+from gpu_tui.clouds.api import Check, CloudApi, RentedServer
+from gpu_tui.clouds.failures import PROVIDER_ERRORS, KnownError, explain
+from gpu_tui.clouds.resources import Outputs, ResourceType
 from gpu_tui.model.cost import Cost
 from gpu_tui.model.inventory import Node
 from gpu_tui.model.spec import Spec
-from gpu_tui.profiles.model import NodeSettings, Profile
+from gpu_tui.profiles.model import Profile
 
-NO_SPOT = {"node.spot": "this cloud sells no Spot machines"}
+if TYPE_CHECKING:
+    from gpu_tui.clouds.program import FleetComponent
+
+Program = Callable[["FleetComponent"], dict[str, Any]]  # returns the stack's outputs
 
 
 class Plugin(Struct, frozen=True):
@@ -30,12 +36,16 @@ class Plugin(Struct, frozen=True):
     server: str = ""
 
 
-class Cloud:
+class Cloud(ABC):
     name: str
     title: str
     aliases: tuple[str, ...] = ()
     kinds: tuple[str, ...]
     settings: type[Struct]  # its table in a profile
+    resource_types: Mapping[str, ResourceType]  # by Pulumi's token
+    known_errors: tuple[KnownError, ...]
+    cost: Callable[[Spec], Cost]
+    node: Callable[[Spec, Outputs], Node]  # reads a resource whose role is `node`
     plugin: Plugin | None = None
     cli = ""  # its own command line, where that has a default project
     project_variables: tuple[str, ...] = ()  # empty where the cloud has no projects
@@ -44,56 +54,69 @@ class Cloud:
     location_word = "region"
     default_location = ""
     retired_gpus: Mapping[str, str] = {}
+    sells_spot = False
     scales_groups = False  # whether the cloud, not our watcher, sizes a `group`
-    stop_refusal = ""  # why machines cannot be stopped to save money
+    stop_refusal = ""  # why stopping saves no money; empty if the cloud can stop instances
+    takes_patch_versions = False  # of Kubernetes; otherwise the cloud chooses the patch
     smallest_pool = 0
+    largest_pool: int | None = None
+    max_data_disk_gb: int | None = None
     max_user_data = 65535
     data_device = ""  # a glob for the data disk, as the node sees it
     keys_in_user_data = False
     removal_word = "destroy"
     order_url = ""  # where its machines are ordered by hand, if we never order them
 
+    @abstractmethod
+    def connect(self) -> CloudApi: ...
+
+    @abstractmethod
+    def load_program(self) -> Program: ...
+
     @property
     def spellings(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys((self.name, self.title.lower(), *self.aliases)))
 
     def unsupported(self, kind: str) -> Mapping[str, str]:
-        """Keys that this cloud cannot honour for a kind, each with the reason."""
+        """Return the keys that this cloud cannot honour for a kind, each with the reason."""
         return {}
 
     def check(self, profile: Profile, offer: Offer | None) -> Iterator[Mistake]:
-        """Rules beyond those that all clouds share. `offer` is None if none was found."""
+        """Yield what breaks this cloud's own rules. `offer` is None if none was found."""
         return iter(())
 
     def check_edit(self, profile: Profile, deployed: Spec) -> Iterator[Mistake]:
-        """Changes that the cloud would refuse only once the running nodes were gone."""
+        """Yield the changes that the cloud would refuse only after deleting the running nodes."""
         return iter(())
 
     def warnings(self, spec: Spec) -> Iterator[str]:
         return iter(())
 
     def last_steps(self, spec: Spec) -> Iterator[str]:
-        """What is left for the user to do once the fleet is up."""
+        """Yield what is left for the user to do once the fleet is up."""
         return iter(())
 
-    def declares_members(self, kind: str) -> bool:
-        """Whether the program names nodes that the cloud makes, so runs again once they exist."""
+    def declares_nodes(self, kind: str) -> bool:
+        """Return whether each node is a resource in Pulumi's state."""
+        return kind != "kubernetes" and not (kind == "group" and self.scales_groups)
+
+    def needs_second_update(self, kind: str) -> bool:
+        """Return whether the program must run again once the cloud has made a pool's nodes."""
         return False
 
     def spot_only(self, offer: Offer) -> bool:
         return False
 
     def prices(self, offer: Offer) -> tuple[str, str]:
-        """On demand and Spot, telling what is not sold from what is not known."""
+        """Return the on-demand and Spot prices as text, which tells unsold from unknown."""
         hourly = "Spot only" if self.spot_only(offer) else money(offer.hourly, offer.currency)
-        sells_spot = "node.spot" not in self.unsupported(self.kinds[0])
-        return hourly, money(offer.spot_hourly, offer.currency) if sells_spot else "-"
+        return hourly, money(offer.spot_hourly, offer.currency) if self.sells_spot else "-"
 
     def image(self, profile: Profile, offer: Offer) -> str:
         return ""
 
     def secret_variables(self, profile: Profile) -> tuple[str, ...]:
-        """Variables that the program reads and that must be set."""
+        """Return the variables that the program reads and that must be set."""
         return ()
 
     def credentials(self) -> dict[str, str]:
@@ -101,22 +124,15 @@ class Cloud:
         return {}
 
     def watcher_checks(self) -> Iterator[Check]:
-        """Yield reasons of this cloud's own why the watcher might lack that login."""
+        """Yield this cloud's own reasons why the watcher might lack credentials."""
         return iter(())
-
-    def declares_nodes(self, kind: str) -> bool:
-        """Whether each node is a resource in Pulumi's state."""
-        return kind != "kubernetes" and not (kind == "group" and self.scales_groups)
 
     def project(self, profile: Profile) -> str:
         from_environment = (os.environ.get(name, "").strip() for name in self.project_variables)
         return str(profile.settings.get("project") or next(filter(None, from_environment), ""))
 
     def suggested_project(self) -> str:
-        """Return the default project of the cloud's own CLI, or an empty string.
-
-        It is never used unasked: people switch it for other work, and a profile would follow.
-        """
+        """Return its CLI's default project, if any. People switch that, so we only suggest it."""
         return ""
 
     def project_hint(self) -> str:
@@ -129,34 +145,22 @@ class Cloud:
             )
         return f"Add project under {table}, or set {variable}."
 
-    def part(self, name: str) -> ModuleType:
-        """One of the folder's files. Loaded on demand: programs and clients import slowly."""
-        return import_module(f"{__package__}.{self.name}.{name}")
-
-    def cost(self, spec: Spec) -> Cost:
-        cost: Cost = self.part("cost").estimate(spec)
-        return cost
-
     def explain(self, text: str) -> Failure:
         shared = PROVIDER_ERRORS if self.plugin else ()
-        return explain(text, (*shared, *self.part("errors").KNOWN))
+        return explain(text, (*shared, *self.known_errors))
 
     def resource_type(self, token: str) -> ResourceType:
-        types: Mapping[str, ResourceType] = self.part("resources").TYPES
-        return types.get(token) or ResourceType(token.rpartition(":")[2])
-
-    def node(self, spec: Spec, outputs: Mapping[str, Any]) -> Node:
-        """A node, from the outputs of a resource whose role is `node`."""
-        node: Node = self.part("resources").node(spec, outputs)
-        return node
-
-    def connect(self) -> CloudApi:
-        api: CloudApi = self.part("api").connect()
-        return api
+        return self.resource_types.get(token) or ResourceType(token.rpartition(":")[2])
 
 
-def check_minor_version(node: NodeSettings) -> Iterator[Mistake]:
-    """For a cloud that chooses the patch release itself."""
-    minor = ".".join(map(str, node.kubernetes_release))
-    if node.kubernetes_version not in (None, minor):
-        yield Mistake("node.kubernetes_version", f"must be MAJOR.MINOR here. Nearest: {minor}.")
+class HasLivePrices(Cloud):
+    @abstractmethod
+    def fetch_prices(self, known: PriceList) -> PriceList:
+        """Return today's prices and stock, for the GPUs that `known` has."""
+
+
+class AdoptsServers(Cloud):
+    """A cloud whose machines the user rents, so that no profile is matched to its catalog."""
+
+    @abstractmethod
+    def rented_servers(self) -> list[RentedServer]: ...

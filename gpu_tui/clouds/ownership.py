@@ -18,22 +18,10 @@ def is_declared_node(spec: Spec, name: str) -> bool:
     return bool(re.fullmatch(rf"{re.escape(spec.prefix)}-[0-9]+", name))
 
 
-def members_of(nodes: Iterable[Node], wanted: int, reason: Callable[[], str] = str) -> Inventory:
+def inventory_of(nodes: Iterable[Node], wanted: int, reason: Callable[[], str] = str) -> Inventory:
     """`reason` is asked only during a shortfall: clouds keep errors that no longer matter."""
     found = Inventory(tuple(in_rank_order(nodes)), wanted)
     return replace(found, problem=reason()) if found.missing else found
-
-
-def require_kubernetes(spec: Spec) -> None:
-    if spec.kind != "kubernetes":
-        raise not_a_cluster(spec)
-
-
-def not_a_cluster(spec: Spec) -> GpuTuiError:
-    return GpuTuiError(
-        f'{spec.name} has no kubeconfig: its kind is "{spec.kind}".',
-        'Only a fleet of kind "kubernetes" has one.',
-    )
 
 
 def cluster_gone(spec: Spec) -> GpuTuiError:

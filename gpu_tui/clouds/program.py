@@ -31,12 +31,14 @@ class FleetComponent(pulumi.ComponentResource):
         inputs = {"spec": spec.encode()}
         super().__init__(FLEET_COMPONENT, "fleet", inputs, noting if stop else None)
         self.spec, self.existing, self.stop = spec, existing, stop
-        deployed = existing.spec
-        self.may_make_nodes = not (
-            deployed
-            and (deployed.user_data, deployed.location) == (spec.user_data, spec.location)
-            and set(spec.slots) <= set(deployed.slots)
-        )
+
+    def may_make_node(self, slot: int) -> bool:
+        """Return whether the node may be created or replaced, and so needs its image."""
+        deployed = self.existing.spec
+        if not (deployed and slot in deployed.slots):
+            return True
+        old, new = deployed.for_slot(slot), self.spec.for_slot(slot)
+        return (old.user_data, old.location) != (new.user_data, new.location)
 
     def has(self, name: str) -> bool:
         """A stop creates nothing, so its nodes can depend only on what exists."""
@@ -63,7 +65,7 @@ def program_for(spec: Spec, existing: Existing, stop: Stop | None = None) -> Cal
     def program() -> None:
         try:
             fleet = FleetComponent(spec, existing, stop)
-            outputs = cloud_of(spec).part("program").declare(fleet)
+            outputs = cloud_of(spec).load_program()(fleet)
             for name, value in outputs.items():
                 pulumi.export(name, _unknown() if pulumi.runtime.is_dry_run() else value)
             fleet.register_outputs({})

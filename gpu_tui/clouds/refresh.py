@@ -1,7 +1,6 @@
 """Fetching today's prices from the clouds that publish them, and refusing nonsense."""
 
 from functools import partial
-from importlib.util import find_spec
 
 from msgspec import Struct
 
@@ -9,7 +8,7 @@ from gpu_tui.base.errors import GpuTuiError, from_os_error
 from gpu_tui.base.text import pluralize
 from gpu_tui.base.threads import on_thread
 from gpu_tui.catalog.offers import Catalog, PriceList
-from gpu_tui.clouds.cloud import Cloud
+from gpu_tui.clouds.cloud import Cloud, HasLivePrices
 from gpu_tui.clouds.registry import clouds
 
 _MOST_PER_GPU_HOUR = 100
@@ -38,12 +37,8 @@ def refresh_prices(catalog: Catalog, sandbox: bool = False) -> list[Refreshed]:
     return [refresh.result() for refresh in running]
 
 
-def has_live_prices(cloud: Cloud) -> bool:
-    return find_spec(f"{__package__}.{cloud.name}.prices") is not None
-
-
-def fetch_prices(cloud: Cloud, known: PriceList) -> PriceList:
-    fetched: PriceList = cloud.part("prices").fetch(known)
+def fetch_prices(cloud: HasLivePrices, known: PriceList) -> PriceList:
+    fetched = cloud.fetch_prices(known)
     if flaw := flaw_in(fetched, known):
         raise GpuTuiError(f"{cloud.title}'s prices make no sense: {flaw}.", "Try again later.")
     return fetched
@@ -67,7 +62,7 @@ def flaw_in(prices: PriceList, known: PriceList | None = None) -> str:
 
 def _refresh(cloud: Cloud, catalog: Catalog) -> Refreshed:
     name, problem, note = cloud.name, "", ""
-    if not has_live_prices(cloud):
+    if not isinstance(cloud, HasLivePrices):
         note = "These prices come with gpu-tui, and are not fetched."
     else:
         try:

@@ -1,8 +1,6 @@
-"""The clouds: every folder here that has a `provider.py`."""
+"""The supported clouds, by name."""
 
 from functools import cache
-from importlib import import_module
-from pathlib import Path
 
 from gpu_tui.base.errors import UsageError, choices
 from gpu_tui.clouds.cloud import Cloud
@@ -12,9 +10,13 @@ from gpu_tui.profiles.values import folded
 
 @cache
 def clouds() -> dict[str, Cloud]:
-    folders = sorted(path.parent.name for path in Path(__file__).parent.glob("*/provider.py"))
-    found: list[Cloud] = [import_module(f"{__package__}.{name}.provider").CLOUD for name in folders]
-    return {cloud.name: cloud for cloud in sorted(found, key=lambda cloud: cloud.plugin is None)}
+    """Return the clouds, which load only now: many commands need none."""
+    from gpu_tui.clouds.gcp import provider as gcp
+    from gpu_tui.clouds.hetzner import provider as hetzner
+    from gpu_tui.clouds.linode import provider as linode
+    from gpu_tui.clouds.ovh import provider as ovh
+
+    return {cloud.name: cloud for cloud in (gcp.CLOUD, linode.CLOUD, ovh.CLOUD, hetzner.CLOUD)}
 
 
 def cloud_named(written: str) -> Cloud:
@@ -30,6 +32,6 @@ def cloud_of(spec: Spec) -> Cloud:
 
 
 def verb_for(action: str, provider: str) -> str:
-    """Adopted servers are released, not destroyed."""
+    """Return the word that users see for an action: adopted servers are released."""
     cloud = clouds().get(provider)
     return cloud.removal_word if cloud and action == "destroy" else action

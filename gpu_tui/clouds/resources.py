@@ -31,7 +31,7 @@ MAY_SHRINK = Effect(Harm.WIPE, "nodes above the new size go, with their disks")
 LOSES_DATA = Effect(Harm.DATA, "the data disk and all its data are lost")
 
 Rule = Effect | Callable[[Any, Any], Effect]
-Outputs = dict[str, Any]
+Outputs = dict[str, Any]  # of a resource in Pulumi's state
 
 
 class ResourceType(Struct, frozen=True):

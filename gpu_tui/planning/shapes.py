@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from gpu_tui.base.errors import Mistake
 from gpu_tui.clouds.cloud import Cloud
 from gpu_tui.model.spec import Spec, by_ip_version
-from gpu_tui.profiles.model import Profile
+from gpu_tui.profiles.model import NodeSettings, Profile
 from gpu_tui.profiles.schema import given
 
 MAX_DECLARED_NODES = 256  # the engine rewrites all its state at each step, so time is quadratic
@@ -52,7 +52,8 @@ _UNSUPPORTED = {
 
 def unsupported_keys(cloud: Cloud, kind: str) -> dict[str, str]:
     """The dotted keys that a shape cannot honour, each with the reason."""
-    return {**_UNSUPPORTED[kind], **cloud.unsupported(kind)}
+    no_spot = {} if cloud.sells_spot else {"node.spot": "this cloud sells no Spot machines"}
+    return {**_UNSUPPORTED[kind], **no_spot, **cloud.unsupported(kind)}
 
 
 def why_not_stoppable(cloud: Cloud, kind: str) -> str:
@@ -74,6 +75,7 @@ def check_shape(cloud: Cloud, profile: Profile) -> Iterator[Mistake]:
     else:
         yield from _check_size(cloud, profile)
         yield from _check_limits(cloud, profile)
+        yield from _check_node(cloud, profile.node)
 
 
 def check_any_shape(profile: Profile) -> Iterator[Mistake]:
@@ -124,14 +126,25 @@ def _check_size(cloud: Cloud, profile: Profile) -> Iterator[Mistake]:
             "scale.min",
             f"a pool on {cloud.title} cannot scale to {scale.min}. Nearest: {cloud.smallest_pool}.",
         )
+    size_key = "scale.count" if scale.count else "scale.max"
+    if kind == "kubernetes" and cloud.largest_pool and scale.most > cloud.largest_pool:
+        yield Mistake(size_key, f"is more than a pool holds. Nearest: {cloud.largest_pool}.")
     if cloud.declares_nodes(kind) and scale.most > MAX_DECLARED_NODES:
         better = "group" if cloud.scales_groups else "kubernetes"
         yield Mistake(
-            "scale.count" if scale.count else "scale.max",
+            size_key,
             f"{scale.most} separate machines would make every deploy very slow. "
             f"Allowed: up to {MAX_DECLARED_NODES}. "
             f'For more, use a cloud-side group: kind = "{better}".',
         )
+
+
+def _check_node(cloud: Cloud, node: NodeSettings) -> Iterator[Mistake]:
+    minor = ".".join(map(str, node.kubernetes_release))
+    if node.kubernetes_version not in (None, minor) and not cloud.takes_patch_versions:
+        yield Mistake("node.kubernetes_version", f"must be MAJOR.MINOR here. Nearest: {minor}.")
+    if cloud.max_data_disk_gb and (node.data_disk_gb or 0) > cloud.max_data_disk_gb:
+        yield Mistake("node.data_disk_gb", f"is too large. Nearest: {cloud.max_data_disk_gb}.")
 
 
 def _check_ports(profile: Profile) -> Iterator[Mistake]:

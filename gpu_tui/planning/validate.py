@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from gpu_tui.base.errors import InvalidFile, Mistake, UsageError, choices, nearest
 from gpu_tui.catalog.offers import Catalog, Offer
 from gpu_tui.clouds.boot.cloud_config import boot_inputs, render
-from gpu_tui.clouds.cloud import Cloud
+from gpu_tui.clouds.cloud import AdoptsServers, Cloud
 from gpu_tui.clouds.registry import cloud_named, clouds
 from gpu_tui.model.spec import Spec
 from gpu_tui.planning.select import (
@@ -101,7 +101,7 @@ def checked(
         if profile.kind and profile.kind not in cloud.kinds:
             problem = f"{cloud.title} has no {profile.kind}. {choices(profile.kind, cloud.kinds)}"
             found.append(Mistake("kind", problem))
-        if "servers" not in (profile.kind, *cloud.kinds):
+        if profile.kind != "servers" and not isinstance(cloud, AdoptsServers):
             profile, offer = _match_catalog(cloud, profile, context, found, unreadable)
         if profile.kind in cloud.kinds:
             found += check_shape(cloud, profile)

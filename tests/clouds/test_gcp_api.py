@@ -141,11 +141,11 @@ def test_declared_nodes_are_those_that_pulumi_reports(google):
     machines = vm("lab-abc234-10", "TERMINATED"), vm("lab-abc234-2"), vm("lab-abc234-backup")
     put_everywhere(google, "instances", *machines)
     spec = fleet()
-    members = CLOUD.connect().list_nodes(spec)
+    listed = CLOUD.connect().list_nodes(spec)
     interface = {"networkIp": "10.128.0.2", "accessConfigs": [{"natIp": "203.0.113.5"}]}
     outputs = {"instanceId": "8812345678901234567", "networkInterfaces": [interface]}
-    assert members.wanted == 2
-    assert members.nodes == (
+    assert listed.wanted == 2
+    assert listed.nodes == (
         CLOUD.node(spec, outputs | {"name": "lab-abc234-2"}),
         CLOUD.node(spec, outputs | {"name": "lab-abc234-10", "currentStatus": "TERMINATED"}),
     )
@@ -178,9 +178,9 @@ def test_a_group_gives_only_a_recent_reason_and_only_when_short(
     google, running, error_age, problem
 ):
     put_group(google, "lab-abc234", 2, running, error_age)
-    members = CLOUD.connect().list_nodes(fleet("group", scale={"count": 2}))
-    assert [node.name for node in members.nodes] == [f"lab-abc234-{n}" for n in range(running)]
-    assert (members.wanted, members.problem) == (2, problem)
+    listed = CLOUD.connect().list_nodes(fleet("group", scale={"count": 2}))
+    assert [node.name for node in listed.nodes] == [f"lab-abc234-{n}" for n in range(running)]
+    assert (listed.wanted, listed.problem) == (2, problem)
 
 
 def test_a_group_that_a_failed_move_left_in_another_zone_is_counted(google):
@@ -189,9 +189,9 @@ def test_a_group_that_a_failed_move_left_in_another_zone_is_counted(google):
     assert len(api.list_nodes(spec).nodes) == 2
     new = put_group(google, "lab-abc234", 2, 1)
     put_everywhere(google, "instanceGroupManagers", old, new)
-    members = api.list_nodes(spec)
-    assert (len(members.nodes), members.wanted) == (3, 4)
-    assert {str(node.machine) for node in members.nodes} == {
+    listed = api.list_nodes(spec)
+    assert (len(listed.nodes), listed.wanted) == (3, 4)
+    assert {str(node.machine) for node in listed.nodes} == {
         f"g2-standard-8 (1×L4) in {zone}" for zone in ("europe-west4-a", "us-central1-a")
     }
 
@@ -211,16 +211,16 @@ def test_an_autoscaler_that_cannot_start_says_why(google):
         {"type": "NOT_ENOUGH_QUOTA_AVAILABLE", "message": "Quota 'GPUS' exceeded."},
     ]
     google.routes[f"{ZONE}/autoscalers/lab-abc234"] = {"statusDetails": details}
-    members = CLOUD.connect().list_nodes(fleet("group"))
-    assert (members.nodes, members.wanted) == ((), 1)
-    assert members.problem == "NOT_ENOUGH_QUOTA_AVAILABLE: Quota 'GPUS' exceeded."
+    listed = CLOUD.connect().list_nodes(fleet("group"))
+    assert (listed.nodes, listed.wanted) == ((), 1)
+    assert listed.problem == "NOT_ENOUGH_QUOTA_AVAILABLE: Quota 'GPUS' exceeded."
 
 
 @pytest.mark.parametrize("kind", ["group", "kubernetes"])
 def test_a_deleted_group_or_cluster_has_no_members(google, kind):
-    members = CLOUD.connect().list_nodes(fleet(kind))
-    assert members.nodes == ()
-    assert "lab-abc234 in us-central1-a" in members.problem
+    listed = CLOUD.connect().list_nodes(fleet(kind))
+    assert listed.nodes == ()
+    assert "lab-abc234 in us-central1-a" in listed.problem
 
 
 def test_a_cluster_has_only_its_gpu_pool_as_members(google):
@@ -233,15 +233,13 @@ def test_a_cluster_has_only_its_gpu_pool_as_members(google):
     pools[1]["conditions"] = [condition]
     google.routes[CLUSTER] = {"name": "lab-abc234", "location": "us-central1-a", "nodePools": pools}
     put_group(google, "gke-gpu", 3, 1)
-    members = CLOUD.connect().list_nodes(fleet("kubernetes"))
-    assert [(n.name, n.machine.type) for n in members.nodes] == [("gke-gpu-0", "g2-standard-8")]
-    assert (members.wanted, members.problem) == (3, "GCE_STOCKOUT: No L4.")
+    listed = CLOUD.connect().list_nodes(fleet("kubernetes"))
+    assert [(n.name, n.machine.type) for n in listed.nodes] == [("gke-gpu-0", "g2-standard-8")]
+    assert (listed.wanted, listed.problem) == (3, "GCE_STOCKOUT: No L4.")
 
 
 def test_the_kubeconfig_is_built_once_the_cluster_has_an_address(google):
     api, spec = CLOUD.connect(), fleet("kubernetes")
-    with pytest.raises(GpuTuiError, match="has no kubeconfig"):
-        api.kubeconfig(fleet())
     with pytest.raises(GpuTuiError, match="has no cluster"):
         api.kubeconfig(spec)
     google.routes[CLUSTER] = {"name": "lab-abc234", "location": "us-central1-a"}

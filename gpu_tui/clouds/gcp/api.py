@@ -4,15 +4,13 @@ import json
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.clouds import preflight
-from gpu_tui.clouds.api import Check, CloudApi
-from gpu_tui.clouds.gcp import power
+from gpu_tui.clouds.api import Check
+from gpu_tui.clouds.gcp import nodes, power, search
 from gpu_tui.clouds.gcp.client import Client, Login
-from gpu_tui.clouds.gcp.inventory import inventory
-from gpu_tui.clouds.gcp.members import find_cluster, members
 from gpu_tui.clouds.gcp.preflight import checks
 from gpu_tui.clouds.gcp.provider import CLOUD
 from gpu_tui.clouds.http import Http
-from gpu_tui.clouds.ownership import cluster_gone, require_kubernetes
+from gpu_tui.clouds.ownership import cluster_gone
 from gpu_tui.model.inventory import CloudResource, Inventory
 from gpu_tui.model.spec import Spec
 
@@ -22,14 +20,13 @@ class GoogleApi:
         self._login = Login()
 
     def list_resources(self, spec: Spec) -> list[CloudResource]:
-        return inventory(self._client(spec), spec)
+        return search.list_resources(self._client(spec), spec)
 
     def list_nodes(self, spec: Spec) -> Inventory:
-        return members(self._client(spec), spec)
+        return nodes.list_nodes(self._client(spec), spec)
 
     def kubeconfig(self, spec: Spec) -> str:
-        require_kubernetes(spec)
-        cluster = find_cluster(self._client(spec), spec)
+        cluster = nodes.find_cluster(self._client(spec), spec)
         if cluster is None:
             raise cluster_gone(spec)
         authority = cluster.master_auth.cluster_ca_certificate
@@ -48,10 +45,6 @@ class GoogleApi:
 
     def _client(self, spec: Spec) -> Client:
         return Client(Http(CLOUD), self._login, spec.project)
-
-
-def connect() -> CloudApi:
-    return GoogleApi()
 
 
 def gke_kubeconfig(name: str, endpoint: str, ca_certificate: str) -> str:

@@ -57,25 +57,31 @@ class Client:
 
     def everywhere(self, collection: str, model: type[Reply], **query: str) -> list[Reply]:
         """A zonal Compute Engine collection, from all zones."""
-        scope = msgspec.defstruct("Scope", [(collection, list[model], [])], bases=(Scope,))  # type: ignore[valid-type]
+        scope = _with_items(Scope, collection, list[model])  # type: ignore[valid-type]
         path = f"{self.compute}/aggregated/{collection}"
-        items = []
+        items: list[Reply] = []
         for zone in self._pages(path, "items", dict[str, scope], "GET", query):  # type: ignore[valid-type]
             if zone.warning.code in ("UNREACHABLE", "PARTIAL_SUCCESS"):
                 raise self.http.incomplete(zone.warning.message or "a zone did not answer")
-            items += getattr(zone, collection)
+            items += zone.items or []
         return items
 
     def _pages(
         self, path: str, key: str, held: Any, method: str, query: dict[str, str]
     ) -> list[Any]:
-        model: Any = msgspec.defstruct("Page", [(key, held | None, None)], bases=(Page,))
+        model = _with_items(Page, key, held)
 
         def fetch(cursor: str) -> tuple[list[Any], str]:
             page = self.call(path, model, method, params={**query, "pageToken": cursor or None})
             if silent := page.unreachables + page.missing_zones:
                 raise self.http.incomplete(f"{', '.join(silent)} did not answer")
-            items = getattr(page, key) or []
+            items = page.items or []
             return list(items.values()) if isinstance(items, dict) else items, page.next_page_token
 
         return self.http.pages(fetch)
+
+
+def _with_items(base: type, key: str, held: Any) -> Any:
+    """Return a subclass that reads the reply's `key` into `items`."""
+    items = ("items", held | None, msgspec.field(default=None, name=key))
+    return msgspec.defstruct(base.__name__, [items], bases=(base,))

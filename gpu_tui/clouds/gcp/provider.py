@@ -9,9 +9,11 @@ from msgspec import Struct
 
 from gpu_tui.base.errors import Mistake
 from gpu_tui.catalog.offers import Offer
+from gpu_tui.clouds.api import CloudApi
 from gpu_tui.clouds.boot.cloud_config import takes_open_module
-from gpu_tui.clouds.cloud import Cloud, Plugin
-from gpu_tui.clouds.gcp import machines
+from gpu_tui.clouds.cloud import Cloud, Plugin, Program
+from gpu_tui.clouds.gcp import errors, machines, resources, sources
+from gpu_tui.clouds.gcp.cost import estimate
 from gpu_tui.model.spec import Spec, by_ip_version
 from gpu_tui.profiles import values as v
 from gpu_tui.profiles.model import Profile
@@ -102,6 +104,10 @@ class GoogleCloud(Cloud):
     aliases = ("google", "google-cloud", "gce")
     kinds = ("instances", "group", "kubernetes")
     settings = Settings
+    resource_types = resources.TYPES
+    known_errors = errors.KNOWN
+    cost = staticmethod(estimate)
+    node = staticmethod(resources.node)
     plugin = Plugin("gcp")
     cli = "gcloud"
     project_variables = (
@@ -115,9 +121,21 @@ class GoogleCloud(Cloud):
         "K80": "It went in May 2024. Nearest: L4.",
         "P100": "It went on 2026-09-15. Nearest: L4, or RTX-PRO-6000.",
     }
+    sells_spot = True
     scales_groups = True
+    takes_patch_versions = True
     max_user_data = 256 * 1024
     data_device = "/dev/disk/by-id/google-data"
+
+    def connect(self) -> CloudApi:
+        from gpu_tui.clouds.gcp.api import GoogleApi
+
+        return GoogleApi()
+
+    def load_program(self) -> Program:
+        from gpu_tui.clouds.gcp.program import declare
+
+        return declare
 
     def unsupported(self, kind: str) -> Mapping[str, str]:
         if kind == "instances":
@@ -125,13 +143,9 @@ class GoogleCloud(Cloud):
         return {"gcp.run_limit": "Google replaces a managed node that has run out"}
 
     def credentials(self) -> dict[str, str]:
-        from gpu_tui.clouds.gcp import sources  # not needed for the app's first frame
-
         return sources.provider_variables()
 
     def suggested_project(self) -> str:
-        from gpu_tui.clouds.gcp import sources
-
         return sources.gcloud_property("project")
 
     def spot_only(self, offer: Offer) -> bool:

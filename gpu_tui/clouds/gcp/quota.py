@@ -10,9 +10,9 @@ from gpu_tui.clouds.api import Check
 from gpu_tui.clouds.gcp import machines
 from gpu_tui.clouds.gcp.client import Client
 from gpu_tui.clouds.gcp.errors import RAISE_QUOTA
-from gpu_tui.clouds.gcp.inventory import belongs
 from gpu_tui.clouds.gcp.provider import settings_of
 from gpu_tui.clouds.gcp.replies import Instance, Reply, name_in
+from gpu_tui.clouds.gcp.search import belongs
 from gpu_tui.clouds.http import unless_missing
 from gpu_tui.clouds.preflight import Quota, quota_check
 from gpu_tui.model.spec import Spec

@@ -1,6 +1,5 @@
 """Google's resource types."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from gpu_tui.base.properties import value_at
@@ -112,7 +111,7 @@ TYPES = {
 }
 
 
-def node(spec: Spec, outputs: Mapping[str, Any]) -> Node:
+def node(spec: Spec, outputs: Outputs) -> Node:
     interface = (outputs.get("networkInterfaces") or [{}])[0]
     return Node(
         name=outputs["name"],
@@ -125,7 +124,7 @@ def node(spec: Spec, outputs: Mapping[str, Any]) -> Node:
     )
 
 
-def _machine(outputs: Mapping[str, Any]) -> Machine | None:
+def _machine(outputs: Outputs) -> Machine | None:
     gpus = value_at(outputs, "guestAccelerators[0]") or {}
     scheduling = outputs.get("scheduling") or {}
     disk_gb = value_at(outputs, "bootDisk.initializeParams.size")

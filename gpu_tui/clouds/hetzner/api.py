@@ -5,12 +5,12 @@ import os
 
 from msgspec import Struct
 
-from gpu_tui.clouds.api import Check, CloudApi, RentedServer
+from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.clouds.api import Check, RentedServer
 from gpu_tui.clouds.hetzner.errors import LOGIN
 from gpu_tui.clouds.hetzner.provider import CLOUD
 from gpu_tui.clouds.hetzner.resources import server_node
 from gpu_tui.clouds.http import Http, Refused
-from gpu_tui.clouds.ownership import not_a_cluster
 from gpu_tui.model.inventory import CloudResource, Inventory
 from gpu_tui.model.spec import Spec
 from gpu_tui.profiles.ssh_config import server_login
@@ -28,14 +28,10 @@ class AdoptedServers:
         return Inventory(nodes, len(nodes))
 
     def kubeconfig(self, spec: Spec) -> str:
-        raise not_a_cluster(spec)
+        raise GpuTuiError(f"{spec.name} is no Kubernetes cluster, so it has no kubeconfig.")
 
     def preflight(self, spec: Spec | None) -> list[Check]:
         return []
-
-
-def connect() -> CloudApi:
-    return AdoptedServers()
 
 
 class _Server(Struct):

@@ -19,14 +19,14 @@ def declare(fleet: FleetComponent) -> dict[str, Any]:
     nodes = []
     for server in spec.profile.servers:
         node = server_node(spec, server)
-        unstated = [key for key in ("user", "port") if getattr(server, key) is None]
+        login = {"user": server.user, "port": server.port}
         inputs = {
             "name": node.name,
             "nodeId": node.id,
             "host": server.host,
             "user": node.user,
             "port": node.port,
-            "sshConfigDecides": unstated or None,
+            "sshConfigDecides": [key for key, value in login.items() if value is None] or None,
             "identityFile": spec.profile.access.identity_file,
             "setup": setup if install_driver or spec.boot.startup_script else None,
         }

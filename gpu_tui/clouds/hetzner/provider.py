@@ -1,6 +1,6 @@
 """Servers that the user already rents. We never order one: the set-up fee is up to €3,599."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Annotated
 
 import msgspec
@@ -8,8 +8,10 @@ from msgspec import Struct
 
 from gpu_tui.base.errors import Mistake
 from gpu_tui.catalog.offers import Offer
-from gpu_tui.clouds.cloud import NO_SPOT, Cloud
-from gpu_tui.clouds.hetzner.resources import server_name
+from gpu_tui.clouds.api import CloudApi, RentedServer
+from gpu_tui.clouds.cloud import AdoptsServers, Program
+from gpu_tui.clouds.hetzner import errors, resources
+from gpu_tui.clouds.hetzner.cost import estimate
 from gpu_tui.model.spec import Spec
 from gpu_tui.profiles import values as v
 from gpu_tui.profiles.model import Profile
@@ -37,21 +39,37 @@ def settings_of(profile: Profile) -> Settings:
     return msgspec.convert(profile.settings, Settings)
 
 
-class Hetzner(Cloud):
+class Hetzner(AdoptsServers):
     name = "hetzner"
     title = "Hetzner"
     kinds = ("servers",)
     settings = Settings
+    resource_types = resources.TYPES
+    known_errors = errors.KNOWN
+    cost = staticmethod(estimate)
+    node = staticmethod(resources.node)
     credential_prefixes = ("HETZNER_",)
     stop_refusal = "a rented server bills until you cancel it"
     removal_word = "release"
     order_url = "https://www.hetzner.com/dedicated-rootserver/matrix-gpu/"
 
-    def unsupported(self, kind: str) -> Mapping[str, str]:
-        return NO_SPOT
+    def connect(self) -> CloudApi:
+        from gpu_tui.clouds.hetzner.api import AdoptedServers
+
+        return AdoptedServers()
+
+    def load_program(self) -> Program:
+        from gpu_tui.clouds.hetzner.program import declare
+
+        return declare
+
+    def rented_servers(self) -> list[RentedServer]:
+        from gpu_tui.clouds.hetzner.api import rented_servers
+
+        return rented_servers()
 
     def check(self, profile: Profile, offer: Offer | None) -> Iterator[Mistake]:
-        names = [server_name(server) for server in profile.servers]
+        names = [resources.server_name(server) for server in profile.servers]
         if len(set(names)) < len(names):
             yield Mistake(
                 "servers",

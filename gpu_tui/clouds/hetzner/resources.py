@@ -1,10 +1,8 @@
 """The one resource type of adopted servers."""
 
 import re
-from collections.abc import Mapping
-from typing import Any
 
-from gpu_tui.clouds.resources import Effect, Harm, ResourceType
+from gpu_tui.clouds.resources import Effect, Harm, Outputs, ResourceType
 from gpu_tui.model.inventory import Node
 from gpu_tui.model.spec import SERVER_TYPE, Spec
 from gpu_tui.profiles.model import DEFAULT_SSH_PORT, Server
@@ -37,7 +35,7 @@ def server_node(spec: Spec, server: Server, login: tuple[str, int] | None = None
     return Node(name, f"{spec.id}-{name}", server.host, user=user, port=port)
 
 
-def node(spec: Spec, outputs: Mapping[str, Any]) -> Node:
+def node(spec: Spec, outputs: Outputs) -> Node:
     server = Server(outputs["host"], outputs["user"], int(outputs["port"]))
     login = outputs.get("login") or outputs
     return server_node(spec, server, (login["user"], int(login["port"])))

@@ -4,7 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gpu_tui.clouds import preflight
-from gpu_tui.clouds.api import Check, CloudApi
+from gpu_tui.clouds.api import Check
 from gpu_tui.clouds.http import Http
 from gpu_tui.clouds.linode import resources
 from gpu_tui.clouds.linode.client import Client, Vlan
@@ -12,10 +12,9 @@ from gpu_tui.clouds.linode.preflight import checks
 from gpu_tui.clouds.linode.provider import CLOUD, vlan_address
 from gpu_tui.clouds.ownership import (
     cluster_gone,
+    inventory_of,
     is_declared_node,
-    members_of,
     named_for,
-    require_kubernetes,
 )
 from gpu_tui.model.inventory import CloudResource, Inventory, Node, NodeState
 from gpu_tui.model.machine import Machine
@@ -101,7 +100,7 @@ class LinodeApi:
             nodes = [
                 _node(i, vlan_address(slot_of(i.label)) if i.id in linked else None) for i in ours
             ]
-            return members_of(nodes, len(spec.slots))
+            return inventory_of(nodes, len(spec.slots))
         cluster = _cluster(client, spec)
         if cluster is None:
             return Inventory((), spec.profile.scale.fewest, cluster_gone(spec).message)
@@ -115,10 +114,9 @@ class LinodeApi:
         others = (f for f in client.listed(_FIREWALLS, _Firewall) if not f.belongs_to(spec))
         held = (e.id for firewall in others for e in firewall.entities if e.type == "linode")
         firewalled = tuple(str(node_id) for node_id in held if node_id in ids)
-        return replace(members_of(nodes, sum(p.count for p in pools)), firewalled=firewalled)
+        return replace(inventory_of(nodes, sum(p.count for p in pools)), firewalled=firewalled)
 
     def kubeconfig(self, spec: Spec) -> str:
-        require_kubernetes(spec)
         client = Client(Http(CLOUD))
         cluster = _cluster(client, spec)
         if cluster is None:
@@ -127,10 +125,6 @@ class LinodeApi:
 
     def preflight(self, spec: Spec | None) -> list[Check]:
         return checks(Client(Http(CLOUD, preflight.TIMEOUT_S)), spec)
-
-
-def connect() -> CloudApi:
-    return LinodeApi()
 
 
 def _cluster(client: Client, spec: Spec) -> str | None:

@@ -78,16 +78,16 @@ def _firewall(fleet: FleetComponent) -> linode.Firewall:
 def _pool_nodes(fleet: FleetComponent) -> list[int] | None:
     """Return the cluster's nodes, which must be named: LKE ignores a pool's `firewall_id`, and
     the provider then loses track of the pool. A node takes only one firewall."""
-    members = fleet.existing.members
-    if not members or fleet.spec.kind != "kubernetes":
+    pool = fleet.existing.inventory
+    if not pool or fleet.spec.kind != "kubernetes":
         return None
-    return sorted(int(n.id) for n in members.nodes if n.id not in members.firewalled) or None
+    return sorted(int(n.id) for n in pool.nodes if n.id not in pool.firewalled) or None
 
 
 def _node(
     fleet: FleetComponent, firewall_id: pulumi.Output[int], slot: int, has_vlan: bool
 ) -> dict[str, Any]:
-    spec, own = fleet.spec, settings_of(fleet.spec.profile)
+    spec, own = fleet.spec.for_slot(slot), settings_of(fleet.spec.profile)
     user_data = base64.b64encode(spec.user_data.encode()).decode()
     vlan = linode.InstanceInterfaceArgs(
         purpose="vlan", label=spec.prefix, ipam_address=f"{vlan_address(slot)}/16"

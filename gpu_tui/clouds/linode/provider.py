@@ -8,8 +8,11 @@ import msgspec
 from msgspec import Struct
 
 from gpu_tui.base.errors import Mistake
-from gpu_tui.catalog.offers import Offer
-from gpu_tui.clouds.cloud import NO_SPOT, Cloud, Plugin, check_minor_version
+from gpu_tui.catalog.offers import Offer, PriceList
+from gpu_tui.clouds.api import CloudApi
+from gpu_tui.clouds.cloud import HasLivePrices, Plugin, Program
+from gpu_tui.clouds.linode import errors, resources
+from gpu_tui.clouds.linode.cost import estimate
 from gpu_tui.clouds.linode.credentials import find_token
 from gpu_tui.model.spec import Spec
 from gpu_tui.profiles import values as v
@@ -17,8 +20,6 @@ from gpu_tui.profiles.model import Profile
 from gpu_tui.profiles.schema import Key
 
 _MAX_PORTS = 18  # a firewall holds 25 rules, and LKE needs some of its own
-_MAX_POOL = 100
-_MAX_VOLUME_GB = 10240
 _DEVICE_PLUGIN = (
     "https://raw.githubusercontent.com/NVIDIA/k8s-device-plugin/v0.17.3"
     "/deployments/static/nvidia-device-plugin.yml"
@@ -57,22 +58,43 @@ def vlan_address(slot: int) -> str:
     return f"10.42.{slot // 250}.{slot % 250 + 1}"
 
 
-class Linode(Cloud):
+class Linode(HasLivePrices):
     name = "linode"
     title = "Linode"
     aliases = ("akamai",)
     kinds = ("instances", "group", "kubernetes")
     settings = Settings
+    resource_types = resources.TYPES
+    known_errors = errors.KNOWN
+    cost = staticmethod(estimate)
+    node = staticmethod(resources.node)
     plugin = Plugin("linode")
     credential_prefixes = ("LINODE_",)
     default_location = "us-ord"
     stop_refusal = "Linode bills a powered-off machine in full"
     smallest_pool = 1
+    largest_pool = 100
+    max_data_disk_gb = 10240
     max_user_data = 16384
     data_device = "/dev/disk/by-id/scsi-0Linode_Volume_*-data"
 
+    def connect(self) -> CloudApi:
+        from gpu_tui.clouds.linode.api import LinodeApi
+
+        return LinodeApi()
+
+    def load_program(self) -> Program:
+        from gpu_tui.clouds.linode.program import declare
+
+        return declare
+
+    def fetch_prices(self, known: PriceList) -> PriceList:
+        from gpu_tui.clouds.linode.prices import fetch
+
+        return fetch(known)
+
     def unsupported(self, kind: str) -> Mapping[str, str]:
-        reasons = {**NO_SPOT, "node.disk_gb": "a Linode plan fixes its disk"}
+        reasons = {"node.disk_gb": "a Linode plan fixes its disk"}
         if kind == "kubernetes":
             own = ("authorized_users", "stackscript_id", "stackscript_data", "root_pass_env")
             keys = ["access.ssh_keys", "access.identity_file", *(f"linode.{key}" for key in own)]
@@ -85,7 +107,7 @@ class Linode(Cloud):
     def credentials(self) -> dict[str, str]:
         return {"LINODE_TOKEN": token} if (token := find_token().value) else {}
 
-    def declares_members(self, kind: str) -> bool:
+    def needs_second_update(self, kind: str) -> bool:
         return kind == "kubernetes"
 
     def secret_variables(self, profile: Profile) -> tuple[str, ...]:
@@ -103,18 +125,12 @@ class Linode(Cloud):
             )
         elif re.match(r"linode/ubuntu(1\d|20)\.", node.image or ""):
             yield Mistake("node.image", "is past its end of life. Nearest: linode/ubuntu24.04.")
-        yield from check_minor_version(node)
         if profile.kind == "kubernetes" and offer and offer.machine.startswith("g1-gpu-"):
             yield Mistake("node.gpu", f"{offer.gpu} cannot run in LKE. Nearest: RTX4000-Ada.")
-        if (node.data_disk_gb or 0) > _MAX_VOLUME_GB:
-            yield Mistake("node.data_disk_gb", f"is too large. Nearest: {_MAX_VOLUME_GB}.")
         if own.stackscript_data and not own.stackscript_id:
             yield Mistake("linode.stackscript_data", "needs linode.stackscript_id too.")
         if len(profile.access.ports) > _MAX_PORTS:
             yield Mistake("access.ports", f"has too many entries. Allowed: {_MAX_PORTS}.")
-        if profile.kind == "kubernetes" and profile.scale.most > _MAX_POOL:
-            key = "scale.count" if profile.scale.count else "scale.max"
-            yield Mistake(key, f"is more than an LKE pool holds. Nearest: {_MAX_POOL}.")
 
     def warnings(self, spec: Spec) -> Iterator[str]:
         if spec.kind == "kubernetes":

@@ -1,10 +1,8 @@
 """Linode's resource types."""
 
 import ipaddress
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
-from gpu_tui.clouds.linode.provider import settings_of
 from gpu_tui.clouds.resources import (
     RESTARTS,
     WIPES_POOL,
@@ -34,7 +32,7 @@ def _instance_refusal(outputs: Outputs, spec: Spec) -> str:
             f"location: moving a Linode from {region} takes about a day, with the node off. "
             "Destroy the fleet first, or give this profile another name."
         )
-    if outputs.get("rootPass") and not settings_of(spec.profile).root_pass_env:
+    if outputs.get("rootPass") and not spec.profile.settings.get("root_pass_env"):
         return (
             "linode.root_pass_env: Linode can change a node's password, but not remove it. "
             "Keep the key; `passwd -l root` on a node locks the password."
@@ -86,13 +84,13 @@ def public_address(addresses: Iterable[str] | None) -> str | None:
     return next((a for a in addresses or () if ipaddress.ip_address(a) not in _PRIVATE), None)
 
 
-def private_address(outputs: Mapping[str, Any]) -> str | None:
+def private_address(outputs: Outputs) -> str | None:
     """Return an instance's address on the fleet's VLAN, if it is on it."""
     vlans = (each for each in outputs.get("interfaces") or () if each.get("purpose") == "vlan")
     return next((each["ipamAddress"].partition("/")[0] for each in vlans), None)
 
 
-def node(spec: Spec, outputs: Mapping[str, Any]) -> Node:
+def node(spec: Spec, outputs: Outputs) -> Node:
     return Node(
         name=outputs["label"],
         id=str(outputs.get("id", "")),

@@ -6,12 +6,12 @@ from functools import cache, partial
 from msgspec.structs import replace
 
 from gpu_tui.clouds import preflight
-from gpu_tui.clouds.api import Check, CloudApi
+from gpu_tui.clouds.api import Check
 from gpu_tui.clouds.http import Http, unless_missing
 from gpu_tui.clouds.ovh import resources
 from gpu_tui.clouds.ovh.client import Client
 from gpu_tui.clouds.ovh.preflight import checks
-from gpu_tui.clouds.ovh.provider import CLOUD, LOGIN
+from gpu_tui.clouds.ovh.provider import CLOUD
 from gpu_tui.clouds.ovh.replies import (
     Cluster,
     Flavor,
@@ -23,12 +23,12 @@ from gpu_tui.clouds.ovh.replies import (
     Server,
     State,
 )
+from gpu_tui.clouds.ovh.resources import LOGIN
 from gpu_tui.clouds.ownership import (
     cluster_gone,
+    inventory_of,
     is_declared_node,
-    members_of,
     named_for,
-    require_kubernetes,
 )
 from gpu_tui.model.inventory import CloudResource, Inventory, Node, NodeState
 from gpu_tui.model.machine import Machine
@@ -45,7 +45,7 @@ class OvhApi:
     def list_resources(self, spec: Spec) -> list[CloudResource]:
         client = _client(spec)
         if spec.kind == "kubernetes":
-            return _cluster_inventory(client, spec)
+            return _cluster_resources(client, spec)
         paths = {resources.INSTANCE: _INSTANCES, resources.SECURITY_GROUP: "/securityGroup"}
         if spec.kind == "instances":
             paths[resources.VOLUME] = "/storage/block/volume"
@@ -61,7 +61,7 @@ class OvhApi:
     def list_nodes(self, spec: Spec) -> Inventory:
         client = _client(spec)
         if spec.kind == "kubernetes":
-            return _pool_members(client, spec)
+            return _pool_inventory(client, spec)
         every = client.listed(client.v2 + _INSTANCES, Resource)
         instances = [instance for instance in every if is_declared_node(spec, instance.name)]
         errors = dict.fromkeys(
@@ -73,10 +73,9 @@ class OvhApi:
         )
         flavors = cache(partial(_flavor_names, client))
         nodes = [_node(instance, flavors) for instance in instances]
-        return members_of(nodes, len(spec.slots), lambda: "\n".join(errors))
+        return inventory_of(nodes, len(spec.slots), lambda: "\n".join(errors))
 
     def kubeconfig(self, spec: Spec) -> str:
-        require_kubernetes(spec)
         client = _client(spec)
         for cluster in _clusters(client, spec):
             # This POST only reads; the call that changes the file is kubeconfig/reset.
@@ -88,10 +87,6 @@ class OvhApi:
     def preflight(self, spec: Spec | None) -> list[Check]:
         http = Http(CLOUD, preflight.TIMEOUT_S)
         return checks(Client(http, preflight.project_of(CLOUD, spec)), spec)
-
-
-def connect() -> CloudApi:
-    return OvhApi()
 
 
 def _client(spec: Spec) -> Client:
@@ -135,7 +130,7 @@ def _clusters(client: Client, spec: Spec) -> list[Cluster]:
     return [cluster for cluster in clusters if cluster and named_for(spec, cluster.name or "")]
 
 
-def _cluster_inventory(client: Client, spec: Spec) -> list[CloudResource]:
+def _cluster_resources(client: Client, spec: Spec) -> list[CloudResource]:
     found = []
     for cluster in _clusters(client, spec):
         path = f"{client.v1}/kube/{cluster.id}"
@@ -152,7 +147,7 @@ def _cluster_inventory(client: Client, spec: Spec) -> list[CloudResource]:
     ]
 
 
-def _pool_members(client: Client, spec: Spec) -> Inventory:
+def _pool_inventory(client: Client, spec: Spec) -> Inventory:
     fewest = spec.profile.scale.fewest
     clusters = _clusters(client, spec)
     if not clusters:
@@ -169,7 +164,7 @@ def _pool_members(client: Client, spec: Spec) -> Inventory:
     errors = [
         f"{who} is in state {status}." for who, status in statuses.items() if "ERROR" in status
     ]
-    found = members_of(nodes, pool.desired_nodes, lambda: "\n".join(errors))
+    found = inventory_of(nodes, pool.desired_nodes, lambda: "\n".join(errors))
     return replace(found, failed_pool=pool.name if "ERROR" in pool.status else "")
 
 

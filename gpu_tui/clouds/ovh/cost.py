@@ -1,6 +1,6 @@
 """OVHcloud's bill, before VAT. A flavor includes its disk, and bills even when stopped."""
 
-from gpu_tui.clouds.ovh.provider import SYSTEM_FLAVOR
+from gpu_tui.clouds.ovh.resources import SYSTEM_FLAVOR
 from gpu_tui.model.cost import Charge, Cost, storage
 from gpu_tui.model.spec import Spec
 

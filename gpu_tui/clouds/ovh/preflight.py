@@ -8,8 +8,8 @@ from gpu_tui.clouds.api import Check
 from gpu_tui.clouds.http import Refused, unless_missing
 from gpu_tui.clouds.ovh.client import Client
 from gpu_tui.clouds.ovh.errors import RAISE_QUOTA
-from gpu_tui.clouds.ovh.provider import SYSTEM_FLAVOR
 from gpu_tui.clouds.ovh.replies import Flavor, Reply, Server
+from gpu_tui.clouds.ovh.resources import SYSTEM_FLAVOR
 from gpu_tui.clouds.ownership import named_for
 from gpu_tui.clouds.preflight import Probe, Quota, describe_project, quota_check, run_checks
 from gpu_tui.model.spec import Spec

@@ -9,8 +9,7 @@ import pulumi
 import pulumi_ovh as ovh
 
 from gpu_tui.base.errors import choices
-from gpu_tui.clouds.ovh.provider import SYSTEM_FLAVOR
-from gpu_tui.clouds.ovh.resources import public_address
+from gpu_tui.clouds.ovh.resources import SYSTEM_FLAVOR, public_address
 from gpu_tui.clouds.program import FleetComponent, node_output
 from gpu_tui.model.spec import Spec
 
@@ -28,59 +27,80 @@ def _id_named(name: str, found: Sequence[Any], spec: Spec) -> str:
     raise pulumi.RunError(f"OVHcloud offers this project no {name!r} in {spec.location}. {known}")
 
 
+def _place(spec: Spec, region: str) -> dict[str, Any]:
+    return {"service_name": spec.project, "region": region}
+
+
 def _instances(fleet: FleetComponent) -> dict[str, Any]:
     spec = fleet.spec
-    place: dict[str, Any] = {"service_name": spec.project, "region": spec.location}
-    flavor_id = _id_named(spec.offer.machine, ovh.get_cloud_instance_flavors(**place).flavors, spec)
-    images = ovh.get_cloud_instance_images(**place).images
-    image_id = "withdrawn"  # running nodes ignore it, and their fleet must still be able to shrink
-    if fleet.may_make_nodes or any(image.name == spec.image for image in images):
-        image_id = _id_named(spec.image, images, spec)
-    digest = hashlib.sha256(spec.keys[0].encode()).hexdigest()[:6]
-    key = ovh.CloudSSHKey(
-        "ssh-key",
-        ovh.CloudSSHKeyArgs(
-            name=f"{spec.prefix}-{digest}", public_key=spec.keys[0], service_name=spec.project
-        ),
-        opts=fleet.child(),
-    )
-    groups = _security_groups(fleet, place)
-    nodes = []
-    for slot in spec.slots:
-        volumes = []
-        if size := spec.profile.node.data_disk_gb:
-            disk = ovh.CloudStorageBlockVolumeArgs(
-                name=f"{spec.node_name(slot)}-data", size=size, volume_type="CLASSIC", **place
-            )
-            name = f"data-{slot}-{spec.location}"
-            volumes.append(ovh.CloudStorageBlockVolume(name, disk, opts=fleet.child()).id)
-        args = ovh.CloudInstanceArgs(
-            name=spec.node_name(slot),
-            flavor_id=flavor_id,
-            image_id=image_id,
-            ssh_key_name=key.name,
-            networks=[ovh.CloudInstanceNetworkArgs(auto_assign_public_ip=True)],
-            security_group_ids=groups,
-            volume_ids=volumes or None,  # the provider stores none as null, which is not []
-            user_data=base64.b64encode(spec.user_data.encode()).decode(),
-            power_state="ACTIVE",
-            **place,
-        )
-        # The provider would wipe the disk for either of these and call it an update. A
-        # republished image is ignored; the image's name is in the user data.
-        options = fleet.child(ignore_changes=["imageId"], replace_on_changes=["userData"])
-        instance = ovh.CloudInstance(f"node-{slot}", args, opts=options)
-        address = instance.current_state.apply(public_address)
-        nodes.append(node_output(spec.node_name(slot), address, None))
+    specs = {slot: spec.for_slot(slot) for slot in spec.slots}
+    regions = sorted({each.location for each in specs.values()})
+    flavors = {r: ovh.get_cloud_instance_flavors(**_place(spec, r)).flavors for r in regions}
+    images = {r: ovh.get_cloud_instance_images(**_place(spec, r)).images for r in regions}
+
+    def look_up_ids(slot: int, own: Spec) -> tuple[str, str]:
+        flavor_id = _id_named(own.offer.machine, flavors[own.location], own)
+        offered = images[own.location]
+        if fleet.may_make_node(slot) or any(image.name == own.image for image in offered):
+            return flavor_id, _id_named(own.image, offered, own)
+        return flavor_id, "withdrawn"  # a running node ignores it, and the fleet can still shrink
+
+    ids = {slot: look_up_ids(slot, own) for slot, own in specs.items()}
+    name = _key_name(spec)
+    args = ovh.CloudSSHKeyArgs(name=name, public_key=spec.keys[0], service_name=spec.project)
+    # Deleting the old key first would replace every node that has it, held back or not.
+    is_used_by_all = all(_key_name(own) == name for own in specs.values())
+    key = ovh.CloudSSHKey("ssh-key", args, opts=fleet.child(delete_before_replace=is_used_by_all))
+    groups = {region: _security_groups(fleet, region) for region in regions}
+    nodes = [_node(fleet, slot, *ids[slot], key, groups[s.location]) for slot, s in specs.items()]
     return {"nodes": nodes}
 
 
-def _security_groups(fleet: FleetComponent, place: dict[str, Any]) -> list[pulumi.Output[str]]:
+def _key_name(spec: Spec) -> str:
+    return f"{spec.prefix}-{hashlib.sha256(spec.keys[0].encode()).hexdigest()[:6]}"
+
+
+def _node(
+    fleet: FleetComponent,
+    slot: int,
+    flavor_id: str,
+    image_id: str,
+    key: ovh.CloudSSHKey,
+    groups: list[pulumi.Output[str]],
+) -> dict[str, Any]:
+    spec = fleet.spec.for_slot(slot)
+    place, volumes = _place(spec, spec.location), []
+    if size := spec.profile.node.data_disk_gb:
+        disk = ovh.CloudStorageBlockVolumeArgs(
+            name=f"{spec.node_name(slot)}-data", size=size, volume_type="CLASSIC", **place
+        )
+        name = f"data-{slot}-{spec.location}"
+        volumes.append(ovh.CloudStorageBlockVolume(name, disk, opts=fleet.child()).id)
+    args = ovh.CloudInstanceArgs(
+        name=spec.node_name(slot),
+        flavor_id=flavor_id,
+        image_id=image_id,
+        ssh_key_name=key.name if spec.keys[0] == fleet.spec.keys[0] else _key_name(spec),
+        networks=[ovh.CloudInstanceNetworkArgs(auto_assign_public_ip=True)],
+        security_group_ids=groups,
+        volume_ids=volumes or None,  # the provider stores none as null, which is not []
+        user_data=base64.b64encode(spec.user_data.encode()).decode(),
+        power_state="ACTIVE",
+        **place,
+    )
+    # The provider would wipe the disk for either of these and call it an update. A
+    # republished image is ignored; the image's name is in the user data.
+    options = fleet.child(ignore_changes=["imageId"], replace_on_changes=["userData"])
+    instance = ovh.CloudInstance(f"node-{slot}", args, opts=options)
+    return node_output(spec.node_name(slot), instance.current_state.apply(public_address), None)
+
+
+def _security_groups(fleet: FleetComponent, region: str) -> list[pulumi.Output[str]]:
     """Two, since a group cannot name itself. Named by region: one in use cannot be replaced."""
-    spec = fleet.spec
+    spec, place = fleet.spec, _place(fleet.spec, region)
     labels = " ".join(f"{key}={value}" for key, value in spec.labels.items())
     members = ovh.CloudSecurityGroup(
-        f"members-{spec.location}",
+        f"members-{region}",
         ovh.CloudSecurityGroupArgs(
             name=f"{spec.prefix}-members", description=labels[:255], **place
         ),
@@ -105,7 +125,7 @@ def _security_groups(fleet: FleetComponent, place: dict[str, Any]) -> list[pulum
         )
     )
     access = ovh.CloudSecurityGroup(
-        f"access-{spec.location}",
+        f"access-{region}",
         ovh.CloudSecurityGroupArgs(name=f"{spec.prefix}-access", rules=rules, **place),
         opts=fleet.child(),
     )

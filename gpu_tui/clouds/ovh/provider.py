@@ -7,21 +7,19 @@ from typing import Annotated
 from msgspec import Struct
 
 from gpu_tui.base.errors import Mistake
-from gpu_tui.catalog.offers import Offer
-from gpu_tui.clouds.api import Check
+from gpu_tui.catalog.offers import Offer, PriceList
+from gpu_tui.clouds.api import Check, CloudApi
 from gpu_tui.clouds.boot.cloud_config import takes_open_module
-from gpu_tui.clouds.cloud import NO_SPOT, Cloud, Plugin, check_minor_version
+from gpu_tui.clouds.cloud import HasLivePrices, Plugin, Program
+from gpu_tui.clouds.ovh import errors, resources
+from gpu_tui.clouds.ovh.cost import estimate
 from gpu_tui.clouds.ovh.credentials import LOCAL_FILE, default_project, read_settings, variable
 from gpu_tui.model.spec import Spec
 from gpu_tui.profiles import values as v
 from gpu_tui.profiles.model import Profile
 from gpu_tui.profiles.schema import Key
 
-LOGIN = "ubuntu"
-SYSTEM_FLAVOR = "b3-8"
-MULTI_ZONE_REGIONS = ("EU-WEST-PAR",)
-_MAX_POOL = 100
-_MAX_VOLUME_GB = 12000
+MULTI_ZONE_REGIONS = {"EU-WEST-PAR"}
 _project = v.matching(r"[A-Za-z0-9-]{1,64}", "a Public Cloud project's id")
 
 
@@ -32,24 +30,45 @@ class Settings(Struct, frozen=True, omit_defaults=True):
     ] = None
 
 
-class OvhCloud(Cloud):
+class OvhCloud(HasLivePrices):
     name = "ovh"
     title = "OVHcloud"
     kinds = ("instances", "group", "kubernetes")
     settings = Settings
+    resource_types = resources.TYPES
+    known_errors = errors.KNOWN
+    cost = staticmethod(estimate)
+    node = staticmethod(resources.node)
     cli = "ovhcloud"
     plugin = Plugin("ovh", "github://api.github.com/ovh/pulumi-ovh")
     project_variables = ("OVH_CLOUD_PROJECT_SERVICE",)
     credential_prefixes = ("OVH_",)
     default_location = "GRA11"
     stop_refusal = "OVHcloud bills a stopped machine in full"
+    largest_pool = 100
+    max_data_disk_gb = 12000
     max_user_data = 40000  # 65,535 as base64, less room for the keys
     # A volume's serial is its UUID; the boot disk has none.
     data_device = "/dev/disk/by-id/*[-_]????????-????-4???-*"
     keys_in_user_data = True  # an instance takes only one key of OVHcloud's own
 
+    def connect(self) -> CloudApi:
+        from gpu_tui.clouds.ovh.api import OvhApi
+
+        return OvhApi()
+
+    def load_program(self) -> Program:
+        from gpu_tui.clouds.ovh.program import declare
+
+        return declare
+
+    def fetch_prices(self, known: PriceList) -> PriceList:
+        from gpu_tui.clouds.ovh.prices import fetch
+
+        return fetch(known)
+
     def unsupported(self, kind: str) -> Mapping[str, str]:
-        reasons = {**NO_SPOT, "node.disk_gb": "an OVHcloud flavor fixes its disk"}
+        reasons = {"node.disk_gb": "an OVHcloud flavor fixes its disk"}
         if kind == "kubernetes":
             keys = ("access.ssh_keys", "access.identity_file", "access.ports")
             reasons |= dict.fromkeys(keys, "OVHcloud manages a pool's logins and firewall")
@@ -77,22 +96,14 @@ class OvhCloud(Cloud):
             )
 
     def check(self, profile: Profile, offer: Offer | None) -> Iterator[Mistake]:
-        node = profile.node
-        if (node.image or "").lower() == "pytorch":
+        if (profile.node.image or "").lower() == "pytorch":
             yield Mistake(
                 "node.image",
                 "OVHcloud has no PyTorch image. Remove the key, and pull PyTorch's container "
                 "in startup_script.",
             )
-        yield from check_minor_version(node)
-        if (node.data_disk_gb or 0) > _MAX_VOLUME_GB:
-            yield Mistake("node.data_disk_gb", f"is too large. Nearest: {_MAX_VOLUME_GB}.")
-        if profile.kind == "kubernetes" and profile.scale.most > _MAX_POOL:
-            key = "scale.count" if profile.scale.count else "scale.max"
-            yield Mistake(key, f"is more than a pool holds. Nearest: {_MAX_POOL}.")
-        if profile.kind == "kubernetes" and {profile.location, *profile.fallback_locations} & set(
-            MULTI_ZONE_REGIONS
-        ):
+        regions = {profile.location, *profile.fallback_locations}
+        if profile.kind == "kubernetes" and regions & MULTI_ZONE_REGIONS:
             yield Mistake(
                 "kind",
                 "a cluster in a multi-zone region needs a paid plan and a private network, "

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from gpu_tui.base.properties import value_at
-from gpu_tui.clouds.ovh.provider import LOGIN
 from gpu_tui.clouds.resources import (
     RESTARTS,
     WIPES,
@@ -18,6 +17,9 @@ from gpu_tui.clouds.resources import (
 from gpu_tui.model.inventory import Node, NodeState
 from gpu_tui.model.machine import Machine
 from gpu_tui.model.spec import Spec
+
+LOGIN = "ubuntu"
+SYSTEM_FLAVOR = "b3-8"
 
 INSTANCE = "ovh:index/cloudInstance:CloudInstance"
 VOLUME = "ovh:index/cloudStorageBlockVolume:CloudStorageBlockVolume"
@@ -71,7 +73,7 @@ def public_address(current_state: Mapping[str, Any] | None) -> str | None:
     return next((address["ip"] for address in addresses if address.get("version") == 4), None)
 
 
-def node(spec: Spec, outputs: Mapping[str, Any]) -> Node:
+def node(spec: Spec, outputs: Outputs) -> Node:
     state: NodeState = "running" if outputs.get("powerState", "ACTIVE") == "ACTIVE" else "stopped"
     # A create that fails late leaves its first answer in the state.
     if outputs.get("resourceStatus") in ("ERROR", "CREATING"):

@@ -56,7 +56,7 @@ class _Conversation:
         match message:
             case Warm(provider):
                 # A failure here happens again, and is reported, when the program runs.
-                self._loader.submit(lambda: cloud_named(provider).part("program"))
+                self._loader.submit(lambda: cloud_named(provider).load_program())
             case Sync(name):
                 self.send(Synced(tuple(sync(self._runner, name, self.report))))
             case Request():

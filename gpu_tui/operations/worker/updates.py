@@ -61,7 +61,7 @@ def _update(execution: Execution, spec: Spec) -> None:
     if cloud.declares_nodes(spec.kind):
         return
     listed = _wait_for_nodes(execution, spec)
-    if listed and cloud.declares_members(spec.kind):
+    if listed and cloud.needs_second_update(spec.kind):
         execution.stack.existing = preparation.describe_existing(execution.reload(), listed)
         if planned := _preview(execution, spec):
             if any(change.harm or change.op != "update" for change in planned):

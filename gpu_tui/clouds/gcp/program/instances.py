@@ -1,5 +1,6 @@
 """Separate VMs, each with an optional data disk."""
 
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -16,11 +17,6 @@ _Disks = list[pulumi.Input[compute.InstanceAttachedDiskArgs]] | None
 _SERIES_KEY = "gpu-tui-series"  # the provider would try in place a change that Google refuses
 # Google adds local SSD to A2 Ultra, A3 and A4 unasked, and the provider would then replace the VM.
 _ADDED_BY_GOOGLE = ["scratchDisks"]
-# An argument that is added to `_node` belongs here too, or a stop would apply it.
-_ALL_BUT_POWER = [
-    "name", "project", "zone", "machineType", "guestAccelerators", "bootDisk", "attachedDisks",
-    "networkInterfaces", "scheduling", "serviceAccount", "metadata", "labels", "tags",
-]  # fmt: skip
 
 
 def declare(fleet: FleetComponent, shared: SharedResources) -> dict[str, Any]:
@@ -38,9 +34,11 @@ def declare(fleet: FleetComponent, shared: SharedResources) -> dict[str, Any]:
 def _node(
     fleet: FleetComponent, shared: SharedResources, slot: int, disks: _Disks
 ) -> dict[str, Any]:
-    spec, offer = fleet.spec, fleet.spec.offer
+    spec = fleet.spec.for_slot(slot)
+    offer = spec.offer
     gpus = compute.InstanceGuestAcceleratorArgs(type=offer.accelerator, count=offer.gpus)
-    args = compute.InstanceArgs(
+    all_but_power = partial(
+        compute.InstanceArgs,
         name=spec.node_name(slot),
         project=spec.project,
         zone=spec.location,
@@ -69,10 +67,11 @@ def _node(
         metadata=node_metadata(spec) | {_SERIES_KEY: machines.resizable_within(offer)},
         labels=spec.labels,
         tags=shared.tags,
-        allow_stopping_for_update=True,
-        desired_status="TERMINATED" if spec.stopped else "RUNNING",
     )
-    ignored = _ALL_BUT_POWER if fleet.stop else ["bootDisk.initializeParams.image"]
+    status = "TERMINATED" if spec.stopped else "RUNNING"
+    args = all_but_power(desired_status=status, allow_stopping_for_update=True)
+    # The keywords include those that are None, which a stop would otherwise remove from the VM.
+    ignored = list(all_but_power.keywords) if fleet.stop else ["bootDisk.initializeParams.image"]
     options = fleet.child(
         depends_on=shared.ready,
         ignore_changes=[*ignored, *_ADDED_BY_GOOGLE],
@@ -97,7 +96,7 @@ def _scheduling(spec: Spec) -> compute.InstanceSchedulingArgs:
 
 
 def _data_disk(fleet: FleetComponent, slot: int) -> _Disks:
-    spec = fleet.spec
+    spec = fleet.spec.for_slot(slot)
     if not spec.profile.node.data_disk_gb:
         return None
     args = compute.DiskArgs(

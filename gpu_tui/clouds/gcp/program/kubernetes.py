@@ -87,8 +87,8 @@ def _must_shrink(fleet: FleetComponent) -> bool:
 
     GKE would leave the busy nodes running, at a price that no review has shown.
     """
-    was, members, most = fleet.existing.spec, fleet.existing.members, fleet.spec.profile.scale.most
-    return bool(was and members and most < min(was.profile.scale.most, members.wanted or 0))
+    was, pool, most = fleet.existing.spec, fleet.existing.inventory, fleet.spec.profile.scale.most
+    return bool(was and pool and most < min(was.profile.scale.most, pool.wanted or 0))
 
 
 def _cluster(fleet: FleetComponent, shared: SharedResources) -> "gcp.container.Cluster":

@@ -9,6 +9,7 @@ from gpu_tui.base.errors import GpuTuiError, InvalidFile, Mistake, UsageError
 from gpu_tui.base.files import write_atomically
 from gpu_tui.base.threads import in_background
 from gpu_tui.catalog.offers import Offer
+from gpu_tui.clouds.cloud import AdoptsServers
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.fleets.saved import free_path
 from gpu_tui.planning.resolve import outline
@@ -213,7 +214,9 @@ class WizardPage(Page):
     async def action_pick_rented(self) -> None:
         if self.app.home.sandbox:
             raise GpuTuiError("The sandbox reads no real account.", "Type any address.")
-        rented = await in_background(self._draft.cloud.part("api").rented_servers)
+        cloud = self._draft.cloud
+        assert isinstance(cloud, AdoptsServers)
+        rented = await in_background(cloud.rented_servers)
         rows = [Row(r.host, (r.host, r.name, r.product, r.location)) for r in rented if r.host]
         if not rows:
             raise GpuTuiError("The account rents no server that has an IPv4 address.")

@@ -26,7 +26,7 @@ def belongs(spec: Spec, name: str, labels: dict[str, str]) -> bool:
     return labels.get(ID_LABEL) == spec.id or named_for(spec, name)
 
 
-def inventory(client: Client, spec: Spec) -> list[CloudResource]:
+def list_resources(client: Client, spec: Spec) -> list[CloudResource]:
     searches: list[Callable[[Client, Spec], list[CloudResource]]] = [_machines]
     searches += [partial(_collection, name) for name in _GLOBAL | _ZONAL]
     if spec.kind == "kubernetes":

@@ -19,7 +19,7 @@ from gpu_tui.clouds.gcp.replies import (
     relative,
 )
 from gpu_tui.clouds.http import unless_missing
-from gpu_tui.clouds.ownership import cluster_gone, is_declared_node, members_of
+from gpu_tui.clouds.ownership import cluster_gone, inventory_of, is_declared_node
 from gpu_tui.model.inventory import Inventory, Node, NodeState
 from gpu_tui.model.machine import Machine
 from gpu_tui.model.spec import Spec
@@ -33,14 +33,14 @@ _STATES: dict[str, NodeState] = {
 _OBSTACLES = ("NOT_ENOUGH_QUOTA_AVAILABLE", "ZONE_RESOURCE_STOCKOUT", "REGION_RESOURCE_STOCKOUT")
 
 
-def members(client: Client, spec: Spec) -> Inventory:
+def list_nodes(client: Client, spec: Spec) -> Inventory:
     if spec.kind == "group":
         return _of_group(client, spec)
     if spec.kind == "kubernetes":
         return _of_pool(client, spec)
     vms = client.everywhere("instances", Instance, filter=f"name eq {spec.prefix}-.*")
     nodes = [_node(vm) for vm in vms if is_declared_node(spec, vm.name)]
-    return members_of(nodes, len(spec.slots))
+    return inventory_of(nodes, len(spec.slots))
 
 
 def find_cluster(client: Client, spec: Spec) -> Cluster | None:
@@ -87,7 +87,7 @@ def _of_group(client: Client, spec: Spec) -> Inventory:
     def obstacles() -> str:
         return _joined(_obstacles(client, spec, _zone_of(path)) for path in groups)
 
-    return _with_logged_error(client, groups, members_of(nodes, wanted, obstacles))
+    return _with_logged_error(client, groups, inventory_of(nodes, wanted, obstacles))
 
 
 def _of_pool(client: Client, spec: Spec) -> Inventory:
@@ -102,7 +102,7 @@ def _of_pool(client: Client, spec: Spec) -> Inventory:
     groups = {path: client.call(path, Group) for path in paths}
     nodes = [node for path, group in groups.items() for node in _managed(client, path, group)]
     wanted = max(count, sum(group.target_size for group in groups.values()))
-    found = members_of(nodes, wanted, lambda: _joined(pool.conditions) or pool.status_message)
+    found = inventory_of(nodes, wanted, lambda: _joined(pool.conditions) or pool.status_message)
     if pool.status == "ERROR" and found.problem:
         return replace(found, failed_pool=pool.name)
     return _with_logged_error(client, groups, found)
