@@ -8,7 +8,7 @@ from msgspec import Struct
 
 
 class GpuTuiError(Exception):
-    """A cause, the next step, and the original text if the cause is our reading of it."""
+    """An error's cause (`message`), the next step (`hint`) and any raw output (`detail`)."""
 
     exit_status = 1
 
@@ -65,7 +65,7 @@ class Failure(Struct, frozen=True):
 
 
 class Failed(GpuTuiError):
-    """A `Failure`, raised."""
+    """An exception that carries a `Failure`."""
 
     def __init__(self, failure: Failure) -> None:
         super().__init__(failure.message, failure.hint, failure.detail)
@@ -82,7 +82,7 @@ _NEXT_STEPS = {
 
 
 def from_os_error(error: OSError) -> GpuTuiError:
-    """Return the path, the cause and the next step, in one line."""
+    """Return an error whose message gives the path, the cause and the next step."""
     if not error.filename:
         return GpuTuiError(f"{error.strerror or error}.")
     step = _NEXT_STEPS.get(error.errno or 0, "Check the path and its permissions.")
@@ -90,11 +90,9 @@ def from_os_error(error: OSError) -> GpuTuiError:
 
 
 def explained(error: Exception) -> GpuTuiError:
-    """Return an `OSError` or an error of ours in the form that is shown."""
-    if isinstance(error, OSError):
-        return from_os_error(error)
-    assert isinstance(error, GpuTuiError)
-    return error
+    """Return a `GpuTuiError` as it is, and an `OSError` converted to one."""
+    assert isinstance(error, OSError | GpuTuiError)
+    return from_os_error(error) if isinstance(error, OSError) else error
 
 
 def nearest(value: str, allowed: Iterable[str], cutoff: float = 0.0) -> str | None:
@@ -104,7 +102,7 @@ def nearest(value: str, allowed: Iterable[str], cutoff: float = 0.0) -> str | No
 
 
 def choices(value: str, allowed: Iterable[str], most: int = 16) -> str:
-    """Say what is allowed, and which of it is nearest to what was written."""
+    """Return a hint that lists the allowed values, and names the one nearest to `value`."""
     options = list(allowed)
     more = f" and {len(options) - most} more" if len(options) > most else ""
     return f"Nearest: {nearest(value, options)}. Allowed: {', '.join(options[:most])}{more}."

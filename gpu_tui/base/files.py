@@ -28,7 +28,7 @@ def open_private(path: Path, flags: int) -> int:
 
 @contextmanager
 def naming(path: Path | str) -> Iterator[None]:
-    """Put this path on an `OSError`. That of a failed write has none, or a temporary file's."""
+    """Set this path on any `OSError`, since a failed write names none or a temporary file."""
     try:
         yield
     except OSError as error:
@@ -37,7 +37,7 @@ def naming(path: Path | str) -> Iterator[None]:
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
-    """After a crash or a full disk, the file holds either the old content or the new."""
+    """Replace a file, so that a crash or a full disk leaves the old content or the new."""
     path = path.resolve()  # keeps a symlink, as dotfile managers make, pointing at its target
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
     with naming(path), os.fdopen(open_private(draft, os.O_WRONLY | os.O_EXCL), "wb") as file:
@@ -69,36 +69,35 @@ def write_json(path: Path, value: object) -> None:
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Wait for a lock. The kernel frees it when its holder dies, so no pid is ever trusted."""
-    descriptor = _open_lock(path)
-    try:
+    with _open_lock(path) as descriptor:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
-    finally:
-        os.close(descriptor)
 
 
 @contextmanager
 def try_lock(path: Path, *, shared: bool = False, timeout: float = 0) -> Iterator[bool]:
     """Yield whether the lock was taken. A shared lock is how readers ask if anyone holds it."""
-    descriptor = _open_lock(path)
     mode = (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB
     deadline = time.monotonic() + timeout
-    try:
+    with _open_lock(path) as descriptor:
         while not (taken := _flock(descriptor, mode)) and time.monotonic() < deadline:
             time.sleep(0.01)
         yield taken
-    finally:
-        os.close(descriptor)
 
 
-def _open_lock(path: Path) -> int:
+@contextmanager
+def _open_lock(path: Path) -> Iterator[int]:
     """Open a lock's file, even in a read-only home. Only NFS needs it open for writing."""
     try:
-        return open_private(path, os.O_RDWR)
+        descriptor = open_private(path, os.O_RDWR)
     except OSError as error:
         if error.errno not in (errno.EROFS, errno.EACCES, errno.EPERM):
             raise
-        return open_private(path, os.O_RDONLY)
+        descriptor = open_private(path, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
 
 
 def _flock(descriptor: int, mode: int) -> bool:

@@ -18,9 +18,9 @@ class _Versioned(Struct):
 
 
 class Format(Struct, frozen=True):
-    """The first migration takes version 1 to 2, the next 2 to 3, and so on.
+    """A stored format and its migrations: the first takes version 1 to 2, the next 2 to 3.
 
-    So a version cannot be raised without one. `parts` are keys that hold a format of their own.
+    So the version cannot rise without a migration. `parts` are keys with a format of their own.
     """
 
     migrations: tuple[Callable[[Document], Document], ...] = ()
@@ -45,35 +45,33 @@ class Format(Struct, frozen=True):
         return document
 
     def decode(
-        self, content: bytes | str, model: type[Stored], source: object, way_out: str
+        self, content: bytes | str, model: type[Stored], source: object, hint: str
     ) -> Stored:
         """Decode JSON of any version so far, refusing a damaged one and one of a later release."""
         try:
-            document = self._current(msgspec.json.decode(content, type=Document), source)
+            document = self._upgrade(msgspec.json.decode(content, type=Document), source)
             return msgspec.convert(document, model, str_keys=True)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise Damaged(f"{source} is damaged ({error}).", way_out) from error
+            raise Damaged(f"{source} is damaged ({error}).", hint) from error
 
-    def read(self, path: Path, model: type[Stored], way_out: str) -> Stored | None:
+    def read(self, path: Path, model: type[Stored], hint: str) -> Stored | None:
         """Decode a file, or return None if there is none."""
         try:
             content = path.read_bytes()
         except FileNotFoundError:
             return None
         except OSError as error:
-            raise Damaged(
-                f"{path} is damaged or unreadable ({error.strerror}).", way_out
-            ) from error
-        return self.decode(content, model, path, way_out)
+            raise Damaged(f"{path} is damaged or unreadable ({error.strerror}).", hint) from error
+        return self.decode(content, model, path, hint)
 
-    def _current(self, document: Document, source: object) -> Document:
+    def _upgrade(self, document: Document, source: object) -> Document:
         version = msgspec.convert(document, _Versioned).version
         self.refuse_later(version, source)
         try:
             document = self.migrate(document, version) | {"version": self.version}
         except (AttributeError, KeyError, TypeError) as error:  # migrations run before validation
-            raise msgspec.ValidationError(f"version {version} is not so: {error!r}") from error
+            raise msgspec.ValidationError(f"not a valid version {version}: {error!r}") from error
         for key, part in self.parts.items():
             if document.get(key):
-                document[key] = part._current(document[key], source)
+                document[key] = part._upgrade(document[key], source)
         return document

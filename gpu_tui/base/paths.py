@@ -11,7 +11,7 @@ APP = "gpu-tui"
 
 
 class Home(Struct, frozen=True):
-    """One user's folders, seen either for real clouds or for the sandbox."""
+    """One user's folders, for either the real clouds or the sandbox."""
 
     config: Path
     data: Path
@@ -34,7 +34,7 @@ class Home(Struct, frozen=True):
         return cls(Path(config), Path(data), Path(cache), sandbox == "sandbox")
 
     def as_arguments(self) -> list[str]:
-        """For a process of our own that must see this same home."""
+        """Return the arguments from which a child process rebuilds this home."""
         return [
             *map(str, (self.config, self.data, self.cache)),
             "sandbox" if self.sandbox else "real",
@@ -54,7 +54,7 @@ class Home(Struct, frozen=True):
 
     @property
     def state(self) -> Path:
-        """All that is known about deployed fleets. The sandbox has its own."""
+        """The folder for all that is known about deployed fleets. The sandbox has its own."""
         return self.data / "sandbox" if self.sandbox else self.data
 
     @property
@@ -75,7 +75,7 @@ class Home(Struct, frozen=True):
         return time.time() + (clock_offset(self.sandbox_cloud) if self.sandbox else 0)
 
     def command(self, words: str) -> str:
-        """A command line to show the user, which acts on this same home."""
+        """Return a command line to show the user, with `--sandbox` if this home needs it."""
         return f"{APP} --sandbox {words}" if self.sandbox else f"{APP} {words}"
 
 
@@ -88,11 +88,11 @@ def clock_offset(sandbox_cloud: Path) -> float:
 
 
 def engine_folder() -> Path:
-    """Outside `GPU_TUI_HOME`, so that one download serves all of a user's homes."""
+    """Return where Pulumi is installed: outside `GPU_TUI_HOME`, so that all homes share it."""
     return platformdirs.user_data_path(APP) / "engine"
 
 
 def bundled(name: str) -> Path:
-    """A data folder: inside the package in a wheel, beside it in a checkout."""
+    """Return a data folder, which is inside the package in a wheel and beside it in a checkout."""
     package = Path(__file__).parent.parent
     return package / name if (package / name).is_dir() else package.parent / name

@@ -28,7 +28,7 @@ def spawn_detached(
     keep: tuple[int, ...] = (),
     environment: Mapping[str, str] | None = None,
 ) -> None:
-    """In a session of its own, where no hang-up reaches it."""
+    """Start a module in a new session, out of reach of the terminal's SIGHUP."""
     output = _open_log(home)
     try:
         process = subprocess.Popen(

@@ -15,7 +15,7 @@ def is_secret(value: Any) -> bool:
 
 
 def reveal(value: Any) -> Any:
-    """Unwrap secrets whose value is there to see."""
+    """Replace each secret that is not encrypted by its value."""
     if isinstance(value, dict):
         if is_secret(value) and "value" in value:
             return reveal(value["value"])
@@ -24,7 +24,7 @@ def reveal(value: Any) -> Any:
 
 
 def whole_numbers(value: Any) -> Any:
-    """The wire format has only floats."""
+    """Turn floats such as 2.0 back into integers, since Pulumi's wire format has only floats."""
     if isinstance(value, dict):
         return {key: whole_numbers(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -33,7 +33,7 @@ def whole_numbers(value: Any) -> Any:
 
 
 def differences(old: Any, new: Any, path: str = "") -> Iterator[tuple[str, Any, Any]]:
-    """The deepest paths at which two values differ, each with both sides; None is absent."""
+    """Yield the deepest paths at which two values differ, with both sides. None means absent."""
     if old == new:
         return
     sides = [side for side in (old, new) if side is not None]
@@ -59,7 +59,7 @@ def _steps(path: str) -> list[str | int]:
 
 
 def plain_path(path: str) -> str:
-    """Return one of the engine's paths as `differences` spells it."""
+    """Return a path from the engine in the form that `differences` uses."""
     return "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in _steps(path)).lstrip(".")
 
 
@@ -78,7 +78,7 @@ def value_at(value: Any, path: str) -> Any:
 
 
 def with_value(properties: dict[str, Any], path: str, new: Any) -> dict[str, Any]:
-    """Return a copy that has `new` at a path, or nothing if that is None. No parent is made."""
+    """Return a copy with `new` at a path; None removes the key. No missing parent is created."""
     *parents, last = _steps(path)
     changed = parent = copy.deepcopy(properties)
     for step in parents:

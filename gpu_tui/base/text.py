@@ -1,4 +1,4 @@
-"""How foreign text, money and time are shown."""
+"""Formatting of untrusted text, money and time."""
 
 import codecs
 import re
@@ -7,7 +7,7 @@ import time
 HOURS_PER_MONTH = 730
 _SIGNS = {"USD": "$", "EUR": "€"}
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_STAND_INS = {
+_ASCII_EQUIVALENTS = {
     "→": "->", "←": "<-", "€": "EUR ", "–": "-", "—": "-", "−": "-", "─": "-", "×": "x", "·": "-",
     "…": "...", "±": "+-", "✓": "+", "✗": "x", "°": "", "≥": ">=", "≤": "<=", "≈": "~",
     "‘": "'", "’": "'", "“": '"', "”": '"',
@@ -15,17 +15,17 @@ _STAND_INS = {
 ASCII_STAND_INS = "gpu-tui-ascii"  # an error handler, for a terminal that is not UTF-8
 
 
-def _stand_in(error: UnicodeError) -> tuple[str, int]:
+def _to_ascii(error: UnicodeError) -> tuple[str, int]:
     assert isinstance(error, UnicodeEncodeError)
-    unknown = error.object[error.start : error.end]
-    return "".join(_STAND_INS.get(each, ascii(each)[1:-1]) for each in unknown), error.end
+    text = error.object[error.start : error.end]
+    return "".join(_ASCII_EQUIVALENTS.get(each, ascii(each)[1:-1]) for each in text), error.end
 
 
-codecs.register_error(ASCII_STAND_INS, _stand_in)
+codecs.register_error(ASCII_STAND_INS, _to_ascii)
 
 
 def printable(text: str) -> str:
-    """Spell out control characters, so that no text can drive the terminal."""
+    """Escape control characters, so that no text can drive the terminal."""
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
@@ -44,7 +44,7 @@ def money_range(low: float | None, high: float | None, currency: str) -> str:
 
 
 def format_duration(seconds: float) -> str:
-    """A length of time in its two largest units: `45s`, `1h30m`, `2d`."""
+    """Return a duration in its two largest units: `45s`, `1h30m`, `2d`."""
     left = max(0, int(seconds))
     parts: list[str] = []
     for unit, length in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):

@@ -1,4 +1,4 @@
-"""Noticing that the wall clock was set, by comparing it with the time since boot."""
+"""Detection of wall-clock changes, by comparison with the time since boot."""
 
 import time
 from pathlib import Path
@@ -10,7 +10,7 @@ _NOISE_S = 5
 
 
 class SystemBoot(Struct, frozen=True):
-    """One boot of one computer, and its time by the wall clock, which moves only if that is set."""
+    """A computer's boot. Its `time`, now minus uptime, changes only when the clock is set."""
 
     id: str
     time: float
@@ -24,7 +24,7 @@ class SystemBoot(Struct, frozen=True):
         return cls(_BOOT_ID.read_text().strip(), time.time() - uptime)
 
     def clock_setback(self) -> int:
-        """Return the seconds by which the clock was set back since. After a reboot that is 0."""
+        """Return the seconds by which the clock has been set back, or 0 after a reboot."""
         now = SystemBoot.current()
         seconds = round(self.time - now.time) if now and now.id == self.id else 0
         return seconds if seconds > _NOISE_S else 0

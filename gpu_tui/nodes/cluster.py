@@ -36,19 +36,19 @@ class _Metadata(Struct):
     name: str
 
 
-class _Member(Struct):
+class _KubernetesNode(Struct):
     metadata: _Metadata
     status: _Status = msgspec.field(default_factory=_Status)
 
 
 class _NodeList(Struct):
-    items: list[_Member]
+    items: list[_KubernetesNode]
 
 
 async def probe_cluster(
     transport: Transport, spec: Spec, nodes: Iterable[Node], kubeconfig: str
 ) -> list[Reading]:
-    """Whatever goes wrong is in the readings. A cluster tells nothing about its GPUs' use."""
+    """Return a reading for each node, with any failure in it. A cluster reports no GPU use."""
     try:
         listed = msgspec.json.decode(await transport.kubernetes_nodes(kubeconfig), type=_NodeList)
     except GpuTuiError as error:
@@ -75,18 +75,18 @@ def _reading(machine: Machine, node: Node, status: _Status | None) -> Reading:
     ready = next((c for c in status.conditions if c.type == "Ready"), None) if status else None
     if not status or not ready:
         return Reading(node, "booting", "The node has not joined the cluster yet.")
-    look = "If this lasts, see `kubectl describe node`."
+    hint = "If this lasts, see `kubectl describe node`."
     if ready.status != "True":
-        detail = f"The cluster says: {last_line(ready.message) or 'not ready'}. {look}"
+        detail = f"The cluster says: {last_line(ready.message) or 'not ready'}. {hint}"
         return Reading(node, "booting" if ready.status == "False" else "unreachable", detail)
     advertised = number(status.allocatable.get("nvidia.com/gpu", ""))
     if advertised is None:
-        detail = f"The node advertises no GPU until its driver and device plugin run. {look}"
+        detail = f"The node advertises no GPU until its driver and device plugin run. {hint}"
         return Reading(node, "driver installing", detail)
-    paid_for = machine.gpus or 0
+    expected = machine.gpus or 0
     # Time slicing advertises one GPU many times.
-    gpus = tuple(Gpu(index, machine.gpu) for index in range(min(int(advertised), paid_for)))
-    if len(gpus) < paid_for:
-        detail = f"The node advertises {len(gpus)} of {pluralize(paid_for, 'GPU')}. {look}"
+    gpus = tuple(Gpu(index, machine.gpu) for index in range(min(int(advertised), expected)))
+    if len(gpus) < expected:
+        detail = f"The node advertises {len(gpus)} of {pluralize(expected, 'GPU')}. {hint}"
         return Reading(node, "GPU missing", detail, gpus)
     return Reading(node, "ready", "", gpus)

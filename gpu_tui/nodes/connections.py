@@ -15,7 +15,7 @@ _folder: Path | None = None
 
 
 def socket_path(identity: str) -> Path:
-    """The same for the same `identity`, in a folder that only this user can enter."""
+    """Return the control socket for `identity`, in a folder that only this user can enter."""
     global _folder
     with _lock:
         # A cleaner may empty /tmp under a watcher that has run for days.
@@ -32,9 +32,9 @@ def close_connections() -> None:
         folder, _folder = _folder, None
     if folder and folder.is_dir():
         quiet = subprocess.DEVNULL
-        leave = ["ssh", "-F", os.devnull, "-O", "exit", "-S"]
+        command = ["ssh", "-F", os.devnull, "-O", "exit", "-S"]
         closing = [
-            subprocess.Popen([*leave, path.name, "node"], cwd=folder, stdin=quiet, stderr=quiet)
+            subprocess.Popen([*command, path.name, "node"], cwd=folder, stdin=quiet, stderr=quiet)
             for path in folder.iterdir()
         ]
         for process in closing:

@@ -11,10 +11,10 @@ from pathlib import Path
 from msgspec import Struct
 
 from gpu_tui.base.errors import UsageError, from_os_error
-from gpu_tui.model.inventory import Node, in_rank_order
+from gpu_tui.model.inventory import Node
 from gpu_tui.nodes import rsync
 from gpu_tui.nodes.execute import WORK_MARK, Outcome, on_each
-from gpu_tui.nodes.names import checked_address, pick_node
+from gpu_tui.nodes.names import checked_address, pick_node, require_nodes
 from gpu_tui.nodes.process import run_process
 from gpu_tui.nodes.ssh import Ssh
 from gpu_tui.nodes.transport import Reply, connection_fault, sh
@@ -23,7 +23,7 @@ from gpu_tui.profiles.values import shown
 MAX_PARALLEL = 16
 _REMOTE = re.compile(r"([A-Za-z0-9][\w.-]*)(?:/([\w.-]+))?:(.*)", re.DOTALL)
 # Secrets, and bulk that is of no use on another machine.
-_SELDOM_MEANT = re.compile(
+_USUALLY_EXCLUDED = re.compile(
     r"\.(git|venv|ssh|aws|netrc)|node_modules|\.env(\.(?!example|sample|template).+)?"
 )
 # Starts rsync in the folder `$1/$2`, having made it. Only `$1` may hold wildcards. rsync's own
@@ -44,7 +44,7 @@ _LINKED_FILE = """
 
 
 class Transfer(Struct, frozen=True):
-    """`node` is as the user wrote it, and empty for all of the fleet's nodes."""
+    """A copy as the user asked for it. An empty `node` means all of the fleet's nodes."""
 
     fleet: str
     node: str
@@ -73,14 +73,14 @@ class Transfer(Struct, frozen=True):
 
 
 async def upload_warning(transfer: Transfer) -> str:
-    """Return a warning if an uploaded folder holds things that are seldom meant to travel."""
+    """Return a warning if an uploaded folder holds secrets, or bulk such as `.git`."""
     if not (transfer.upload and os.path.isdir(transfer.local)):  # noqa: PTH112 (Path's can raise)
         return ""
     prune = [f"--exclude={name}/*" for name in (".git", ".venv", "node_modules")]
     folder = f"{_as_path(transfer.local)}/"
     _, entries = await rsync.listing(
         [*rsync.FOLDER_CONTENT, *transfer.filters, *prune, folder],
-        lambda entry: _SELDOM_MEANT.fullmatch(posixpath.basename(entry.path)),
+        lambda entry: _USUALLY_EXCLUDED.fullmatch(posixpath.basename(entry.path)),
     )
     names = sorted({posixpath.basename(entry.path) for entry in entries})
     if not names:
@@ -90,16 +90,16 @@ async def upload_warning(transfer: Transfer) -> str:
 
 
 async def copy(ssh: Ssh, nodes: Iterable[Node], transfer: Transfer) -> list[Outcome]:
-    """`nodes` are all of the fleet's. Downloads from several go into a subfolder each."""
-    chosen = [pick_node(nodes, transfer.node)] if transfer.node else in_rank_order(nodes)
+    """Copy to or from the chosen ones of `nodes`. Downloads from several get a subfolder each."""
+    chosen = [pick_node(nodes, transfer.node)] if transfer.node else require_nodes(nodes)
     if transfer.upload and not os.path.exists(transfer.local):  # noqa: PTH110 (Path's can raise)
         what = "is a link to nothing" if os.path.lexists(transfer.local) else "does not exist"
         raise UsageError(f"{shown(transfer.local)} {what}.", "Check the path.")
     local, remote = _as_path(transfer.local), _as_path(re.sub(r"^~(/+|$)", "", transfer.remote))
-    turns = asyncio.Semaphore(MAX_PARALLEL)
+    slots = asyncio.Semaphore(MAX_PARALLEL)
 
     async def copy_with(node: Node) -> Outcome:
-        async with turns:
+        async with slots:
             copier = _NodeCopier(ssh, node, transfer)
             if transfer.upload:
                 replies = await copier.copy(local, remote)
@@ -111,9 +111,9 @@ async def copy(ssh: Ssh, nodes: Iterable[Node], transfer: Transfer) -> list[Outc
             return Outcome(node, 0)
         stderr = "\n".join(reply.stderr for reply in failed)
         if failed[0].status in rsync.CONNECTION_ENDED and (
-            said := await ssh.failure(node, rsync.without_summary(stderr))
+            cause := await ssh.failure(node, rsync.without_summary(stderr))
         ):
-            raise connection_fault(node, said)
+            raise connection_fault(node, cause)
         return Outcome(node, failed[0].status, rsync.explain(stderr))
 
     return await on_each(chosen, copy_with)
@@ -139,29 +139,29 @@ class _NodeCopier:
         if name in ("", ".", ".."):
             return await self._copy_content(source, destination)
         if self._upload:
-            entries, is_whole = [rsync.Entry(name, Path(source).is_dir())], True
+            entries, is_complete = [rsync.Entry(name, Path(source).is_dir())], True
         else:
             filters = self._filters if rsync.has_wildcard(name) else []
             reply, entries = await rsync.listing(
                 [*rsync.NAMED_FILES, *filters, *self._from(source)]
             )
-            is_whole = reply.status == 0
-            if not is_whole and not (entries and reply.status in rsync.PARTLY_DONE):
+            is_complete = reply.status == 0
+            if not is_complete and not (entries and reply.status in rsync.PARTLY_DONE):
                 return [reply]
         replies = []
         for folder in dict.fromkeys(entry.path for entry in entries if entry.is_folder):
             content = f"{parent}/{folder if self._upload else rsync.literal(folder)}/"
             replies += await self._copy_content(content, destination, folder)
-        if not is_whole or not all(entry.is_folder for entry in entries):
+        if not is_complete or not all(entry.is_folder for entry in entries):
             if len(entries) == 1:
-                destination = await self._through_link(destination, entries[0].path)
+                destination = await self._resolve_link(destination, entries[0].path)
             into, new_name = posixpath.split(destination)
             replies.append(
                 await self._run([*rsync.NAMED_FILES, *self._filters], source, into, name=new_name)
             )
         return replies
 
-    async def _through_link(self, destination: str, name: str) -> str:
+    async def _resolve_link(self, destination: str, name: str) -> str:
         """Return where a single file goes. rsync would replace a link to a file, unlike cp."""
         script = sh(_LINKED_FILE, destination, name)
         reply = await run_process([*self._login, script] if self._upload else ["sh", "-c", script])
@@ -177,12 +177,12 @@ class _NodeCopier:
         if reply.status not in (0, *rsync.PARTLY_DONE):
             return [reply]
         own = (await links("--recursive", "--links"))[1] if kept else []
-        apart = rsync.folders_left_by_links(kept, own)
+        dereferenced = rsync.folders_left_by_links(kept, own)
         passes: list[tuple[Sequence[str], list[str]]] = [
-            (rsync.FOLDER_CONTENT, rsync.without_folders(apart))
+            (rsync.FOLDER_CONTENT, rsync.without_folders(dereferenced))
         ]
-        if apart:
-            passes.append((rsync.WITHOUT_LINKS, rsync.only_folders(apart)))
+        if dereferenced:
+            passes.append((rsync.WITHOUT_LINKS, rsync.only_folders(dereferenced)))
         return [
             await self._run([*options, *self._filters, *more], source, destination, inside)
             for options, more in passes
@@ -194,14 +194,14 @@ class _NodeCopier:
         """Copy to `folder/inside/name`, making the folders on the way."""
         if self._upload:
             receiver = f"--rsync-path={sh(_RECEIVE_IN, folder, inside)}"
-            ends = [self._shell, receiver, source, f"{self._host}:./{name}"]
+            arguments = [self._shell, receiver, source, f"{self._host}:./{name}"]
         else:
             try:
                 Path(folder, inside).mkdir(parents=True, exist_ok=True)
             except OSError as error:
                 raise from_os_error(error) from error
-            ends = [*self._from(source), posixpath.join(folder, inside, name)]
-        return await run_process([*rsync.RSYNC, *options, *ends])
+            arguments = [*self._from(source), posixpath.join(folder, inside, name)]
+        return await run_process([*rsync.RSYNC, *options, *arguments])
 
     def _from(self, source: str) -> list[str]:
         if self._upload:
@@ -210,5 +210,5 @@ class _NodeCopier:
 
 
 def _as_path(text: str) -> str:
-    """So that rsync takes it for neither an option nor a host."""
+    """Prefix a relative path with `./`, so that rsync takes it for neither option nor host."""
     return text if text.startswith("/") else f"./{text}"

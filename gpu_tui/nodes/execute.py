@@ -14,8 +14,8 @@ from msgspec import Struct
 
 from gpu_tui.base.errors import GpuTuiError, UsageError
 from gpu_tui.base.text import printable
-from gpu_tui.model.inventory import Node, in_rank_order
-from gpu_tui.nodes.names import checked_address
+from gpu_tui.model.inventory import Node
+from gpu_tui.nodes.names import checked_address, require_nodes
 from gpu_tui.nodes.probe import error_text
 from gpu_tui.nodes.process import STDERR, STDOUT, run_process
 from gpu_tui.nodes.ssh import Ssh
@@ -62,9 +62,9 @@ sh -c "$check" sh "$last" || exit
 (umask 077 && mkdir -p "${log%/*}" && : >"$log") || exit
 setsid -f env "$@" </dev/null >>"$log" 2>&1 && printf '\\n%s\\n' "$log"
 """
-# Holds the mark while the command runs, since `sudo`, `env -i` or a new title hides its own.
+# A parent that keeps WORK_MARK, since `sudo`, `env -i` or a new process title hides the command's.
 _MARKED_PARENT = (WORK_MARK, "sh", "-c", 'trap : INT QUIT; env "$@"; exit', "sh")
-# People type bash's words, such as `source`. The login's shell has read its start-up file already.
+# Prefers bash, for builtins such as `source`. The login shell has read its start-up file already.
 _LINE_SHELL = 'command -v bash >/dev/null && exec bash --norc "$@"; exec sh "$@"'
 _IS_FOUND = (
     """command -v -- "$0" >/dev/null || { printf '%s is not found\\n' "$0" >&2; exit 127; }"""
@@ -73,7 +73,7 @@ _SIMPLE_COMMAND = re.compile(r"\s*([\w./+-]+)(?:[ \t][^;&|()\n]*)?")
 
 
 class Outcome(Struct, frozen=True):
-    """`problem` is empty if `status` is 0. `log` is a detached command's log on the node."""
+    """One node's result. `problem` is empty on success; `log` is a detached command's log there."""
 
     node: Node
     status: int
@@ -82,7 +82,7 @@ class Outcome(Struct, frozen=True):
 
 
 def command_words(command: Sequence[str], *env_options: str) -> list[str]:
-    """Return `env`'s arguments. One argument is a shell line, and several stay as they are."""
+    """Return arguments for `env`. A lone argument runs as a shell line, several as they are."""
     is_line = len(command) == 1
     if not command or (is_line and not command[0].strip()) or "\0" in "".join(command):
         raise UsageError("There is no command to run.", "Give it after --, as in: -- nvidia-smi -L")
@@ -114,20 +114,17 @@ def _start_check(command: Sequence[str]) -> str:
 async def execute(
     ssh: Ssh, nodes: Iterable[Node], argv: Sequence[str], on_line: OnLine, *, detach: bool = False
 ) -> list[Outcome]:
-    """Outcomes in rank order. Cancelling ends the command on the nodes, unless it is detached."""
+    """Run a command on all nodes, and return their outcomes in rank order.
+
+    Cancelling ends the command on the nodes, unless it is detached.
+    """
     command = command_words(argv)
-    ranked = in_rank_order(nodes)
-    master = ssh.peer_address(ranked[0]) if ranked else ""
-    ranks = {node: rank for rank, node in enumerate(ranked)}
+    ranked = require_nodes(nodes)
+    command = [f"NNODES={len(ranked)}", f"MASTER_ADDR={ssh.peer_address(ranked[0])}", *command]
     log_name = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}.log"
 
     async def run_on(node: Node) -> Outcome:
-        words = [
-            f"NODE_RANK={ranks[node]}",
-            f"NNODES={len(ranked)}",
-            f"MASTER_ADDR={master}",
-            *command,
-        ]
+        words = [f"NODE_RANK={ranked.index(node)}", *command]
         login = [*ssh.batch_command(node), checked_address(node)]
         private = node.private_address or ""
         if detach:
@@ -156,9 +153,7 @@ async def execute(
 async def on_each(
     nodes: Sequence[Node], job: Callable[[Node], Awaitable[Outcome]]
 ) -> list[Outcome]:
-    """All at once. One node's `GpuTuiError` is its outcome; any other error stops them all."""
-    if not nodes:
-        raise GpuTuiError("The fleet has no nodes.", "Deploy it, or scale it up.")
+    """Run `job` for all nodes at once. A `GpuTuiError` fails one node; other errors stop all."""
     _allow_open_files(256 + 8 * len(nodes))
 
     async def guarded(node: Node) -> Outcome:
@@ -178,8 +173,8 @@ async def on_each(
 
 async def _failure(ssh: Ssh, node: Node, reply: Reply, problem: str) -> Outcome:
     if reply.status == NO_CONNECTION:  # which may also be the command's own status
-        if said := await ssh.failure(node, reply.stderr):
-            return Outcome(node, reply.status, error_text(connection_fault(node, said)))
+        if cause := await ssh.failure(node, reply.stderr):
+            return Outcome(node, reply.status, error_text(connection_fault(node, cause)))
         problem = f"{problem} That status can also mean a failed connection."
     return Outcome(node, reply.status, problem)
 

@@ -31,11 +31,11 @@ def ssh_config(ssh: Ssh, nodes: Iterable[Node]) -> str:
     built_in = host_settings("any", [f"-F{os.devnull}"])
 
     def entry(node: Node, address: str) -> str:
-        theirs = ssh.configured(node)
-        settings = [("HostName", _value("HostName", theirs["hostname"][0], address))]
+        configured = ssh.configured(node)
+        settings = [("HostName", _value("HostName", configured["hostname"][0], address))]
         settings += ssh.settings(node).items()
         for keyword in _ROUTE:
-            if (values := theirs.get(keyword.lower(), [])) != built_in.get(keyword.lower()):
+            if (values := configured.get(keyword.lower(), [])) != built_in.get(keyword.lower()):
                 settings += [(keyword, _value(keyword, value, address)) for value in values]
         return f"Host {node.name}\n" + "".join(f"  {name} {value}\n" for name, value in settings)
 
@@ -43,7 +43,7 @@ def ssh_config(ssh: Ssh, nodes: Iterable[Node]) -> str:
 
 
 def _value(keyword: str, reported: str, address: str) -> str:
-    """Return what `ssh -G` reported for an address, as a block of another name must spell it."""
+    """Return a value that `ssh -G` reported for an address, quoted for another `Host` block."""
     if keyword in ("HostName", "IdentityAgent"):  # reported with their tokens expanded
         text = reported.replace("%", "%%")
     else:  # %n is the name that ssh was given
@@ -53,7 +53,7 @@ def _value(keyword: str, reported: str, address: str) -> str:
 
 
 async def hostfile(transport: Transport, ssh: Ssh, spec: Spec, nodes: Iterable[Node]) -> str:
-    """For MPI and DeepSpeed. Servers whose profile states no GPU count are asked for it."""
+    """Return a hostfile for MPI and DeepSpeed. Servers with no stated GPU count are probed."""
     nodes = list(nodes)
     slots = {node: spec.expected_machine(node).gpus for node in nodes}
     if not spec.offer.gpus:
@@ -67,7 +67,7 @@ async def hostfile(transport: Transport, ssh: Ssh, spec: Spec, nodes: Iterable[N
 
 
 def ansible_inventory(ssh: Ssh, spec: Spec, nodes: Iterable[Node]) -> str:
-    """In the INI format, which Ansible reads under any file name. The fleet is one group."""
+    """Return an inventory with the fleet as one group, in INI: Ansible reads it by any name."""
 
     def entry(node: Node, address: str) -> str:
         settings = ssh.settings(node)
@@ -90,7 +90,7 @@ def _entries(nodes: Iterable[Node], entry: Callable[[Node, str], str]) -> str:
 
 
 def _ini_text(text: str) -> str:
-    """Ansible splits a line as a shell would, reads each value as Python, then as a template."""
+    """Quote a value. Ansible splits it as a shell would, then reads it as Python and as Jinja."""
     if re.fullmatch(r"[a-z][a-z0-9._-]*|[0-9]+(\.[0-9]+){3}", text):
         return text
     literal = ascii(re.sub(r"\{(?=[{%#])", '{{ "{" }}', text))

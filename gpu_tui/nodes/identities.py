@@ -16,18 +16,18 @@ _ANY_NODE = "192.0.2.1"  # a documentation address: a new node's own is not know
 
 
 class Identities(Struct, frozen=True):
-    """`agent` is a socket, or empty. With `files_only`, it signs only for the keys in `files`."""
+    """ssh's key files and agent socket, if any. With `files_only`, it uses no other agent key."""
 
     files: tuple[Path, ...]
     agent: str
     files_only: bool
 
     def unlocked_file(self, keys: Collection[str]) -> Path | None:
-        """Return a file that holds the private half of one of `keys`, with no passphrase."""
+        """Return a private key file for one of `keys` that has no passphrase."""
         return next((path for path in self.files if public_key_of(path) in keys), None)
 
     def matching_file(self, keys: Collection[str]) -> Path | None:
-        """Return a file that stands for one of `keys`, whether or not ssh can sign with it."""
+        """Return a key file that matches one of `keys`, whether or not ssh can sign with it."""
         wanted = set(map(_fingerprint, keys))
         return next((path for path in self.files if wanted & _file_fingerprints(path)), None)
 
@@ -57,7 +57,7 @@ def find_identities(identity_file: str | None) -> Identities:
 
 
 def public_key_of(private_key: Path) -> str:
-    """Return the public key, or nothing if the file is missing or has a passphrase."""
+    """Return the public key, or "" if the file is missing or has a passphrase."""
     if not os.access(private_key, os.R_OK):
         return ""
     derived = run_openssh(["ssh-keygen", "-y", "-P", "", "-f", str(private_key)])
@@ -71,7 +71,7 @@ def _expanded(path: str) -> str:
 
 
 def _file_fingerprints(path: Path) -> set[str]:
-    for candidate in (str(path), f"{path}.pub"):  # an agent may hold the only private half
+    for candidate in (str(path), f"{path}.pub"):  # the private key may be only in the agent
         if os.access(candidate, os.R_OK):
             return _fingerprints_in(run_openssh(["ssh-keygen", "-l", "-f", candidate]).stdout)
     return set()

@@ -9,21 +9,26 @@ from gpu_tui.model.inventory import Node, in_rank_order
 from gpu_tui.profiles.values import shown
 
 _WORD = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]*")
-_USER = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._@-]*")  # a directory's logins hold its domain
+_USER = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._@-]*")  # LDAP and AD logins hold a domain
 _HOST = re.compile(r"[A-Za-z0-9:][A-Za-z0-9.:_-]*")
 EXPORT_FORMATS = ("ssh-config", "hostfile", "ansible", "kubeconfig")
 
 
 def names_a_node(nodes: Iterable[Node], text: str) -> bool:
-    """Return whether a word is plainly a node's rank or name, and so no command."""
+    """Return whether a word is a node's rank or name, rather than a command."""
     return text.isdigit() or any(f"-{node.name}".endswith(f"-{text}") for node in nodes)
 
 
+def require_nodes(nodes: Iterable[Node]) -> list[Node]:
+    """Return the nodes in rank order, or raise if there are none."""
+    if ranked := in_rank_order(nodes):
+        return ranked
+    raise GpuTuiError("The fleet has no nodes.", "Deploy it, or scale it up.")
+
+
 def pick_node(nodes: Iterable[Node], text: str) -> Node:
-    """By name, by the name's end, or by rank. With no text, rank 0."""
-    ranked = in_rank_order(nodes)
-    if not ranked:
-        raise GpuTuiError("The fleet has no nodes.", "Deploy it, or scale it up.")
+    """Return the node with this name, name suffix or rank. Empty text means rank 0."""
+    ranked = require_nodes(nodes)
     # A whole last part comes before a rank: `3` is lab-3 even after lab-1 has gone.
     for matches in (
         [node for node in ranked if node.name == text],
@@ -42,7 +47,7 @@ def pick_node(nodes: Iterable[Node], text: str) -> Node:
 
 
 def checked_address(node: Node) -> str:
-    """The address to connect to, once no part of the node could pass for an option or a line."""
+    """Return a node's address, or raise if a field could inject an option or a config line."""
     for part, text, pattern in (
         ("name", node.name, _WORD),
         ("user", node.user, _USER),

@@ -1,4 +1,4 @@
-"""Reading nvidia-smi. Whatever is not a number is unknown, never zero."""
+"""The parser of nvidia-smi's output. Whatever is not a number is unknown, never zero."""
 
 import re
 
@@ -23,11 +23,13 @@ _LOST = re.compile(
     r"([0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-9a-f])?:? *(.*)",
     re.IGNORECASE,
 )
-_INSTALL = "Read the boot log. On an adopted server, set install_driver = true under [hetzner]."
-# Texts that nvidia-smi prints, the statuses that mean the same, and our reading of them.
+_INSTALL_HINT = (
+    "Read the boot log. On an adopted server, set install_driver = true under [hetzner]."
+)
+# Texts that nvidia-smi prints, the statuses that mean the same, then state, cause and hint.
 _FAULTS: tuple[tuple[str, tuple[int, ...], State, str, str], ...] = (
     ("(command|nvidia-smi:) not found", (127,), "GPU missing",
-     "No NVIDIA driver is installed.", _INSTALL),
+     "No NVIDIA driver is installed.", _INSTALL_HINT),
     ("couldn't communicate with the NVIDIA driver", (9,), "GPU missing",
      "The NVIDIA driver is not loaded.", "Reboot the node. Secure Boot can also block the driver."),
     ("Driver/library version mismatch", (18,), "driver mismatch",
@@ -45,7 +47,7 @@ _FAULTS: tuple[tuple[str, tuple[int, ...], State, str, str], ...] = (
 
 
 class Gpu(Struct, frozen=True):
-    """Use in percent, memory in MiB, temperature in °C and power in W."""
+    """One GPU: utilization in percent, memory in MiB, temperature in °C and power in W."""
 
     index: int
     name: str
@@ -68,7 +70,7 @@ class Gpu(Struct, frozen=True):
 
 
 class GpuFault(NodeFault):
-    """What is wrong with nvidia-smi's answer, and the GPUs that it lists all the same."""
+    """A fault in nvidia-smi's output, with the GPUs that it still lists."""
 
     def __init__(self, state: State, message: str, hint: str, gpus: tuple[Gpu, ...]) -> None:
         super().__init__(state, message, hint)
@@ -78,7 +80,7 @@ class GpuFault(NodeFault):
 def parse_gpus(output: str, status: int = 0) -> tuple[Gpu, ...]:
     """Return at least one GPU from both streams of a query for `FIELDS`, or raise `GpuFault`."""
     lines = [printable(line[:1000]).strip() for line in output.splitlines()]
-    by_index = {gpu.index: gpu for gpu in map(_gpu, lines) if gpu}
+    by_index = {gpu.index: gpu for gpu in map(_parse_row, lines) if gpu}
     gpus = tuple(by_index[index] for index in sorted(by_index))
     if faulty := dict.fromkeys(filter(None, map(_fault_of_one_gpu, lines))):
         raise GpuFault("GPU missing", " ".join(faulty), REPLACE_HINT, gpus)
@@ -92,11 +94,11 @@ def parse_gpus(output: str, status: int = 0) -> tuple[Gpu, ...]:
         hint = f"{PERSISTENCE_HINT} If that hangs too, reboot the node."
         raise GpuFault("unknown", "nvidia-smi does not answer.", hint, gpus)
     if status not in (0, _INFOROM_CORRUPTED) or not gpus:
-        said = last_line("\n".join(line for line in lines if not _gpu(line)))
+        reason = last_line("\n".join(line for line in lines if not _parse_row(line)))
         raise GpuFault(
             "unknown",
             f"nvidia-smi's answer is not understood (status {status}): "
-            f"{said or ('it gives no reason' if gpus else 'it is empty')}.",
+            f"{reason or ('it gives no reason' if gpus else 'it is empty')}.",
             "Run nvidia-smi on the node.",
             gpus,
         )
@@ -117,7 +119,7 @@ def _fault_of_one_gpu(line: str) -> str:
         # The reason's first sentence, since advice to reboot may follow.
         facts = (which and f"GPU {which}", reason.partition(". ")[0].rstrip("."))
         return f"{': '.join(filter(None, ('The driver has lost a GPU', *facts)))}."
-    if not (gpu := _gpu(line)):
+    if not (gpu := _parse_row(line)):
         return ""
     name = f"GPU {gpu.index} ({gpu.uuid})" if gpu.uuid.startswith("GPU-") else f"GPU {gpu.index}"
     if "GPU requires reset" in line:
@@ -138,8 +140,8 @@ def number(text: str, most: float = float("inf")) -> float | None:
     return None
 
 
-def _gpu(line: str) -> Gpu | None:
-    """None for a line that is no row, such as a warning."""
+def _parse_row(line: str) -> Gpu | None:
+    """Return the GPU in a CSV row, or None for any other line, such as a warning."""
     cells = [cell.strip() for cell in line.split(",")]
     if len(cells) < len(FIELDS) or not re.fullmatch(r"[0-9]{1,4}", cells[0]):
         return None

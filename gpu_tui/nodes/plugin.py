@@ -1,6 +1,6 @@
-"""A Pulumi provider plugin, served from the worker's own process so that none can linger.
+"""A Pulumi provider plugin, served from the worker's process so that it cannot outlive it.
 
-This is the wire protocol only. What the resources are is up to a `Resources`.
+This is only the wire protocol. A `Resources` implements the resources.
 """
 
 from collections.abc import Callable, Iterator
@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import grpc
-from google.protobuf import empty_pb2, struct_pb2
+from google.protobuf import empty_pb2, json_format, struct_pb2
 from google.rpc import status_pb2  # type: ignore[import-untyped]
 from pulumi.runtime.proto import plugin_pb2, provider_pb2_grpc
 from pulumi.runtime.proto import provider_pb2 as wire
@@ -18,28 +18,9 @@ from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.properties import differences, overlap, reveal, whole_numbers
 from gpu_tui.nodes.resources import PartlyCreated, Resources
 
-_Diff = wire.PropertyDiff
-_KINDS = {
-    ("add", False): _Diff.ADD,
-    ("add", True): _Diff.ADD_REPLACE,
-    ("delete", False): _Diff.DELETE,
-    ("delete", True): _Diff.DELETE_REPLACE,
-    ("update", False): _Diff.UPDATE,
-    ("update", True): _Diff.UPDATE_REPLACE,
-}
-
 
 def _plain(struct: struct_pb2.Struct) -> dict[str, Any]:
-    def value(item: Any) -> Any:
-        if isinstance(item, struct_pb2.Struct):
-            return {key: value(child) for key, child in item.items()}
-        return (
-            [value(child) for child in item.items()]
-            if isinstance(item, struct_pb2.ListValue)
-            else item
-        )
-
-    properties: dict[str, Any] = whole_numbers(reveal(value(struct)))
+    properties: dict[str, Any] = whole_numbers(reveal(json_format.MessageToDict(struct)))
     return properties
 
 
@@ -54,7 +35,7 @@ def _type_and_stack(urn: str) -> tuple[str, str]:
     return types.rpartition("$")[2], stack.rpartition(":")[2]
 
 
-def _half_made(error: PartlyCreated) -> bytes:
+def _init_failed_status(error: PartlyCreated) -> bytes:
     status = status_pb2.Status(code=grpc.StatusCode.UNKNOWN.value[0], message=str(error))
     status.details.add().Pack(
         wire.ErrorResourceInitFailed(
@@ -64,13 +45,15 @@ def _half_made(error: PartlyCreated) -> bytes:
     return bytes(status.SerializeToString())
 
 
-def _refusing(method: Callable[..., Any]) -> Callable[..., Any]:
+def _reporting_errors(method: Callable[..., Any]) -> Callable[..., Any]:
     def call(self: Any, request: Any, context: grpc.ServicerContext) -> Any:
         try:
             return method(self, request)
         except GpuTuiError as error:
             if isinstance(error, PartlyCreated):
-                context.set_trailing_metadata((("grpc-status-details-bin", _half_made(error)),))
+                context.set_trailing_metadata(
+                    (("grpc-status-details-bin", _init_failed_status(error)),)
+                )
             context.abort(grpc.StatusCode.UNKNOWN, str(error))
 
     return call
@@ -93,39 +76,41 @@ class _Provider(provider_pb2_grpc.ResourceProviderServicer):
         # Without acceptSecrets the engine sends values bare, and marks matching outputs secret.
         return wire.ConfigureResponse(supportsPreview=True)
 
-    @_refusing
+    @_reporting_errors
     def Invoke(self, request: wire.InvokeRequest) -> Any:
         result = self._resources.invoke(request.tok, _plain(request.args))
         return wire.InvokeResponse(**{"return": _struct(result)})  # type: ignore[arg-type]
 
-    @_refusing
+    @_reporting_errors
     def Check(self, request: wire.CheckRequest) -> Any:
         self._resources.check(_type_and_stack(request.urn)[0], _plain(request.news))
         return wire.CheckResponse(inputs=request.news)
 
-    @_refusing
+    @_reporting_errors
     def Diff(self, request: wire.DiffRequest) -> Any:
         token, outputs = _type_and_stack(request.urn)[0], _plain(request.olds)
         old = self._resources.observed(token, _plain(request.old_inputs), outputs)
         new = self._resources.planned(token, _plain(request.news), outputs)
-        detail, replaces = {}, set()
+        detail, keys, replaces = {}, set(), set()
         for path, before, after in differences(old, new):
             if any(overlap(path, ignored) for ignored in request.ignoreChanges):
                 continue
-            replace = self._resources.forces_replacement(token, path, before, after)
-            change = "add" if before is None else "delete" if after is None else "update"
-            detail[path] = _Diff(kind=_KINDS[change, replace])
-            if replace:
-                replaces.add(path.partition(".")[0].partition("[")[0])
+            key = path.partition(".")[0].partition("[")[0]
+            keys.add(key)
+            kind = "ADD" if before is None else "DELETE" if after is None else "UPDATE"
+            if self._resources.forces_replacement(token, path, before, after):
+                kind += "_REPLACE"
+                replaces.add(key)
+            detail[path] = wire.PropertyDiff(kind=wire.PropertyDiff.Kind.Value(kind))
         return wire.DiffResponse(
             changes=wire.DiffResponse.DIFF_SOME if detail else wire.DiffResponse.DIFF_NONE,
-            diffs=sorted({path.partition(".")[0].partition("[")[0] for path in detail}),
+            diffs=sorted(keys),
             replaces=sorted(replaces),
             detailedDiff=detail,
             hasDetailedDiff=True,
         )
 
-    @_refusing
+    @_reporting_errors
     def Create(self, request: wire.CreateRequest) -> Any:
         if request.preview:
             return wire.CreateResponse(properties=request.properties)
@@ -133,7 +118,7 @@ class _Provider(provider_pb2_grpc.ResourceProviderServicer):
         resource_id, outputs = self._resources.create(token, _plain(request.properties), stack)
         return wire.CreateResponse(id=resource_id, properties=_struct(outputs))
 
-    @_refusing
+    @_reporting_errors
     def Read(self, request: wire.ReadRequest) -> Any:
         token = _type_and_stack(request.urn)[0]
         outputs = self._resources.read(token, request.id, _plain(request.properties))
@@ -141,7 +126,7 @@ class _Provider(provider_pb2_grpc.ResourceProviderServicer):
             return wire.ReadResponse()
         return wire.ReadResponse(id=request.id, properties=_struct(outputs))
 
-    @_refusing
+    @_reporting_errors
     def Update(self, request: wire.UpdateRequest) -> Any:
         token, old = _type_and_stack(request.urn)[0], _plain(request.olds)
         new = self._resources.planned(token, _plain(request.news), old)
@@ -151,7 +136,7 @@ class _Provider(provider_pb2_grpc.ResourceProviderServicer):
             outputs = self._resources.update(token, request.id, old, new)
         return wire.UpdateResponse(properties=_struct(outputs))
 
-    @_refusing
+    @_reporting_errors
     def Delete(self, request: wire.DeleteRequest) -> Any:
         self._resources.delete(
             _type_and_stack(request.urn)[0], request.id, _plain(request.properties)

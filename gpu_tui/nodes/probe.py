@@ -11,25 +11,10 @@ from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.text import pluralize, printable
 from gpu_tui.model.inventory import Node
 from gpu_tui.model.spec import Spec
-from gpu_tui.nodes.nvidia import (
-    FIELDS,
-    PERSISTENCE_HINT,
-    REPLACE_HINT,
-    GpuFault,
-    parse_gpus,
-    warnings,
-)
+from gpu_tui.nodes import nvidia
 from gpu_tui.nodes.probe_output import ProbeOutput, parse_probe_output
 from gpu_tui.nodes.reading import Reading
-from gpu_tui.nodes.transport import (
-    NO_CONNECTION,
-    NodeFault,
-    Reply,
-    Transport,
-    connection_fault,
-    last_line,
-    sh,
-)
+from gpu_tui.nodes.transport import NodeFault, Transport, last_line, require_connection, sh
 
 SMI_TIMEOUT_S = 75  # a large machine without persistence mode takes 30 s for each call
 SLOW_SMI_S = 10
@@ -44,9 +29,9 @@ SCRIPT_FOLDER = ".gpu-tui/setup"  # in the login's home: an adopted server's sta
 
 PROBE_SCRIPT = Path(__file__).with_suffix(".sh").read_text()
 PROBE_COMMAND = sh(
-    PROBE_SCRIPT, BOOT_STAGE_FILE, SCRIPT_FOLDER, ",".join(FIELDS), str(SMI_TIMEOUT_S)
+    PROBE_SCRIPT, BOOT_STAGE_FILE, SCRIPT_FOLDER, ",".join(nvidia.FIELDS), str(SMI_TIMEOUT_S)
 )
-# Fails if there are logs and none can be read. Beside one that can, the complaint is shown.
+# Fails if there are logs and none can be read. If only some can, the others' errors are shown.
 BOOT_LOG_COMMAND = sh(f"""
 status=0 shown=
 for log in /var/log/cloud-init-output.log {BOOT_LOG} ~/{SCRIPT_FOLDER}/log; do
@@ -75,7 +60,7 @@ def error_text(error: GpuTuiError) -> str:
 
 
 async def probe(transport: Transport, spec: Spec, node: Node) -> Reading:
-    """Whatever goes wrong is in the reading."""
+    """Return a node's reading. A failure is reported in it, never raised."""
     if node.state == "stopped":
         return Reading(node, "stopped", "The machine is stopped. Start it to use it.")
     if node.state == "failed":
@@ -83,8 +68,8 @@ async def probe(transport: Transport, spec: Spec, node: Node) -> Reading:
     if not node.address:
         return Reading(node, "booting", "The machine has no address yet.")
     try:
-        paid_for = spec.expected_machine(node).gpus or 0
-        reading = await run_probe(transport, node, paid_for, adopted=spec.kind == "servers")
+        expected = spec.expected_machine(node).gpus or 0
+        reading = await run_probe(transport, node, expected, adopted=spec.kind == "servers")
     except NodeFault as fault:
         if node.state == "starting" and fault.state in ("unreachable", "key refused"):
             # The cause is kept, since it may be on this computer, where waiting does not help.
@@ -93,11 +78,11 @@ async def probe(transport: Transport, spec: Spec, node: Node) -> Reading:
         return Reading(node, fault.state, error_text(fault))
     except GpuTuiError as error:
         return Reading(node, "unknown", error_text(error))
-    # A cloud's machine type settles the model. A server's is only the user's word.
-    return _held_to_its_model(reading, spec) if spec.kind == "servers" else reading
+    # A cloud's machine type fixes the GPU model. For a server, only the profile states it.
+    return _check_gpu_model(reading, spec) if spec.kind == "servers" else reading
 
 
-def _held_to_its_model(reading: Reading, spec: Spec) -> Reading:
+def _check_gpu_model(reading: Reading, spec: Spec) -> Reading:
     model, needed = spec.offer.gpu, spec.offer.gpus or 1
     if reading.state != "ready" or sum(gpu.is_a(model) for gpu in reading.gpus) >= needed:
         return reading
@@ -110,38 +95,38 @@ def _held_to_its_model(reading: Reading, spec: Spec) -> Reading:
 
 
 async def run_probe(
-    transport: Transport, node: Node, paid_for: int = 0, *, adopted: bool = True
+    transport: Transport, node: Node, expected: int = 0, *, adopted: bool = True
 ) -> Reading:
-    """Raises `NodeFault` if the node cannot be logged in to."""
+    """Return the reading of a node that should have `expected` GPUs. Raise if the login fails."""
     reply = await transport.run(node, PROBE_COMMAND, timeout=TIMEOUT_S)
-    answer = parse_probe_output(reply.stdout)
-    if not answer:
-        _require_connection(node, reply)
-        said = last_line(reply.stderr or reply.stdout) or "nothing"
+    output = parse_probe_output(reply.stdout)
+    if not output:
+        require_connection(node, reply)
+        reason = last_line(reply.stderr or reply.stdout) or "nothing"
         raise NodeFault(
             "unknown",
-            f"{node.name} did not run our command, and said: {said}.",
+            f"{node.name} did not run our command, and said: {reason}.",
             f"Check that {node.user} has a shell there.",
         )
-    return _reading(node, answer, paid_for, adopted)
+    return _reading(node, output, expected, adopted)
 
 
-def _reading(node: Node, answer: ProbeOutput, paid_for: int, adopted: bool) -> Reading:
-    stage = answer.stage
+def _reading(node: Node, output: ProbeOutput, expected: int, adopted: bool) -> Reading:
+    stage = output.stage
     note = _STAGE_NOTES.get(stage, f"The set-up is at the stage {last_line(stage)}.")
     reading = Reading(
         node,
         "ready",
         note,
-        cpu=answer.cpu,
-        logged_in=None if answer.logins is None else answer.logins > 0,
+        cpu=output.cpu,
+        logged_in=None if output.logins is None else output.logins > 0,
         installing=stage in _STAGE_NOTES.keys() - {"", "done", "failed", "startup-script"},
-        work=answer.work,
+        work=output.work,
     )
     awaits_driver = stage in ("driver", "rebooting")
     try:
-        gpus = parse_gpus(answer.smi, answer.status)
-    except GpuFault as fault:
+        gpus = nvidia.parse_gpus(output.smi, output.status)
+    except nvidia.GpuFault as fault:
         if awaits_driver and not fault.gpus:
             return replace(reading, state="driver installing")
         if stage in ("", "cloud-init") and not (adopted or fault.gpus):
@@ -149,14 +134,15 @@ def _reading(node: Node, answer: ProbeOutput, paid_for: int, adopted: bool) -> R
             return replace(reading, state="booting", detail=detail)
         detail = f"{error_text(fault)} {note}".strip()
         return replace(reading, state=fault.state, detail=detail, gpus=fault.gpus)
-    reading, problem = replace(reading, gpus=gpus), answer.fabric_fault
-    if len(gpus) < paid_for:
-        problem = f"nvidia-smi sees {len(gpus)} of {pluralize(paid_for, 'GPU')}. {REPLACE_HINT}"
+    reading, problem = replace(reading, gpus=gpus), output.fabric_fault
+    if len(gpus) < expected:
+        seen = f"{len(gpus)} of {pluralize(expected, 'GPU')}"
+        problem = f"nvidia-smi sees {seen}. {nvidia.REPLACE_HINT}"
     elif problem and awaits_driver:
         return replace(reading, state="driver installing")
-    remarks = [problem, note, *warnings(answer.smi)]
-    if answer.seconds and answer.seconds >= SLOW_SMI_S and not awaits_driver:
-        remarks.append(f"nvidia-smi took {answer.seconds:.0f} s. {PERSISTENCE_HINT}")
+    remarks = [problem, note, *nvidia.warnings(output.smi)]
+    if output.seconds and output.seconds >= SLOW_SMI_S and not awaits_driver:
+        remarks.append(f"nvidia-smi took {output.seconds:.0f} s. {nvidia.PERSISTENCE_HINT}")
     detail = " ".join(filter(None, remarks))
     return replace(reading, state="GPU missing" if problem else "ready", detail=detail)
 
@@ -164,16 +150,16 @@ def _reading(node: Node, answer: ProbeOutput, paid_for: int, adopted: bool) -> R
 async def probe_all(
     transport: Transport, spec: Spec, nodes: Iterable[Node]
 ) -> AsyncGenerator[Reading, None]:
-    """Readings as they arrive. A slow probe gives up its turn and goes on waiting aside."""
-    turns, open_probes = asyncio.Semaphore(MAX_PARALLEL), asyncio.Semaphore(MAX_OPEN)
+    """Yield readings as they arrive. A slow probe frees its slot for the next, and runs on."""
+    slots, open_probes = asyncio.Semaphore(MAX_PARALLEL), asyncio.Semaphore(MAX_OPEN)
 
-    async def in_turn(node: Node) -> Reading:
-        async with open_probes, asyncio.TaskGroup() as group, turns:
-            asking = group.create_task(probe(transport, spec, node))
-            await asyncio.wait([asking], timeout=SLOW_PROBE_S)
-        return asking.result()
+    async def limited(node: Node) -> Reading:
+        async with open_probes, asyncio.TaskGroup() as group, slots:
+            task = group.create_task(probe(transport, spec, node))
+            await asyncio.wait([task], timeout=SLOW_PROBE_S)
+        return task.result()
 
-    tasks = [asyncio.create_task(in_turn(node)) for node in nodes]
+    tasks = [asyncio.create_task(limited(node)) for node in nodes]
     try:
         for finished in asyncio.as_completed(tasks):
             yield await finished
@@ -184,20 +170,15 @@ async def probe_all(
 
 
 async def boot_log(transport: Transport, node: Node) -> str:
-    """The ends of cloud-init's log and of the set-up's, fit to be shown."""
+    """Return the last lines of cloud-init's log and the set-up's, safe to print."""
     reply = await transport.run(node, BOOT_LOG_COMMAND, timeout=TIMEOUT_S)
-    _require_connection(node, reply)
+    require_connection(node, reply)
     if reply.status:
-        said = printable(f"{reply.stdout}{reply.stderr}").strip()
+        output = printable(f"{reply.stdout}{reply.stderr}").strip()
         raise GpuTuiError(
             f"The boot log of {node.name} cannot be read (status {reply.status}): "
-            f"{last_line(said) or 'no reason was given'}.",
+            f"{last_line(output) or 'no reason was given'}.",
             f"Check that {node.user} has a shell there, and is root or has passwordless sudo.",
-            said,
+            output,
         )
     return printable(reply.stdout or reply.stderr) or f"{node.name} has no boot log.\n"
-
-
-def _require_connection(node: Node, reply: Reply) -> None:
-    if reply.status == NO_CONNECTION:
-        raise connection_fault(node, reply.stderr)

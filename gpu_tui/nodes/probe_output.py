@@ -1,4 +1,4 @@
-"""The output of probe.sh, taken apart."""
+"""The parser of probe.sh's output."""
 
 import re
 
@@ -15,20 +15,20 @@ _NO_FABRIC_ERROR = re.compile(r"|.*success|n/a|not supported|\[.*\]", re.IGNOREC
 
 
 class ProbeOutput(Struct, frozen=True):
-    """None is unknown. `smi`, `status` and `seconds` are nvidia-smi's output, status and time."""
+    """What probe.sh reported. None means unknown."""
 
     stage: str
     cpu: float | None
     logins: float | None
     work: int
-    smi: str
-    status: int
-    seconds: float | None
+    smi: str  # nvidia-smi's output
+    status: int  # its exit status
+    seconds: float | None  # and how long it took
     fabric_fault: str  # why CUDA cannot start although the GPUs are listed, with the next step
 
 
 def parse_probe_output(output: str) -> ProbeOutput | None:
-    """Return None if the script did not run. Text before its first line is the login's."""
+    """Parse the output, skipping any login banner. Return None if the script did not run."""
     start = output.find("gpu-tui stage=")
     if start < 0:
         return None

@@ -17,12 +17,12 @@ Listener = Callable[[int, bytes], None]
 
 
 class _Output(asyncio.SubprocessProtocol):
-    """Tells the exit from the closing of the pipes, which an SSH master or proxy may hold open."""
+    """Collects output. It tells exit from end of file: an SSH master may keep the pipes open."""
 
     def __init__(self, limit: int, listener: Listener | None) -> None:
         self._limit, self._listener = limit, listener
         self._kept = {STDOUT: bytearray(), STDERR: bytearray()}
-        self.exited, self.drained, self.over = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self.exited, self.drained, self.finished = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self.listener_error: Exception | None = None
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
@@ -33,11 +33,11 @@ class _Output(asyncio.SubprocessProtocol):
                 self._listener(fd, data)
             except Exception as error:  # noqa: BLE001 (raised by run_process; the loop would only log it)
                 self.listener_error = error
-                self.over.set()
+                self.finished.set()
 
     def process_exited(self) -> None:
         self.exited.set()
-        self.over.set()
+        self.finished.set()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.drained.set()
@@ -55,7 +55,7 @@ async def run_process(
     limit: int = MAX_OUTPUT_BYTES,
     listener: Listener | None = None,
 ) -> Reply:
-    """Keep the last `limit` bytes of each stream. A `stdin` of None stays open until the end."""
+    """Run a program, and keep the last `limit` bytes of each stream. None leaves stdin open."""
     output = _Output(limit, listener)
     try:
         # In a session of its own, neither it nor a jump host can prompt over the app's screen.
@@ -71,9 +71,9 @@ async def run_process(
         if stdin is not None and isinstance(pipe, asyncio.WriteTransport):
             pipe.write(stdin)
             pipe.write_eof()
-        in_time = await _within(timeout, output.over)
+        in_time = await _wait(timeout, output.finished)
         if output.exited.is_set():
-            await _within(_PIPE_GRACE_S, output.drained)
+            await _wait(_PIPE_GRACE_S, output.drained)
     finally:
         try:
             if not output.exited.is_set():
@@ -85,14 +85,14 @@ async def run_process(
     if output.listener_error:
         raise output.listener_error
     if not in_time:
-        complaint = f"{output.text(STDERR)}\nno answer within {timeout:g} s"
-        return Reply(NO_CONNECTION, output.text(STDOUT), complaint)
+        stderr = f"{output.text(STDERR)}\nno answer within {timeout:g} s"
+        return Reply(NO_CONNECTION, output.text(STDOUT), stderr)
     status = process.get_returncode()
     assert status is not None
     return Reply(status if status >= 0 else 128 - status, output.text(STDOUT), output.text(STDERR))
 
 
-async def _within(seconds: float | None, event: asyncio.Event) -> bool:
+async def _wait(seconds: float | None, event: asyncio.Event) -> bool:
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await event.wait()

@@ -1,4 +1,4 @@
-"""What one look at a node found."""
+"""The result of probing a node."""
 
 from msgspec import Struct
 
@@ -8,7 +8,7 @@ from gpu_tui.nodes.transport import State
 
 
 class Reading(Struct, frozen=True):
-    """None is unknown. `cpu` is in percent; `detail` gives the cause and the next step."""
+    """A node's state and use. None is unknown; `cpu` is in percent; `detail` is for the user."""
 
     node: Node
     state: State
@@ -16,7 +16,7 @@ class Reading(Struct, frozen=True):
     gpus: tuple[Gpu, ...] = ()
     cpu: float | None = None
     logged_in: bool | None = None
-    installing: bool = False  # our own set-up is at work, so the use is not the user's
+    installing: bool = False  # our set-up is running, so the load is not the user's
     work: int = 0  # processes seen that gpu-tui started for a user, from any computer
 
     @property

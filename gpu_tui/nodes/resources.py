@@ -1,4 +1,4 @@
-"""What a provider plugin of our own has to answer, in plain values."""
+"""The interface of the Pulumi providers that gpu-tui implements itself."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ class PartlyCreated(GpuTuiError):
 
 
 class Resources:
-    """`token` is a resource's type. A refusal is a `GpuTuiError`, whose text the engine reports."""
+    """A provider's resources. `token` is a type. The engine reports any `GpuTuiError`."""
 
     def create(self, token: str, inputs: Properties, fleet: str) -> tuple[str, Properties]:
         """Return the new resource's id and outputs."""
@@ -39,15 +39,15 @@ class Resources:
         """Refuse inputs before anything is created. In a preview some may be unknown."""
 
     def observed(self, token: str, inputs: Properties, outputs: Properties) -> Properties:
-        """The last inputs, corrected by any drift that the outputs show."""
+        """Return the last inputs, corrected by any drift that the outputs show."""
         return inputs
 
     def planned(self, token: str, inputs: Properties, outputs: Properties) -> Properties:
-        """What an update would make of a resource with these outputs, given new inputs."""
+        """Return the inputs that an update would send for a resource with these outputs."""
         return inputs
 
     def preview_update(self, token: str, old: Properties, new: Properties) -> Properties:
-        """The outputs that an update will certainly have."""
+        """Return the outputs that an update will certainly have."""
         return new
 
     def forces_replacement(self, token: str, path: str, old: Any, new: Any) -> bool:

@@ -12,19 +12,14 @@ from gpu_tui.nodes.process import STDOUT, run_process
 from gpu_tui.nodes.ssh_errors import error_summary
 from gpu_tui.nodes.transport import NO_CONNECTION, Reply
 
-# Not --archive: as root it would give the files to whoever has our user's number there. Nor
+# Not --archive: as root it would give the files to whoever has our uid there. Nor
 # --perms: a home folder that took on a source folder's mode 777 would refuse every SSH key.
 RSYNC = ("rsync", "--executability", "--times", "--protect-args")
-# A link stays one only if it stays inside the folder. A folder's link at the receiver is used.
-FOLDER_CONTENT = (
-    "--recursive",
-    "--links",
-    "--copy-unsafe-links",
-    "--safe-links",
-    "--keep-dirlinks",
-)
+_FOLDER = ("--recursive", "--keep-dirlinks")  # writes through a link to a folder at the receiver
+# A link is copied as a link only if its target is inside the folder.
+FOLDER_CONTENT = (*_FOLDER, "--links", "--copy-unsafe-links", "--safe-links")
+WITHOUT_LINKS = (*_FOLDER, "--copy-links")
 NAMED_FILES = ("--copy-links",)
-WITHOUT_LINKS = ("--recursive", "--copy-links", "--keep-dirlinks")
 CONNECTION_ENDED = (12, NO_CONNECTION)  # rsync may see the pipe close before it sees ssh end
 PARTLY_DONE = (23, 24)  # some files failed, or vanished
 
@@ -33,7 +28,7 @@ _LISTED = re.compile(rb"(\S)\S{9} +\S+ [0-9/]{10} [0-9:]{8} (.*)")
 _SUMMARY = re.compile(r"(?m)^rsync( error:|: connection unexpectedly closed| warning: some).*")
 _HINTS = {
     r"command not found|rsync.?: (not found|No such file)": "Install rsync on the node.",
-    r"symlink has no referent": "Mend that link, or leave it out with --exclude.",
+    r"symlink has no referent": "Fix that link, or leave it out with --exclude.",
     r"Too many levels of symbolic links": (
         "A link leads back into itself, or rsync refuses to follow one at the destination. "
         "Leave it out with --exclude, and copy that folder by itself."
@@ -53,7 +48,7 @@ class Entry(Struct, frozen=True):
 async def listing(
     arguments: Sequence[str], wanted: Callable[[Entry], object] = bool
 ) -> tuple[Reply, list[Entry]]:
-    """Return rsync's reply, and those of the entries that it would copy which are `wanted`."""
+    """Run `rsync --list-only`. Return its reply, and the entries that are `wanted`."""
     entries: list[Entry] = []
     unfinished = b""
 
@@ -100,17 +95,17 @@ def has_wildcard(path: str) -> bool:
 
 
 def literal(name: str) -> str:
-    """Return a file's name as a pattern. Backslashes count only beside a wildcard."""
+    """Return a pattern that matches only this name. rsync unescapes only wildcard patterns."""
     return _escaped(name) if has_wildcard(name) else name
 
 
 def remote_shell(argv: Sequence[str]) -> str:
-    """Return the --rsh option. rsync splits it by rules in which a doubled quote is a quote."""
+    """Return the --rsh option, quoted as rsync expects: a doubled quote stands for one."""
     return "--rsh=" + " ".join("'" + word.replace("'", "''") + "'" for word in argv)
 
 
 def without_summary(stderr: str) -> str:
-    """Drop the lines that rsync ends on. They say that it failed, and the others say why."""
+    """Drop rsync's closing lines, which say that it failed but not why."""
     return _SUMMARY.sub("", stderr)
 
 

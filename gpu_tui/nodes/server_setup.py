@@ -17,7 +17,14 @@ from gpu_tui.model.inventory import Node
 from gpu_tui.model.spec import Boot
 from gpu_tui.nodes.probe import BOOT_LOG, BOOT_STAGE_FILE, SCRIPT_FOLDER
 from gpu_tui.nodes.ssh_errors import error_summary
-from gpu_tui.nodes.transport import NO_CONNECTION, Transport, connection_fault, last_line, sh
+from gpu_tui.nodes.transport import (
+    NO_CONNECTION,
+    Transport,
+    connection_fault,
+    last_line,
+    require_connection,
+    sh,
+)
 
 TIMEOUT_S = 25.0
 DRIVER_TIMEOUT_S = 45 * 60.0
@@ -57,7 +64,7 @@ systemctl enable gpu-tui-setup.service
 echo driver >{stage_file}
 systemctl restart gpu-tui-setup.service
 """
-# Each run has its own folder, so that an earlier script which still runs cannot speak for this one.
+# Each run has its own folder, so that an earlier script that still runs cannot set its stage.
 SCRIPT_COMMAND = sh(
     f"""
 set -eu
@@ -76,9 +83,9 @@ setsid -f sh -c "$1" sh "$folder" "$root" </dev/null >"$folder/log" 2>&1
 
 
 async def install_driver(transport: Transport, node: Node, boot: Boot, *, has_driver: bool) -> None:
-    """The driver, Docker and the container toolkit, through systemd and at most one reboot."""
+    """Install the driver, Docker and the container toolkit, with at most one reboot."""
     if boot.open_module and not has_driver:  # open is also what a profile with no GPU gets
-        boot = replace(boot, open_module=await _takes_open_module(transport, node))
+        boot = replace(boot, open_module=await _supports_open_module(transport, node))
     files = "\n".join(map(write_command, boot_files(replace(boot, startup_script=""))))
     await _run(
         transport,
@@ -96,13 +103,13 @@ async def install_driver(transport: Transport, node: Node, boot: Boot, *, has_dr
 
 
 async def run_script(transport: Transport, node: Node, script: str) -> None:
-    """As root where the login allows it. A slow one is left running: it may be a service."""
+    """Run the start-up script, as root if possible. A slow one, perhaps a service, runs on."""
     text = script if script.startswith("#!") else f"#!/bin/bash\n{script}"
     await _run(transport, node, SCRIPT_COMMAND, text, f"Check that {node.user} can write to ~.")
     await _wait(transport, node, _SCRIPT, SCRIPT_TIMEOUT_S)
 
 
-async def _takes_open_module(transport: Transport, node: Node) -> bool:
+async def _supports_open_module(transport: Transport, node: Node) -> bool:
     listed = await _run(transport, node, PCI_COMMAND, "", "install_driver needs Ubuntu.")
     devices = [int(found, 16) for found in re.findall(r"(?m)^0x[0-9a-f]{4}$", listed)]
     supported = [device for device in devices if device >= _FIRST_MAXWELL]
@@ -126,8 +133,7 @@ def write_command(file: BootFile) -> str:
 
 async def _run(transport: Transport, node: Node, command: str, stdin: str, hint: str) -> str:
     reply = await transport.run(node, command, timeout=4 * TIMEOUT_S, stdin=stdin.encode())
-    if reply.status == NO_CONNECTION:
-        raise connection_fault(node, reply.stderr)
+    require_connection(node, reply)
     if reply.status:
         cause = error_summary(reply.stderr) or f"status {reply.status}"
         raise GpuTuiError(f"The set-up of {node.name} cannot start: {cause}.", hint)
@@ -135,7 +141,7 @@ async def _run(transport: Transport, node: Node, command: str, stdin: str, hint:
 
 
 async def _wait(transport: Transport, node: Node, job: _Job, timeout: float) -> bool:
-    """Whether the job ended in time. Its failure is raised, and so is a server that stays away."""
+    """Return whether the job ended in time. Raise if it failed or the server stays unreachable."""
     deadline, pause = time.monotonic() + timeout, 0.05
     # The file is empty for a moment while it is rewritten.
     read = sh(f'stage=$(cat {job.stage_file}) && echo "${{stage:-{job.running_stages[0]}}}"')
@@ -148,10 +154,10 @@ async def _wait(transport: Transport, node: Node, job: _Job, timeout: float) -> 
                 raise fault
         elif reply.status or stage == "failed":
             log = await transport.run(node, sh(f"tail -n 15 {job.log}"), timeout=TIMEOUT_S)
-            ending = printable(f"{log.stdout[-4000:]}{log.stderr}{reply.stderr}").rstrip()
+            tail = printable(f"{log.stdout[-4000:]}{log.stderr}{reply.stderr}").rstrip()
             raise GpuTuiError(
-                f"The set-up of {node.name} failed. {job.log} ends:\n{ending}",
-                "Mend the cause, then deploy again.",
+                f"The set-up of {node.name} failed. {job.log} ends:\n{tail}",
+                "Fix the cause, then deploy again.",
             )
         elif stage not in job.running_stages:
             return True

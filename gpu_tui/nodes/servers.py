@@ -44,14 +44,14 @@ class _Server(Struct, frozen=True, rename="camel"):
         return Node(self.name, self.node_id, self.host, user=self.user, port=self.port)
 
     def as_configured(self) -> "_Server":
-        """Return it with the user and port that apply on this computer."""
+        """Return a copy with the user and port from this computer's ssh configuration."""
         entry = Server(self.host, self.user, self.port)
         user, port = server_login(replace(entry, **dict.fromkeys(self.ssh_config_decides)))
         return replace(self, user=user, port=port)
 
 
 class Servers(Resources):
-    """The outputs are the inputs, the `gpus` found, and any `login` that ssh chose."""
+    """The provider. A server's outputs are its inputs, its `gpus`, and any `login` ssh chose."""
 
     def __init__(self, home: Home, transport_for: TransportFor | None = None) -> None:
         self._transport_for: TransportFor = transport_for or partial(Ssh, home)
@@ -64,14 +64,14 @@ class Servers(Resources):
         return server.node_id, inputs | asyncio.run(self._adopt(server.as_configured(), None))
 
     def update(self, token: str, resource_id: str, old: Properties, new: Properties) -> Properties:
-        had = _server(token, old).setup
-        return new | asyncio.run(self._adopt(_server(token, new).as_configured(), had))
+        old_setup = _server(token, old).setup
+        return new | asyncio.run(self._adopt(_server(token, new).as_configured(), old_setup))
 
     def read(self, token: str, resource_id: str, known: Properties) -> Properties:
         server = _server(token, known).as_configured()
         try:
             reading = asyncio.run(run_probe(self._transport(server), server.node))
-        except NodeFault:  # no sign that the server is gone, and `status` reports it
+        except NodeFault:  # unreachable is not gone, and `status` reports it
             return known
         return known | {"gpus": [gpu.name for gpu in reading.gpus]} if reading.gpus else known
 
@@ -82,9 +82,9 @@ class Servers(Resources):
         fleet_id = server.node_id.partition("-")[0]  # a server's id starts with its fleet's
         return self._transport_for(fleet_id, server.identity_file)
 
-    async def _adopt(self, server: _Server, had: _Setup | None) -> Properties:
+    async def _adopt(self, server: _Server, old_setup: _Setup | None) -> Properties:
         transport, node = self._transport(server), server.node
-        old, new = had or _Setup(), server.setup or _Setup()
+        old, new = old_setup or _Setup(), server.setup or _Setup()
         reading = await run_probe(transport, node)
         if new.install_driver and not (
             old.install_driver and old.boot.open_module == new.boot.open_module
@@ -100,12 +100,10 @@ class Servers(Resources):
 
 
 def _server(token: str, properties: Properties) -> _Server:
-    way_out = "It may be from a later release. Upgrade gpu-tui."
+    hint = "It may be from a later release. Upgrade gpu-tui."
     if token != SERVER_TYPE:
-        raise GpuTuiError(f"The resource type {token} is not known.", way_out)
+        raise GpuTuiError(f"The resource type {token} is not known.", hint)
     try:
         return msgspec.convert(properties, _Server)
     except msgspec.ValidationError as error:
-        raise GpuTuiError(
-            f"A server's properties are not understood ({error}).", way_out
-        ) from error
+        raise GpuTuiError(f"A server's properties are not understood ({error}).", hint) from error

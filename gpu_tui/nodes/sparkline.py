@@ -7,12 +7,12 @@ BARS = "▁▂▃▄▅▆▇█"
 UNKNOWN = "·"
 
 
-def sparkline(samples: Iterable[float | None], most: float = 100) -> str:
-    """A character per sample, on a fixed scale. Only zero gets the lowest bar."""
+def sparkline(percentages: Iterable[float | None]) -> str:
+    """Return a character per sample. Only zero gets the lowest bar."""
+    return "".join(map(_bar, percentages))
 
-    def bar(sample: float | None) -> str:
-        if sample is None or math.isnan(sample):
-            return UNKNOWN
-        return BARS[math.ceil(max(0, min(1, sample / most)) * (len(BARS) - 1))]
 
-    return "".join(map(bar, samples))
+def _bar(percent: float | None) -> str:
+    if percent is None or math.isnan(percent):
+        return UNKNOWN
+    return BARS[math.ceil(max(0, min(1, percent / 100)) * (len(BARS) - 1))]

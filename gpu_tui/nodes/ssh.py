@@ -22,13 +22,13 @@ from gpu_tui.profiles.values import shown
 
 _LIST_NODES = ("get", "--raw=/api/v1/nodes")  # --raw skips the slow discovery of the API
 _KUBECTL_TIMEOUT_S = 30
-_REDIAL_TIMEOUT_S = 10
+_RETRY_TIMEOUT_S = 10
 _MAX_NODE_LIST_BYTES = 64 * 1024 * 1024
-_LIVELY = {"ConnectTimeout": "10", "ServerAliveInterval": "15", "ServerAliveCountMax": "3"}
+_KEEPALIVE = {"ConnectTimeout": "10", "ServerAliveInterval": "15", "ServerAliveCountMax": "3"}
 _BATCH = {
     "BatchMode": "yes",
     "LogLevel": "ERROR",
-    # Whatever the user's configuration sets up for a shell.
+    # Turn off what the user's configuration may set up for interactive shells.
     "RequestTTY": "no",
     "RemoteCommand": "none",
     "ClearAllForwardings": "yes",
@@ -54,33 +54,33 @@ class Ssh:
     async def run(self, node: Node, command: str, *, timeout: float, stdin: bytes = b"") -> Reply:
         argv = [*self.batch_command(node, reuse=True), checked_address(node), command]
         reply = await run_process(argv, timeout=timeout, stdin=stdin)
-        if reply.status == NO_CONNECTION and (said := await self.failure(node, reply.stderr)):
-            return Reply(reply.status, reply.stdout, said)
+        if reply.status == NO_CONNECTION and (cause := await self.failure(node, reply.stderr)):
+            return Reply(reply.status, reply.stdout, cause)
         return reply
 
     async def failure(self, node: Node, stderr: str) -> str:
-        """Return ssh's words on why a call failed, or nothing if the node can be logged in to.
+        """Return ssh's error output for a failed call, or "" if the node can be logged in to.
 
         Our calls are quiet, to keep banners out of a command's output, and a reused connection
-        silences its jump host. So where `stderr` names no cause, this connects once more, aloud.
+        hides its jump host's errors. So if `stderr` names no cause, this retries verbosely.
         """
         if has_known_cause(node, stderr):
             return stderr
-        aloud = self._command(node, _BATCH | _OWN_CONNECTION | {"LogLevel": "INFO"})
+        verbose = self._command(node, _BATCH | _OWN_CONNECTION | {"LogLevel": "INFO"})
         again = await run_process(
-            [*aloud, checked_address(node), "true"], timeout=_REDIAL_TIMEOUT_S
+            [*verbose, checked_address(node), "true"], timeout=_RETRY_TIMEOUT_S
         )
         return (again.stderr or "the connection closed") if again.status == NO_CONNECTION else ""
 
     async def kubernetes_nodes(self, kubeconfig: str) -> str:
         self.refuse_sandbox()
-        with tempfile.TemporaryFile() as nameless:
-            nameless.write(kubeconfig.encode())
-            nameless.seek(0)
+        with tempfile.TemporaryFile() as file:
+            file.write(kubeconfig.encode())
+            file.seek(0)
             reply = await run_process(
-                ["kubectl", f"--kubeconfig=/dev/fd/{nameless.fileno()}", *_LIST_NODES],
+                ["kubectl", f"--kubeconfig=/dev/fd/{file.fileno()}", *_LIST_NODES],
                 timeout=_KUBECTL_TIMEOUT_S,
-                pass_fds=[nameless.fileno()],
+                pass_fds=[file.fileno()],
                 limit=_MAX_NODE_LIST_BYTES,
             )
         if reply.status:
@@ -93,7 +93,7 @@ class Ssh:
     def shell_command(
         self, node: Node, forwards: Sequence[str] = (), command: str = "", *, terminal: bool = False
     ) -> list[str]:
-        """An interactive shell, or else `command`. A forward is `PORT` or `LOCAL:REMOTE`."""
+        """Return the argv for a shell, or for `command`. A forward is `PORT` or `LOCAL:REMOTE`."""
         options = _OWN_CONNECTION | ({"ExitOnForwardFailure": "yes"} if forwards else {})
         if command:
             options |= {"RemoteCommand": "none", "RequestTTY": "yes" if terminal else "no"}
@@ -102,7 +102,7 @@ class Ssh:
         return [*login, command] if command else login
 
     def batch_command(self, node: Node, *, reuse: bool = False) -> list[str]:
-        """ssh with its options, to be followed by the node's address and a command."""
+        """Return ssh and its options, to be followed by the node's address and a command."""
         if not reuse:
             return self._command(node, _BATCH | _OWN_CONNECTION)
         try:
@@ -113,20 +113,20 @@ class Ssh:
         return self._command(node, _BATCH | shared)
 
     def configured(self, node: Node) -> Settings:
-        """Return what the user's ssh configuration makes of the node's address."""
+        """Return the settings that the user's ssh configuration gives the node's address."""
         address = checked_address(node)
         if self._sandbox:
             return {"hostname": [address]}
         return host_settings(address, [f"-l{node.user}", f"-p{node.port}"])
 
     def peer_address(self, node: Node) -> str:
-        """Return where other machines find the node. They do not know our ssh aliases."""
+        """Return the address by which other nodes reach it, which is never an ssh alias."""
         if node.private_address or not node.address:
             return node.private_address or ""
         return self.configured(node)["hostname"][0]
 
     def settings(self, node: Node) -> dict[str, str]:
-        """Who logs in and which host key is trusted, as ssh_config spells it."""
+        """Return the ssh_config settings for the login and the pinned host key."""
         checked_address(node)
         alias = _alias(node)
         try:
@@ -146,7 +146,7 @@ class Ssh:
         return settings | identity_settings(self._identity_file)
 
     def forget_others(self, nodes: Iterable[Node]) -> None:
-        """Drop the pins of this fleet's machines that are not among `nodes`."""
+        """Delete the pinned host keys of this fleet's machines that are not in `nodes`."""
         kept = {_alias(node) for node in nodes}
         for pin in self._pins.glob("*"):
             if pin.name not in kept:
@@ -154,7 +154,7 @@ class Ssh:
 
     def _command(self, node: Node, options: dict[str, str]) -> list[str]:
         self.refuse_sandbox()
-        options = self.settings(node) | _LIVELY | options
+        options = self.settings(node) | _KEEPALIVE | options
         return ["ssh", *(f"-o{name}={value}" for name, value in options.items())]
 
     def refuse_sandbox(self) -> None:

@@ -1,4 +1,4 @@
-"""How nodes are asked things, and what a failure to reach one means. The sandbox answers too."""
+"""The interface for running commands on nodes, which SSH and the sandbox implement."""
 
 import base64
 import os
@@ -50,7 +50,7 @@ class Transport(Protocol):
         """Run a shell command. A failed connection or a time-out has status `NO_CONNECTION`."""
 
     async def kubernetes_nodes(self, kubeconfig: str) -> str:
-        """The cluster's node list as JSON, or a `GpuTuiError`."""
+        """Return the cluster's node list as JSON, or raise `GpuTuiError`."""
 
 
 class NodeFault(GpuTuiError):
@@ -78,6 +78,11 @@ def last_line(text: str) -> str:
     return printable(text.strip().rpartition("\n")[2].strip()[:300]).rstrip(".")
 
 
+def require_connection(node: Node, reply: Reply) -> None:
+    if reply.status == NO_CONNECTION:
+        raise connection_fault(node, reply.stderr)
+
+
 def connection_fault(node: Node, stderr: str) -> NodeFault:
     """Return why ssh could not run a command, from all that it printed."""
     if known := diagnose(node, stderr):
@@ -88,5 +93,5 @@ def connection_fault(node: Node, stderr: str) -> NodeFault:
             f"A new machine needs a minute or two. Otherwise check that port {node.port} "
             "is open to your address."
         )
-    said = error_summary(stderr) or "the connection closed"
-    return NodeFault("unreachable", f"{node.name} cannot be reached: {said}.", hint)
+    cause = error_summary(stderr) or "the connection closed"
+    return NodeFault("unreachable", f"{node.name} cannot be reached: {cause}.", hint)

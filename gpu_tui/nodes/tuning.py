@@ -7,7 +7,7 @@ from gpu_tui.model.inventory import Node
 from gpu_tui.model.spec import Spec
 from gpu_tui.nodes.probe import BOOT_LOG, run_probe
 from gpu_tui.nodes.server_setup import AS_ROOT_COMMAND, write_command
-from gpu_tui.nodes.transport import NO_CONNECTION, Transport, connection_fault, last_line
+from gpu_tui.nodes.transport import Transport, last_line, require_connection
 
 TUNING_SUMMARY = (
     "turn on GPU persistence mode, start the fabric manager where one is needed, "
@@ -32,8 +32,7 @@ async def tune(transport: Transport, node: Node) -> None:
         )
     script = f"set -eu\n{write_command(tune_file())}\n{_RUN}\n"
     reply = await transport.run(node, AS_ROOT_COMMAND, timeout=TIMEOUT_S, stdin=script.encode())
-    if reply.status == NO_CONNECTION:
-        raise connection_fault(node, reply.stderr)
+    require_connection(node, reply)
     if reply.status:
         cause = last_line(reply.stderr) or f"status {reply.status}"
         raise GpuTuiError(

@@ -1,4 +1,4 @@
-"""Ways into a deployed fleet."""
+"""Access to a deployed fleet: SSH logins, and exports for other tools."""
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.paths import Home
@@ -35,7 +35,7 @@ def _require_logins(spec: Spec) -> None:
 async def exported(home: Home, spec: Spec, nodes: tuple[Node, ...], form: str) -> str:
     if form == "kubeconfig":
         if spec.kind != "kubernetes":
-            raise GpuTuiError(f"{spec.name} is no Kubernetes cluster, so it has no kubeconfig.")
+            raise GpuTuiError(f"{spec.name} is not a Kubernetes cluster, so it has no kubeconfig.")
         return await fetch_kubeconfig(home, spec)
     _require_logins(spec)
     ssh = Ssh.of(home, spec)

@@ -29,7 +29,7 @@ def is_cancelling(folder: FleetFolder) -> bool:
 
 
 def cancel(folder: FleetFolder, *, at_once: bool = False) -> None:
-    """The pid can be trusted: the fleet is busy only while that very process holds its lock."""
+    """Signal the worker. Its pid is safe to use: the fleet is busy only while it holds the lock."""
     try:
         os.kill(_running(folder).pid, AT_ONCE if at_once else GENTLY)
     except ProcessLookupError as error:

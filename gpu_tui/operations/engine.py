@@ -9,9 +9,8 @@ import subprocess
 import tarfile
 import tempfile
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO
 
 from msgspec import Struct
 
@@ -22,11 +21,11 @@ from gpu_tui.base.paths import engine_folder
 PINNED = "3.277.0"
 OLDEST = (3, 272, 0)  # as new as the SDK
 _OLDEST_TEXT = ".".join(map(str, OLDEST))
-_NAMED = "GPU_TUI_PULUMI"
+_ENGINE_VARIABLE = "GPU_TUI_PULUMI"
 _RELEASES = "https://github.com/pulumi/pulumi/releases/download"
 _MODULE = "github.com/pulumi/pulumi"
 _GO_PACKAGES = 1734
-_BY_HAND = (
+_MANUAL_INSTALL_HINT = (
     f"Install Pulumi {_OLDEST_TEXT} or later yourself "
     "(https://www.pulumi.com/docs/install/) and put it on PATH, or install Go and try again."
 )
@@ -39,28 +38,30 @@ class Engine(Struct, frozen=True):
 
 
 def find_engine() -> Engine | None:
-    """Return the engine that the user names, else the tested one, else a recent one on PATH."""
-    if named := os.environ.get(_NAMED):
-        if engine := _engine_called(os.path.expanduser(named)):  # noqa: PTH111
+    """Return the engine in $GPU_TUI_PULUMI, else the pinned one, else a recent one on PATH."""
+    if named := os.environ.get(_ENGINE_VARIABLE):
+        if engine := _engine_at(os.path.expanduser(named)):  # noqa: PTH111
             return engine
         raise UsageError(
-            f"{_NAMED} is {named!r}, which is not Pulumi {_OLDEST_TEXT} or a later 3.x.",
+            f"{_ENGINE_VARIABLE} is {named!r}, which is not Pulumi {_OLDEST_TEXT} or a later 3.x.",
             "Give the path of the `pulumi` program, or unset it.",
         )
-    return Engine(_own(), PINNED) if _own().is_file() else _engine_called("pulumi")
+    return (
+        Engine(_installed_path(), PINNED) if _installed_path().is_file() else _engine_at("pulumi")
+    )
 
 
 def ensure_engine(report: Report) -> Engine:
-    return find_engine() or _install_own(report)
+    return find_engine() or _install_pinned(report)
 
 
 def set_up_engine(report: Report) -> Engine:
-    """Install the tested engine, unless it is there or the user names another."""
+    """Install the pinned engine, unless it is there or $GPU_TUI_PULUMI names another."""
     found = find_engine()
-    if found and (found.version == PINNED or os.environ.get(_NAMED)):
+    if found and (found.version == PINNED or os.environ.get(_ENGINE_VARIABLE)):
         return found
     try:
-        return _install_own(report)
+        return _install_pinned(report)
     except GpuTuiError as error:
         if not found:
             raise
@@ -68,14 +69,27 @@ def set_up_engine(report: Report) -> Engine:
         return found
 
 
-def _engine_called(program: str) -> Engine | None:
-    if (path := shutil.which(program)) and (version := _usable_version(Path(path))):
-        return Engine(Path(path).absolute(), version)
-    return None
+def _engine_at(program: str | Path) -> Engine | None:
+    """Return the engine with this name or path, if it runs and is recent enough."""
+    if not (path := shutil.which(program)):
+        return None
+    try:
+        printed = subprocess.run(
+            [path, "version"],
+            env={**os.environ, "PULUMI_SKIP_UPDATE_CHECK": "true"},
+            capture_output=True,
+            stdin=subprocess.DEVNULL,
+            timeout=30,
+        ).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return None  # a binary that cannot run is no engine
+    found = re.match(rb"v?(3)\.(\d+)\.(\d+)", printed)
+    version = tuple(map(int, found.groups())) if found else ()
+    return Engine(Path(path).absolute(), ".".join(map(str, version))) if version >= OLDEST else None
 
 
-def _install_own(report: Report) -> Engine:
-    """Safe to run twice at once and to interrupt: the binary appears whole or not at all."""
+def _install_pinned(report: Report) -> Engine:
+    """Install the pinned version. This is atomic, and safe to run twice at once."""
     sources: dict[str, Callable[[Path, Report], None]] = {"release": _download, "go": _build}
     if chosen := os.environ.get("GPU_TUI_PULUMI_FROM"):
         if chosen not in sources:
@@ -86,29 +100,13 @@ def _install_own(report: Report) -> Engine:
         if not free:
             report("Waiting for another gpu-tui that is installing Pulumi")
     with locked(lock):
-        if not _own().is_file():
+        if not _installed_path().is_file():
             _install(sources, report)
-    return Engine(_own(), PINNED)
+    return Engine(_installed_path(), PINNED)
 
 
-def _own() -> Path:
+def _installed_path() -> Path:
     return engine_folder() / PINNED / "bin" / "pulumi"
-
-
-def _usable_version(binary: Path) -> str | None:
-    try:
-        printed = subprocess.run(
-            [binary, "version"],
-            env={**os.environ, "PULUMI_SKIP_UPDATE_CHECK": "true"},
-            capture_output=True,
-            stdin=subprocess.DEVNULL,
-            timeout=30,
-        ).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        return None  # a binary that cannot run is no engine
-    found = re.match(rb"v?(3)\.(\d+)\.(\d+)", printed)
-    version = tuple(map(int, found.groups())) if found else ()
-    return ".".join(map(str, version)) if version >= OLDEST else None
 
 
 def _install(sources: dict[str, Callable[[Path, Report], None]], report: Report) -> None:
@@ -120,16 +118,18 @@ def _install(sources: dict[str, Callable[[Path, Report], None]], report: Report)
             binary = Path(staging, "pulumi")
             try:
                 fetch(binary, report)
-                if not _usable_version(binary):
-                    raise GpuTuiError("what arrived does not run on this machine")
+                if not _engine_at(binary):
+                    raise GpuTuiError("the program does not run on this machine")
             except GpuTuiError as error:
                 problems.append(f"From {name}: {error.message}")
-                report(f"Pulumi cannot be had from {name}")
+                report(f"Pulumi could not be installed from {name}")
             else:
-                private_folder(_own().parent)
-                binary.replace(_own())
+                private_folder(_installed_path().parent)
+                binary.replace(_installed_path())
                 return
-    raise GpuTuiError("\n".join(["Pulumi could not be installed.", *problems]), _BY_HAND)
+    raise GpuTuiError(
+        "\n".join(["Pulumi could not be installed.", *problems]), _MANUAL_INSTALL_HINT
+    )
 
 
 def _download(binary: Path, report: Report) -> None:
@@ -141,8 +141,12 @@ def _download(binary: Path, report: Report) -> None:
     try:
         listing = b"".join(_fetch(f"{release}/pulumi-{PINNED}-checksums.txt"))
         checksums = listing.decode(errors="replace").split()
-        with archive.open("wb") as file:
-            digest = _copy(_fetch(f"{release}/{name}"), file, report)
+        with archive.open("w+b") as file:
+            for chunk in _fetch(f"{release}/{name}"):
+                file.write(chunk)
+                report(f"Downloading Pulumi {PINNED}: {file.tell() >> 20} MiB")
+            file.seek(0)
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
         if (digest, name) not in zip(checksums[::2], checksums[1::2], strict=False):
             raise GpuTuiError(f"{name} does not match its published checksum")
         with tarfile.open(archive) as tar, binary.open("wb") as file:
@@ -168,17 +172,8 @@ def _fetch(url: str) -> Iterator[bytes]:
         raise connection_failure("the download failed", error, proxy_variable(url), "") from error
 
 
-def _copy(source: Iterable[bytes], target: IO[bytes], report: Report) -> str:
-    digest = hashlib.sha256()
-    for chunk in source:
-        digest.update(chunk)
-        target.write(chunk)
-        report(f"Downloading Pulumi {PINNED}: {target.tell() >> 20} MiB")
-    return digest.hexdigest()
-
-
 def _build(binary: Path, report: Report) -> None:
-    """`go install` refuses the module's `replace` lines; as a tool of an empty module it builds."""
+    """Build Pulumi as a tool of an empty module, since `go install` refuses its `replace` lines."""
     if not shutil.which("go"):
         raise GpuTuiError("Go is not installed")
     command = f"{_MODULE}/pkg/v3/cmd/pulumi"
@@ -188,15 +183,11 @@ def _build(binary: Path, report: Report) -> None:
     _go(binary.parent, ["get", "-tool", f"{command}@v{PINNED}"])
     _go(binary.parent, ["get", f"{_MODULE}/sdk/v3@v{PINNED}"])
 
-    def compiled(count: int) -> None:
-        if count % 100 == 1:
-            report(f"Building Pulumi: package {count} of about {_GO_PACKAGES}")
-
     flags = ["-v", "-tags", "osusergo,grpcnotrace", "-gcflags=all=-dwarf=false", "-ldflags", link]
-    _go(binary.parent, ["build", *flags, "-o", str(binary), command], compiled)
+    _go(binary.parent, ["build", *flags, "-o", str(binary), command], report)
 
 
-def _go(folder: Path, arguments: list[str], on_line: Callable[[int], None] | None = None) -> None:
+def _go(folder: Path, arguments: list[str], report: Report | None = None) -> None:
     last_lines: deque[str] = deque(maxlen=8)
     with subprocess.Popen(
         ["go", *arguments],
@@ -211,8 +202,8 @@ def _go(folder: Path, arguments: list[str], on_line: Callable[[int], None] | Non
         try:
             for count, line in enumerate(process.stdout or (), 1):
                 last_lines.append(line)
-                if on_line:
-                    on_line(count)
+                if report and count % 100 == 1:  # `go build -v` prints a line per package
+                    report(f"Building Pulumi: package {count} of about {_GO_PACKAGES}")
             process.wait()
         finally:
             process.kill()

@@ -31,7 +31,7 @@ def local_stacks(home: Home) -> Path:
 
 
 def records_may_lag(home: Home) -> bool:
-    """Teammates write to a shared backend, and local state may have come from a backup."""
+    """Return whether stacks may be newer than our records: shared, or restored from a backup."""
     return bool(shared_backend(home)) or any(
         not (home.fleets / stack.stem / "record.json").exists()
         and FLEET_COMPONENT.encode() in stack.read_bytes()
@@ -52,7 +52,7 @@ def engine_environment(home: Home, backend: str | None) -> dict[str, str]:
     if home.sandbox:
         hidden += [prefix for cloud in clouds().values() for prefix in cloud.credential_prefixes]
     environment = {
-        name: _from_anywhere(name, value)
+        name: _absolute_if_file(name, value)
         for name, value in os.environ.items()
         if name in _KEPT or not name.startswith(tuple(hidden))
     }
@@ -60,7 +60,7 @@ def engine_environment(home: Home, backend: str | None) -> dict[str, str]:
         for cloud in clouds().values():
             environment |= _credentials(cloud)
     if not any(name in environment for name in _PASSPHRASE_VARIABLES):
-        environment["PULUMI_CONFIG_PASSPHRASE_FILE"] = str(_own_passphrase(home))
+        environment["PULUMI_CONFIG_PASSPHRASE_FILE"] = str(_ensure_passphrase(home))
     return environment | {
         "PULUMI_BACKEND_URL": _backend_url(home, backend),
         "PULUMI_HOME": str(pulumi_home(home)),
@@ -91,21 +91,23 @@ def _credentials(cloud: Cloud) -> dict[str, str]:
 
 
 def _backend_url(home: Home, backend: str | None) -> str:
-    """Beside each file the engine would write an `.attrs` twin, and not atomically: a kill can
-    leave that empty, and the state is then unreadable."""
+    """Return the backend's URL, with `.attrs` files turned off for a local one.
+
+    The engine does not write them atomically, and an empty one makes the state unreadable.
+    """
     url = backend or f"file://{quote(str(local_state(home)))}"
     if url.startswith("file://"):
         url += "&metadata=skip" if "?" in url else "?metadata=skip"
     return url
 
 
-def _from_anywhere(name: str, value: str) -> str:
-    """The engine runs in a folder of its own, where a relative path would mean something else."""
+def _absolute_if_file(name: str, value: str) -> str:
+    """Make a variable's file path absolute, since the engine runs in another folder."""
     names_a_file = name.endswith(("_FILE", "_CREDENTIALS", "_KEYFILE_JSON"))
     return os.path.abspath(value) if names_a_file and os.path.isfile(value) else value  # noqa: PTH100, PTH113
 
 
-def _own_passphrase(home: Home) -> Path:
+def _ensure_passphrase(home: Home) -> Path:
     path = passphrase_file(home)
     with locked(path.with_suffix(".lock")):
         if not path.exists():
@@ -118,7 +120,7 @@ def is_secret_name(variable: str) -> bool:
 
 
 class Scrubber:
-    """Takes secrets out of text. Pulumi hides only those that it was told about."""
+    """A filter that hides secrets in text. Pulumi hides only those that it was told about."""
 
     def __init__(self, variables: Iterable[str] = ()) -> None:
         named = {*variables, *filter(is_secret_name, os.environ)}

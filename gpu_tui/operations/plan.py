@@ -28,19 +28,21 @@ class _Recorder(Mocks):
         if not args.custom:
             return None, {}
         inputs = whole_numbers(reveal(args.inputs))
-        self.resources.append({"type": args.typ, "name": args.name, "inputs": self._shown(inputs)})
+        self.resources.append(
+            {"type": args.typ, "name": args.name, "inputs": self._scrubbed(inputs)}
+        )
         if args.typ.partition(":")[0] not in schema.SIMULATIONS:
             return args.name, inputs
         serial = int.from_bytes(args.name.encode()) % 999_983  # the same in every run
-        thing = schema.new_resource(args.typ, inputs, "", serial, 0)
-        return thing.id, thing.outputs
+        simulated = schema.new_resource(args.typ, inputs, "", serial, 0)
+        return simulated.id, simulated.outputs
 
-    def _shown(self, value: Any) -> Any:
+    def _scrubbed(self, value: Any) -> Any:
         """Return a value without secrets, and with its keys sorted: the SDK's order is random."""
         if isinstance(value, dict):
-            return {key: self._shown(value[key]) for key in sorted(value)}
+            return {key: self._scrubbed(value[key]) for key in sorted(value)}
         if isinstance(value, list):
-            return [self._shown(each) for each in value]
+            return [self._scrubbed(each) for each in value]
         return self._scrub(value) if isinstance(value, str) else value
 
     def call(self, args: MockCallArgs) -> tuple[dict[str, Any], list[tuple[str, str]]]:
@@ -52,8 +54,8 @@ def planned_resources(spec: Spec, existing: Existing | None = None) -> list[dict
 
     async def finish() -> None:
         await stack.wait_for_rpcs()
-        while unread := asyncio.all_tasks() - {asyncio.current_task()}:  # outputs never awaited
-            await asyncio.gather(*unread)
+        while pending := asyncio.all_tasks() - {asyncio.current_task()}:  # outputs never awaited
+            await asyncio.gather(*pending)
 
     def run() -> None:
         loop = asyncio.new_event_loop()

@@ -70,20 +70,20 @@ def ssh_key_check(spec: Spec) -> Check:
             title,
             "unknown",
             f"{unusable} is not in the SSH agent, and ssh cannot use it unattended: it has a "
-            "passphrase, is readable by others, or is only the public half.",
+            "passphrase, is readable by others, or is only a public key.",
             "Add the private key with `ssh-add`. Only `gpu-tui ssh` can ask for a passphrase.",
         )
     return Check(
         title,
         "unknown",
-        "ssh offers the private half of none of the nodes' keys, so they may refuse the login.",
+        "ssh offers none of the nodes' keys, so they may refuse the login.",
         "Set access.identity_file to one, add it with `ssh-add`, or add your own public key to "
         "access.ssh_keys.",
     )
 
 
 def watcher_checks(spec: Spec) -> Iterator[Check]:
-    """Whether the watcher can work once the user has gone."""
+    """Check that the watcher can go on working after the user has logged out."""
     wanted = (*cloud_of(spec).credential_prefixes, "PULUMI_", "AWS_")
     variables = sorted(
         name
@@ -114,14 +114,14 @@ def _watcher_key_check(spec: Spec) -> Check:
     return Check(
         title,
         "failed",
-        "No key file without a passphrase opens these nodes. An agent may die at logout, "
-        "and the watcher could then see neither use nor idleness.",
+        "The watcher needs a key file with no passphrase that these nodes accept. An SSH agent "
+        "may end at logout, and the watcher could then not see whether they are in use.",
         "Put such a key in access.identity_file, and its .pub in access.ssh_keys.",
     )
 
 
 def _unattended_key(spec: Spec) -> Path | None:
-    """Return a key file that opens the nodes with neither a passphrase nor an agent."""
+    """Return a key file that the nodes accept, and that needs no passphrase or agent."""
     chosen = os.path.expanduser(spec.profile.access.identity_file or "")  # noqa: PTH111 (Path's can raise)
     if os.access(chosen, os.F_OK):
         return Path(chosen) if public_key_of(Path(chosen)) in spec.keys else None

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 MARKER = "GPU_TUI_WORKER"
 
@@ -13,22 +13,18 @@ MARKER = "GPU_TUI_WORKER"
 def reap(marker: str) -> None:
     import psutil
 
-    marked = [
-        process
-        for process in psutil.process_iter(["environ"])
-        if (process.info["environ"] or {}).get(MARKER) == marker and process.pid != os.getpid()
-    ]
-    for process in marked:
-        try:
-            process.kill()
-        except psutil.NoSuchProcess:
-            continue
+    marked = []
+    for process in psutil.process_iter(["environ"]):
+        if (process.info["environ"] or {}).get(MARKER) == marker and process.pid != os.getpid():
+            marked.append(process)
+            with suppress(psutil.NoSuchProcess):  # it ended just now
+                process.kill()
     psutil.wait_procs(marked, timeout=1)
 
 
 @contextmanager
 def reaper_on_crash(marker: str, scratch: str) -> Iterator[None]:
-    """A shell waits on a pipe from this process, and reaps if it closes without a goodbye."""
+    """Run the reaper if this process dies: a shell waits on a pipe that would close unwritten."""
     command = ["/bin/sh", "-c", 'read -r goodbye || exec "$@"', "gpu-tui-reaper"]
     command += [sys.executable, "-P", "-m", "gpu_tui.operations.reaper", marker, scratch]
     with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as shell:

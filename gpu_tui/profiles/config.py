@@ -45,7 +45,10 @@ class Config(Struct, frozen=True):
     ] = {}
     webhook: Annotated[
         str | None,
-        Key("A URL that gets the watcher's news as JSON.", v.matching(r"https?://\S+", "a URL")),
+        Key(
+            "A URL that gets the watcher's notifications as JSON.",
+            v.matching(r"https?://\S+", "a URL"),
+        ),
     ] = None
     theme: Annotated[str | None, Key("The app's theme.", v.text)] = None
     sandbox: SandboxConfig = SandboxConfig()
@@ -65,7 +68,7 @@ def load_config(home: Home) -> Config:
 
 
 def shared_backend(home: Home) -> str | None:
-    """The backend that the user named, if any; others may be writing to it."""
+    """Return the backend from `config.toml`, if any. Teammates may be writing to it."""
     config = load_config(home)
     return config.sandbox.backend if home.sandbox else config.backend
 

@@ -1,4 +1,4 @@
-"""Between a key's TOML value and the text that a form shows for it.
+"""Conversion between a key's TOML value and the text in its form field.
 
 Text is shown bare where it would read back the same, and otherwise in TOML's double quotes.
 """
@@ -32,13 +32,6 @@ def example(key: Key) -> str:
     return by_entry.get(key.entry, "")
 
 
-def value_at(table: dict[str, Any], path: str) -> Any:
-    value: Any = table
-    for name in path.split("."):
-        value = value.get(name) if isinstance(value, dict) else None
-    return value
-
-
 def as_text(value: Any, key: Key) -> str:
     """Return the field's text, which holds no control character but a script's tabs and lines."""
     if value is None:
@@ -53,9 +46,9 @@ def as_text(value: Any, key: Key) -> str:
 
 
 def as_value(text: str, key: Key, before: Any = None) -> Any:
-    """Return what the text stands for, or None if it is empty; the key's own reader judges that.
+    """Parse a field's text, or return None if it is empty. The key's reader validates it later.
 
-    An entry that still reads as it did in the value `before` stays exactly what it was.
+    An entry whose text was not edited keeps its exact value from `before`.
     """
     if not text.strip():
         return None

@@ -1,4 +1,4 @@
-"""Whether sshd would read a public key: RFC 4253, 5656 and 8709, and OpenSSH's PROTOCOL.u2f."""
+"""Validation of public keys, by RFC 4253, 5656 and 8709, and OpenSSH's PROTOCOL.u2f."""
 
 import base64
 import binascii
@@ -49,7 +49,7 @@ def is_valid_key(key_type: str, encoded: str) -> bool:
 
 
 def _fields(blob: bytes) -> list[bytes]:
-    """Return the fields, each of which follows its length; none if the last is cut short."""
+    """Split length-prefixed fields. Return none if the last is truncated."""
     fields, end = [], 0
     while end < len(blob):
         start = end + 4

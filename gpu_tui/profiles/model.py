@@ -22,25 +22,25 @@ MAX_LABELS = 32
 MAX_LABEL_PAIR = 49  # a Linode tag, `key:value`, holds 50 characters
 
 
-def _mend_name(written: str) -> str:
+def _suggest_name(written: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.]+", "-", written.removesuffix(".toml")).strip("-._")[:63]
 
 
-def _mend_label(written: str) -> str:
+def _suggest_label(written: str) -> str:
     return re.sub(r"[^a-z0-9_]+", "-", written.lower()).strip("-")
 
 
 fleet_name = v.matching(
     r"(?!.*\.toml$)[A-Za-z0-9][A-Za-z0-9._-]{0,62}",
     "up to 63 letters, digits, dots, dashes and underscores, starting with a letter or digit",
-    _mend_name,
+    _suggest_name,
 )
 _label_key = v.matching(
     r"(?!gpu-tui)[a-z][a-z0-9_-]*",
     "a-z, 0-9, - and _, starting with a letter and not with gpu-tui",
-    _mend_label,
+    _suggest_label,
 )
-_label_text = v.matching(r"[a-z0-9_-]+", "a-z, 0-9, - and _", _mend_label)
+_label_text = v.matching(r"[a-z0-9_-]+", "a-z, 0-9, - and _", _suggest_label)
 _host = v.matching(r"[A-Za-z0-9:][A-Za-z0-9.:_-]{0,252}", "a host name or an IP address")
 _user = v.matching(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,63}", "a login name")
 _ranges = v.list_of(v.cidr, MAX_RANGES)
@@ -154,12 +154,7 @@ class Scale(Struct, frozen=True, omit_defaults=True):
         int | None, Key("Most nodes when autoscaling.", v.integer(1, MAX_NODES), "number")
     ] = None
     metric: Annotated[
-        str | None,
-        Key(
-            "What autoscaling follows: cpu (default) or gpu.",
-            v.one_of("cpu", "gpu"),
-            options=("cpu", "gpu"),
-        ),
+        str | None, Key("What autoscaling follows: cpu (default) or gpu.", v.one_of("cpu", "gpu"))
     ] = None
     target: Annotated[
         float | None,
@@ -251,7 +246,6 @@ class Limits(Struct, frozen=True, omit_defaults=True):
         Key(
             "How those two end it: destroy (default) or stop. Required with a data disk.",
             v.one_of("destroy", "stop"),
-            options=("destroy", "stop"),
         ),
     ] = None
     max_hourly: Annotated[
@@ -280,7 +274,7 @@ class Server(Struct, frozen=True, omit_defaults=True, eq=False):
 
     @property
     def with_defaults(self) -> tuple[str, str, int]:
-        """Host, user and port, where ssh's configuration says nothing."""
+        """Host, user and port, with root and 22 for those that are left out."""
         return self.host, self.user or DEFAULT_SSH_USER, self.port or DEFAULT_SSH_PORT
 
     # Stored specs may spell the defaults out, and must still equal the profile they came from.
@@ -301,7 +295,6 @@ class Profile(Struct, frozen=True, omit_defaults=True):
             "The fleet's shape: instances, group, kubernetes or servers.",
             v.one_of(*KINDS),
             required=True,
-            options=KINDS,
         ),
     ] = ""
     location: Annotated[str, Key("A zone on Google Cloud, a region elsewhere.", v.text)] = ""

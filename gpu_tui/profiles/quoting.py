@@ -1,4 +1,4 @@
-"""Text as a TOML string, with everything that cannot be seen spelt out."""
+"""TOML strings, with every unprintable character escaped."""
 
 import tomllib
 

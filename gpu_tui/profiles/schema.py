@@ -1,4 +1,4 @@
-"""Keys declared once, on a struct's fields, and the walk that reads a TOML table by them."""
+"""The declaration of keys on a struct's fields, and the reading of TOML tables by them."""
 
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -23,7 +23,6 @@ class Key(Struct, frozen=True):
     read: Reader | None = None
     entry: Entry = "line"
     required: bool = False
-    options: tuple[str, ...] = ()
     rows: type[Struct] | None = None  # for a list of tables
 
 
@@ -51,7 +50,7 @@ def fields(model: type[Struct]) -> tuple[Field, ...]:
 
 
 def keys(model: type[Struct], prefix: str = "") -> Iterator[tuple[str, Key]]:
-    """Every key under a table, by its dotted name."""
+    """Yield every key under a table, with its dotted name."""
     for field in fields(model):
         if field.table:
             yield from keys(field.table, f"{prefix}{field.name}.")
@@ -60,7 +59,7 @@ def keys(model: type[Struct], prefix: str = "") -> Iterator[tuple[str, Key]]:
 
 
 def given(table: Struct, prefix: str = "") -> Iterator[str]:
-    """The dotted names of the keys that differ from leaving them out."""
+    """Yield the dotted names of the keys whose values differ from their defaults."""
     for field in fields(type(table)):
         value = getattr(table, field.attribute)
         if field.table:
@@ -76,7 +75,7 @@ def read_table(
     prefix: str = "",
     outer: type[Struct] | None = None,
 ) -> Table:
-    """Read what can be read, and add to `mistakes` all that cannot. `outer` is the whole file."""
+    """Return a table as `model`, adding every error to `mistakes`. `outer` is the file's model."""
     if not isinstance(written, Mapping):
         name = prefix.rstrip(".")
         mistakes.append(Mistake(name, f"{shown(written)} is not a table. Write it as [{name}]."))
@@ -118,7 +117,7 @@ def _read_key(field: Field, value: object, mistakes: list[Mistake], path: str) -
             tables, before = [], len(mistakes)
             for index, row in enumerate(rows):
                 if len(mistakes) - before >= MAX_REPORTED:
-                    raise BadValue(f"is not checked from [{index}] on. Mend the above first.")
+                    raise BadValue(f"is not checked from [{index}] on. Fix the above first.")
                 tables.append(read_table(field.key.rows, row, mistakes, f"{path}[{index}]."))
             return tuple(tables)
         assert field.key.read
@@ -138,6 +137,6 @@ def _unknown(name: str, model: type[Struct], outer: type[Struct]) -> str:
 
 
 def as_data(table: Struct) -> dict[str, Any]:
-    """Plain JSON values, equal before and after being stored."""
+    """Return a table as plain JSON values, which compare equal after being stored."""
     data: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(table))
     return data

@@ -18,7 +18,7 @@ Settings = dict[str, list[str]]  # by lower-case keyword, which may be given sev
 
 def host_settings(host: str, options: Sequence[str] = ()) -> Settings:
     """Return the settings with which ssh would connect. It does not connect."""
-    return _settings(_ask(host, options).stdout)
+    return _settings(_query(host, options).stdout)
 
 
 def server_login(server: Server) -> tuple[str, int]:
@@ -27,7 +27,7 @@ def server_login(server: Server) -> tuple[str, int]:
         return server.user, server.port
     host = server.host
     stated = [f"-l{server.user}"] if server.user else [f"-p{server.port}"] if server.port else []
-    done = _ask(host, ["-v", *stated])
+    done = _query(host, ["-v", *stated])
     settings = _settings(done.stdout)
     user, port = settings["user"][0], int(settings["port"][0])
     is_alias = settings["hostname"][0].lower() != host.lower()
@@ -39,7 +39,7 @@ def server_login(server: Server) -> tuple[str, int]:
         text = os.fsdecode(Path(unescaped(read[1])).read_bytes()) if read else ""
     except OSError as error:
         raise from_os_error(error) from error
-    again = _ask(host, ["-F/dev/stdin", *stated], f"{text}\nHost *\nUser {DEFAULT_SSH_USER}\n")
+    again = _query(host, ["-F/dev/stdin", *stated], f"{text}\nHost *\nUser {DEFAULT_SSH_USER}\n")
     return _settings(again.stdout)["user"][0], port
 
 
@@ -56,7 +56,7 @@ def unescaped(text: str) -> str:
 def run_openssh(
     argv: Sequence[str], variables: Mapping[str, str] = {}, stdin: str = ""
 ) -> subprocess.CompletedProcess[str]:
-    """Run one of OpenSSH's programs that answer at once."""
+    """Run a quick OpenSSH program, such as `ssh -G` or `ssh-keygen`."""
     try:
         return subprocess.run(
             argv,
@@ -75,13 +75,15 @@ def run_openssh(
         raise from_os_error(error) from error
 
 
-def _ask(host: str, options: Sequence[str], stdin: str = "") -> subprocess.CompletedProcess[str]:
+def _query(host: str, options: Sequence[str], stdin: str = "") -> subprocess.CompletedProcess[str]:
     done = run_openssh(["ssh", "-G", "-T", *options, "--", host], stdin=stdin)
     if done.returncode:
-        said = [line for line in done.stderr.split("\n") if not re.match("debug|OpenSSH_|$", line)]
+        errors = [
+            line for line in done.stderr.split("\n") if not re.match("debug|OpenSSH_|$", line)
+        ]
         raise GpuTuiError(
-            f"ssh cannot read its configuration: {printable('; '.join(said[:5])).rstrip('.')}.",
-            "Mend it on this computer. It is usually ~/.ssh/config.",
+            f"ssh cannot read its configuration: {printable('; '.join(errors[:5])).rstrip('.')}.",
+            "Fix it on this computer. It is usually ~/.ssh/config.",
         )
     return done
 

@@ -15,7 +15,7 @@ MAX_KEY_FILE = 64 * 1024
 
 
 class MissingKeyFile(BadValue):
-    """A .pub file that is not on this machine, which the sandbox does without."""
+    """A .pub file that is not on this computer. The sandbox tolerates that."""
 
 
 def is_key_text(entry: str) -> bool:
@@ -23,7 +23,7 @@ def is_key_text(entry: str) -> bool:
 
 
 def _parse(line: str) -> str:
-    """The key without its comment, which could otherwise replace a machine by changing."""
+    """Return the key without its comment, so that editing the comment replaces no machine."""
     found = _KEY.fullmatch(line.strip())
     if found and is_valid_key(found[1], found[2]):
         return f"{found[1]} {found[2]}"
@@ -34,7 +34,7 @@ def _parse(line: str) -> str:
 
 
 def public_keys(entry: str) -> list[str]:
-    """The keys that one entry of `ssh_keys` stands for."""
+    """Return the keys in one entry of `ssh_keys`, which is a key's text or a file's path."""
     if is_key_text(entry):
         return [_parse(entry)]
     if re.fullmatch(r"SHA256:.*|(.*/)?([0-9]+|([0-9a-f]{2}:){15}..|[0-9a-f-]{36})", entry):
@@ -68,19 +68,15 @@ def default_key_files() -> list[Path]:
 
 def make_default_key() -> Path:
     """Make ~/.ssh/id_ed25519, with no passphrase so that the watcher can use it unattended."""
-    import subprocess
+    from gpu_tui.profiles.ssh_config import run_openssh  # only here: subprocess is slow to load
 
     path = private_folder(Path.home() / ".ssh") / "id_ed25519"
     if path.exists():
         raise GpuTuiError(
-            f"{path} exists, but its public half is missing.",
+            f"{path} exists, but its .pub file is missing.",
             f"Restore it: ssh-keygen -y -f {path} > {path}.pub",
         )
-    command = ["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", str(path)]
-    try:
-        subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True)
-    except FileNotFoundError as error:
-        raise GpuTuiError("ssh-keygen is not installed.", "Install OpenSSH's client.") from error
-    except subprocess.CalledProcessError as error:
-        raise GpuTuiError("ssh-keygen failed.", error.stderr.decode(errors="replace")) from error
+    made = run_openssh(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", str(path)])
+    if made.returncode:
+        raise GpuTuiError("ssh-keygen failed.", made.stderr)
     return path.with_suffix(".pub")

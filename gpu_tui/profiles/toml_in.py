@@ -1,4 +1,4 @@
-"""From the bytes that editors really save to a TOML table, or one clear mistake."""
+"""Reading TOML files as editors save them, with a clear message for what cannot be parsed."""
 
 import codecs
 import errno
@@ -36,7 +36,7 @@ class NotAFile(OSError):
     """A pipe, socket or device, which could keep a reader waiting for ever."""
 
 
-def _refuse(source: object, problem: str) -> InvalidFile:
+def _invalid(source: object, problem: str) -> InvalidFile:
     return InvalidFile(str(source), [Mistake("", problem)])
 
 
@@ -45,18 +45,18 @@ def read_file(path: Path, limit: int) -> bytes:
     mode = path.stat().st_mode
     if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
         raise NotAFile(errno.EINVAL, "It is a pipe, socket or device, not a file", str(path))
-    with open(path, "rb", opener=_without_waiting) as file:
+    with open(path, "rb", opener=_open_nonblocking) as file:
         return file.read(limit + 1) or b""
 
 
-def _without_waiting(path: str, flags: int) -> int:
+def _open_nonblocking(path: str, flags: int) -> int:
     return os.open(path, flags | os.O_NONBLOCK)
 
 
 @cache
 def _read_pipe(path: Path, inode: int) -> bytes:
-    """Return what the shell pipes in, as with `<(...)`. It is kept, since it comes only once."""
-    with open(path, "rb", opener=_without_waiting) as file:
+    """Return a shell pipe's content, as from `<(...)`. Cached, since it can be read only once."""
+    with open(path, "rb", opener=_open_nonblocking) as file:
         os.set_blocking(file.fileno(), True)
         return file.read(MAX_BYTES + 1)
 
@@ -67,14 +67,14 @@ def read_text(path: Path) -> str:
         is_piped = _SHELL_PIPE.fullmatch(str(path)) and path.is_fifo()
         content = _read_pipe(path, path.stat().st_ino) if is_piped else read_file(path, MAX_BYTES)
     except OSError as error:
-        raise _refuse(path, f"cannot be read: {error.strerror}. Check the path.") from error
+        raise _invalid(path, f"cannot be read: {error.strerror}. Check the path.") from error
     if len(content) > MAX_BYTES:
-        raise _refuse(path, f"is too large. Allowed: {MAX_BYTES // 1024} KiB.")
+        raise _invalid(path, f"is too large. Allowed: {MAX_BYTES // 1024} KiB.")
     try:
         text = content.decode(encoding_of(content))
     except UnicodeDecodeError as error:
         line = content[: error.start].count(b"\n") + 1
-        raise _refuse(path, f"line {line} is not UTF-8 text. Save the file as UTF-8.") from error
+        raise _invalid(path, f"line {line} is not UTF-8 text. Save the file as UTF-8.") from error
     return text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
 
 
@@ -91,21 +91,20 @@ def parse(text: str, source: object) -> dict[str, Any]:
 
 
 def clean_and_parse(text: str, source: object) -> tuple[str, dict[str, Any]]:
-    """Return the text without the pasted non-breaking spaces that would keep it from parsing, and
-    its table."""
+    """Return the text, with pasted non-breaking spaces replaced, and its parsed table."""
     lines = text.split("\n")
     for number, line in enumerate(lines, 1):
         if len(line) > MAX_LINE:
-            raise _refuse(source, f"line {number} is too long. Allowed: {MAX_LINE} characters.")
+            raise _invalid(source, f"line {number} is too long. Allowed: {MAX_LINE} characters.")
     # Checked before parsing: tomllib's time and memory grow with the square of a key's parts.
     structure = _STRING_OR_COMMENT.sub(lambda found: "\n" * found[0].count("\n"), text)
-    too_deep = _refuse(source, f"is nested too deeply. Allowed: {MAX_DEPTH} levels.")
+    too_deep = _invalid(source, f"is nested too deeply. Allowed: {MAX_DEPTH} levels.")
     if _TOO_DEEP.search(structure):
         raise too_deep
     if sum(map(structure.count, "=.[{")) > MAX_KEYS:
-        raise _refuse(source, f"has too many keys, tables and lists. Allowed: {MAX_KEYS}.")
-    for index, bare in enumerate(structure.split("\n")):
-        if _ODD_SPACES.search(bare):
+        raise _invalid(source, f"has too many keys, tables and lists. Allowed: {MAX_KEYS}.")
+    for index, unquoted in enumerate(structure.split("\n")):
+        if _ODD_SPACES.search(unquoted):
             lines[index] = _ODD_SPACES.sub(" ", lines[index])
     text = "\n".join(lines)
     try:
@@ -115,17 +114,17 @@ def clean_and_parse(text: str, source: object) -> tuple[str, dict[str, Any]]:
     except ValueError as error:
         found = re.search(r"\(at line (\d+), column \d+\)$", str(error))
         line = lines[int(found[1]) - 1 if found else -1]
-        raise _refuse(source, _diagnose(text, line, error)) from None
+        raise _invalid(source, _diagnose(text, line, error)) from None
     for depth, value in _walk(table):
         if depth > MAX_DEPTH:
             raise too_deep
         if isinstance(value, int) and value.bit_length() > 63:
-            raise _refuse(source, "holds a number that is too large. Allowed: 64 bits.")
+            raise _invalid(source, "holds a number that is too large. Allowed: 64 bits.")
     return text, table
 
 
 def _walk(table: dict[str, Any]) -> Iterator[tuple[int, Any]]:
-    """Every value with its depth, without recursion."""
+    """Yield every value with its depth, without recursion."""
     pending: list[tuple[int, Any]] = [(0, table)]
     while pending:
         depth, value = pending.pop()
@@ -146,8 +145,8 @@ def _diagnose(text: str, line: str, error: ValueError) -> str:
         return f'looks like YAML, not TOML: {error}. Write key = "value", not key: value.'
     if re.search(r"Unescaped|hex value", str(error)):
         return f"is not valid TOML: {error}. Put text that has a backslash in 'single quotes'."
-    if bare := re.fullmatch(r"\s*([\w.-]+)\s*=\s*([^\s\"'\[{#][^\"'#]{0,60})(#.*)?", line):
-        quoted = f'{bare[1]} = "{bare[2].strip()}"'
+    if unquoted := re.fullmatch(r"\s*([\w.-]+)\s*=\s*([^\s\"'\[{#][^\"'#]{0,60})(#.*)?", line):
+        quoted = f'{unquoted[1]} = "{unquoted[2].strip()}"'
         if "overwrite" not in str(error):
             return f"is not valid TOML: {error}. Text needs quotes: {quoted}"
     return f"is not valid TOML: {error}. Correct that line."

@@ -35,7 +35,7 @@ def changed(table: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, A
 
 
 def edited(text: str, changes: Mapping[str, Any]) -> str:
-    """Return the text with those same changes. Raise rather than change anything else."""
+    """Return the text with `changed`'s changes. Raise rather than alter anything else."""
     import tomlkit
     from tomlkit.exceptions import TOMLKitError
 
@@ -46,7 +46,7 @@ def edited(text: str, changes: Mapping[str, Any]) -> str:
         for path, value in changes.items():
             _change(document, path.split("."), value)
         text = tomlkit.dumps(document)
-        if _meaning(tomllib.loads(text)) == _meaning(changed(table, changes)):
+        if _canonical(tomllib.loads(text)) == _canonical(changed(table, changes)):
             return text
         problem = "its layout does not take this change."
     except (TOMLKitError, ValueError) as error:
@@ -54,7 +54,7 @@ def edited(text: str, changes: Mapping[str, Any]) -> str:
     raise UsageError(f"The file cannot be rewritten: {problem}", "Edit it by hand.")
 
 
-def _meaning(table: dict[str, Any]) -> str:
+def _canonical(table: dict[str, Any]) -> str:
     filled = {name: value for name, value in table.items() if value != {}}
     return json.dumps(filled, sort_keys=True, default=repr)
 
@@ -86,7 +86,7 @@ def _update(parent: Any, place: str | int, value: Any) -> None:
         gone = dict.fromkeys(name for name in old if name not in value)
         for name, item in (value | gone).items():
             _change(parent[place], [name], item)  # `old` goes stale if its keys lie apart
-    elif value and isinstance(value, list) and isinstance(old, list) and _takes(old, value):
+    elif value and isinstance(value, list) and isinstance(old, list) and _can_hold(old, value):
         matcher = SequenceMatcher(None, [*map(_exact, old)], [*map(_exact, value)], autojunk=False)
         for _, start, end, first, last in reversed(matcher.get_opcodes()):
             kept = min(end - start, last - first)
@@ -100,7 +100,7 @@ def _update(parent: Any, place: str | int, value: Any) -> None:
         parent[place] = _item(value, inline=_is_inline(parent))
 
 
-def _takes(array: Any, entries: list[Any]) -> bool:
+def _can_hold(array: Any, entries: list[Any]) -> bool:
     """Return whether these can be the array's entries: [[headings]] hold only tables."""
     return _is_inline(array) or all(isinstance(entry, dict) for entry in entries)
 
@@ -126,8 +126,10 @@ def _key(name: str) -> Any:
 
 
 def _item(value: Any, inline: bool) -> Any:
-    """Return a value as tomlkit's item. Its own strings leave some control characters raw, and
-    spell others in a way that only TOML 1.1 reads."""
+    """Return a value as a tomlkit item.
+
+    We quote strings, as tomlkit leaves some control characters raw or uses TOML 1.1's escapes.
+    """
     import tomlkit
 
     if isinstance(value, str):
@@ -147,16 +149,13 @@ def _item(value: Any, inline: bool) -> Any:
 
 
 def as_toml(profile: Profile, settings: type[Struct]) -> str:
-    """A profile's text, for a fleet whose own file is not on this machine."""
+    """Return a profile as TOML, for a fleet whose own file is not on this computer."""
     data = as_data(profile)
-    if own := data.pop("settings", None):
-        data[profile.provider] = own
+    if cloud_table := data.pop("settings", None):
+        data[profile.provider] = cloud_table
     for path, key in [*keys(Profile), *keys(settings, f"{profile.provider}.")]:
         table, _, name = path.partition(".")
         if key.read is duration and (seconds := data.get(table, {}).get(name)):
-            data[table][name] = (
-                format_duration(seconds)
-                if duration(format_duration(seconds)) == seconds
-                else f"{seconds}s"
-            )
+            short = format_duration(seconds)
+            data[table][name] = short if duration(short) == seconds else f"{seconds}s"
     return edited("", data)

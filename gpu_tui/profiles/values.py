@@ -1,4 +1,4 @@
-"""Readers of single values: forgiving about spelling, never about meaning.
+"""Readers of single values. They accept several spellings, and never guess at a meaning.
 
 Each takes what TOML gave and returns the value, or raises `BadValue` saying what is allowed.
 """
@@ -31,13 +31,13 @@ class BadValue(ValueError):
 
 
 def shown(value: object) -> str:
-    """A value as the user wrote it, short enough for a message."""
+    """Return a value as the user wrote it, shortened for a message."""
     written = str(value).lower() if isinstance(value, bool) else repr(value)
     return written if len(written) <= 60 else f"{written[:57]}..."
 
 
 def folded(written: str) -> str:
-    """Without letter case, stray spaces or full-width forms."""
+    """Normalize letter case, spaces and full-width characters."""
     return " ".join(unicodedata.normalize("NFKC", written).lower().split())
 
 
@@ -59,13 +59,13 @@ def script(value: object) -> str:
     return value
 
 
-def matching(pattern: str, allowed: str, mend: Callable[[str], str] | None = None) -> Reader:
+def matching(pattern: str, allowed: str, suggest: Callable[[str], str] | None = None) -> Reader:
     def read(value: object) -> str:
         written = text(value)
         if re.fullmatch(pattern, written):
             return written
-        mended = mend(written) if mend else ""
-        advice = f" Nearest: {mended}." if re.fullmatch(pattern, mended) else ""
+        suggestion = suggest(written) if suggest else ""
+        advice = f" Nearest: {suggestion}." if re.fullmatch(pattern, suggestion) else ""
         raise BadValue(f"{shown(value)} is not allowed.{advice} Allowed: {allowed}.")
 
     return read
@@ -131,7 +131,7 @@ def fraction(value: object) -> float:
 
 
 def duration(value: object) -> int:
-    """Seconds, from `8h`, `1h30m` or `90 min`."""
+    """Return the seconds in `8h`, `1h30m` or `90 min`."""
     written = " ".join(str(value).lower().split())
     if len(written) > 100:
         raise BadValue(f'{shown(value)} is too long for a duration. Write it as in "1h30m".')
@@ -152,7 +152,7 @@ def duration(value: object) -> int:
 
 
 def cidr(value: object) -> str:
-    """A network; a bare address means that address alone."""
+    """Return a network in CIDR form. A bare address means that address alone."""
     written = text(value)
     try:
         interface = ipaddress.ip_interface(written)
@@ -164,7 +164,7 @@ def cidr(value: object) -> str:
             "such as 203.0.113.7 or 203.0.113.0/24."
         )
     if interface.ip.is_unspecified and "/" not in written:
-        raise BadValue(f"{shown(value)} is nobody's address. For everyone, write {interface.ip}/0.")
+        raise BadValue(f"{shown(value)} matches no address. For everyone, write {interface.ip}/0.")
     if interface.ip != interface.network.network_address:
         raise BadValue(
             f"{shown(value)} could mean the range {interface.network} or the address "
@@ -174,7 +174,7 @@ def cidr(value: object) -> str:
 
 
 def list_of(item: Reader, most: int = MAX_ITEMS) -> Reader:
-    """A list without repeats; a single value counts as a list of one."""
+    """Return a reader of lists, which drops repeats and takes a single value as a list of one."""
 
     def read(value: object) -> tuple[Any, ...]:
         items = value if isinstance(value, list) else [value]

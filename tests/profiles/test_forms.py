@@ -7,8 +7,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from gpu_tui.base.properties import value_at
 from gpu_tui.clouds.registry import clouds
-from gpu_tui.profiles.forms import as_text, as_value, value_at
+from gpu_tui.profiles.forms import as_text, as_value
 from gpu_tui.profiles.model import Profile
 from gpu_tui.profiles.schema import keys
 from gpu_tui.profiles.toml_out import edited

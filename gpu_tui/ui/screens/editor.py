@@ -12,6 +12,7 @@ from textual.widgets import Input, TextArea
 
 from gpu_tui.base.errors import GpuTuiError, InvalidFile, Mistake, UsageError
 from gpu_tui.base.files import write_atomically
+from gpu_tui.base.properties import value_at
 from gpu_tui.clouds.registry import cloud_named, clouds
 from gpu_tui.fleets import saved
 from gpu_tui.fleets.overview import Fleet
@@ -85,7 +86,7 @@ class EditorPage(Page):
         self._path: Path = fleet.path or saved.saved_path(self.app.fleets, fleet.name)
         self._keys = _all_keys()
         self._table = toml_in.parse(text, self._path)
-        self._values = {path: forms.value_at(self._table, path) for path in self._keys}
+        self._values = {path: value_at(self._table, path) for path in self._keys}
         self._fields = {
             path: _field(path, key, forms.as_text(self._values[path], key))
             for path, key in self._keys.items()

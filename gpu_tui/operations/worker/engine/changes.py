@@ -1,4 +1,4 @@
-"""From a preview's events to what changes, and what each change does to data."""
+"""The changes in a preview's events, and what each does to data."""
 
 import json
 import re
@@ -23,8 +23,8 @@ _OPS: dict[str, Op] = {
     "create-replacement": "create",
     "delete-replaced": "delete",
 }
-_SOMETHING = "__meta"  # the path that Pulumi's bridge gives for a cause that it cannot place
-_GONE = Effect(Harm.WIPE, "is gone from the cloud; the next `up` makes it anew")
+_UNKNOWN_PATH = "__meta"  # the path that Pulumi's bridge gives when it cannot name the cause
+_GONE = Effect(Harm.WIPE, "is gone from the cloud; the next `up` creates it again")
 _ALREADY_DELETED = Effect(Harm.NONE, "the old one is already deleted")
 _NEVER_STARTED = Effect(Harm.NONE, "it failed to start, and holds nothing")
 _DRIFTED = Effect(Harm.NONE, "was changed outside gpu-tui; the next `up` changes it back")
@@ -47,7 +47,10 @@ def planned_changes(
     deleted: Container[str] = (),
     forced: Container[str] = (),
 ) -> tuple[Change, ...]:
-    """`deleted` are URNs that a failed replacement deleted; `forced` those that we replace."""
+    """Return a preview's changes.
+
+    `deleted` are the URNs that a failed replacement deleted; `forced` are those that we replace.
+    """
     steps = _steps(events, "resourcePreEvent")
     replaced = {step["urn"] for step in steps if step["op"] == "replace"}
     keeps_pool = any(
@@ -65,7 +68,7 @@ def planned_changes(
             elif step["urn"] in forced and kind.role in ("node", "pool"):
                 known = _NEVER_STARTED
             changes.append(_change(step, kind, known))
-    return _ordered(changes)
+    return _sorted(changes)
 
 
 def impossible_updates(events: list[dict[str, Any]], cloud: Cloud, spec: Spec) -> list[str]:
@@ -82,7 +85,7 @@ def unchanged_count(events: list[dict[str, Any]]) -> int:
 def drift(
     events: list[dict[str, Any]], cloud: Cloud, gone: Iterable[Metadata] = ()
 ) -> tuple[Change, ...]:
-    """`gone` are resources that the refresh left out, being known to be deleted."""
+    """Return the changes that a refresh found. It skipped `gone`, known to be deleted."""
     changes = []
     for step in [*_steps(events, "resOutputsEvent"), *(each | {"op": "delete"} for each in gone)]:
         urn, title = step["urn"], cloud.resource_type(step["type"]).title
@@ -90,20 +93,20 @@ def drift(
             changes.append(Change(urn, urn_name(urn), title, "delete", _GONE, ()))
         elif step["op"] == "update":
             found = differences(_outputs(step), _outputs(step, "new"))
-            properties = tuple(Property(p, _shown(a), _shown(b)) for p, a, b in found)
+            properties = tuple(Property(p, _format(a), _format(b)) for p, a, b in found)
             changes.append(Change(urn, urn_name(urn), title, "update", _DRIFTED, properties))
-    return _ordered(changes)
+    return _sorted(changes)
 
 
-def _ordered(changes: list[Change]) -> tuple[Change, ...]:
-    """The most harmful first; then by name, with node-2 before node-10."""
+def _sorted(changes: list[Change]) -> tuple[Change, ...]:
+    """Sort the most harmful first, then by name, with node-2 before node-10."""
     return tuple(
         sorted(changes, key=lambda c: (-c.harm, c.name.split("-")[0], len(c.name), c.name))
     )
 
 
 def _change(step: Metadata, kind: ResourceType, known: Effect | None) -> Change:
-    """`known` is the effect, if it does not follow from the step itself."""
+    """Return a step's change. `known` overrides the effect that the step would imply."""
     op, forcing = _OPS[step["op"]], _forcing_paths(step)
     found = [] if op == "delete" else list(_differences(step, forcing))
     by_path = {path: kind.on_update(path, old, new) for path, old, new in found if op != "create"}
@@ -114,14 +117,14 @@ def _change(step: Metadata, kind: ResourceType, known: Effect | None) -> Change:
         "delete": [kind.on_removal()],
     }[op]
     effect = known or max(effects, key=lambda e: (e.harm, e != IN_PLACE), default=None)
-    loses_ssd = op == "update" and kind.has_local_ssd(_outputs(step))
-    if loses_ssd := bool(loses_ssd and effect and effect.harm == Harm.RESTART):
-        assert effect
+    restarts = op == "update" and effect is not None and effect.harm == Harm.RESTART
+    loses_ssd = restarts and kind.has_local_ssd(_outputs(step))
+    if effect and loses_ssd:
         effect = Effect(effect.harm, f"{effect.text}, but its local SSD is wiped")
     wiping = [path for path, each in by_path.items() if each.harm >= Harm.WIPE]
     is_replaced = op == "replace" and kind.on_replacement().harm >= Harm.WIPE
     properties = (
-        Property(path, _shown(old), _shown(new), any(overlap(path, key) for key in forcing))
+        Property(path, _format(old), _format(new), any(overlap(path, key) for key in forcing))
         for path, old, new in found
     )
     return Change(
@@ -143,18 +146,20 @@ def _outputs(step: Metadata, side: str = "old") -> dict[str, Any]:
 def _reported(step: Metadata) -> dict[str, str]:
     """Return the paths at which the provider sees a difference, each with its kind."""
     detailed = step.get("detailedDiff") or {}
-    paths = {plain_path(p): entry["diffKind"] for p, entry in detailed.items() if p != _SOMETHING}
+    paths = {
+        plain_path(p): entry["diffKind"] for p, entry in detailed.items() if p != _UNKNOWN_PATH
+    }
     return paths or dict.fromkeys(step.get("diffs") or (), "update")
 
 
 def _forcing_paths(step: Metadata) -> list[str]:
-    """Return the paths that force a replacement, as exactly as the provider tells.
+    """Return the paths that force a replacement, as exactly as the provider reports them.
 
-    Often it names only a block. Then any value in it that is declared, or that goes, may be why.
+    Often it names only a block. Then any value in it that is set or removed may be the cause.
     """
     reported, inputs = _reported(step), (step.get("new") or {}).get("inputs")
     paths = [path for path, kind in reported.items() if kind.endswith("replace")]
-    for block in () if paths else set(step.get("keys") or ()) - {"id", _SOMETHING}:
+    for block in () if paths else set(step.get("keys") or ()) - {"id", _UNKNOWN_PATH}:
         inside = (path for path in reported if overlap(path, block))
         real = [p for p in inside if reported[p] == "delete" or value_at(inputs, p) is not None]
         paths += real or [block]
@@ -176,7 +181,7 @@ def _differences(step: Metadata, forcing: list[str]) -> Iterator[Difference]:
             yield path, value_at(outputs, path), value_at(new, path)
 
 
-def _shown(value: Any) -> str | None:
+def _format(value: Any) -> str | None:
     if value is None:
         return None
     if is_secret(value):

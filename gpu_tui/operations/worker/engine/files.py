@@ -13,42 +13,42 @@ from gpu_tui.operations.environment import PROJECT, local_state, pulumi_home
 
 def write_project(folder: Path) -> None:
     path, content = folder / "Pulumi.yaml", f"name: {PROJECT}\nruntime: python\n".encode()
-    if not _holds(path, lambda found: found == content):
+    if not _passes(path, lambda found: found == content):
         write_atomically(path, content)
 
 
 def write_salt(settings: Path, salt: str) -> None:
     line = f"encryptionsalt: {salt}\n".encode()
-    if not _holds(settings, lambda found: line in found and b"\0" not in found):
+    if not _passes(settings, lambda found: line in found and b"\0" not in found):
         write_atomically(settings, line)
 
 
 def repair(home: Home, backend: str | None, stack: str) -> None:
-    """Write again, or remove, each damaged file that holds nothing which is not known elsewhere."""
+    """Rewrite or remove each damaged file whose content can be rebuilt."""
     disposable = [pulumi_home(home) / "credentials.json", *pulumi_home(home).glob("workspaces/*")]
     if root := _state_folder(home, backend):
         meta, stacks = root / "meta.yaml", root / "stacks" / PROJECT
         # Only a backend of version 1 has stacks in a project's folder.
-        if stacks.is_dir() and meta.exists() and not _holds(meta, _states_a_version):
+        if stacks.is_dir() and meta.exists() and not _passes(meta, _has_version):
             write_atomically(meta, "version: 1\n")
         disposable += [root / "meta.yaml.attrs", *stacks.glob(f"{stack}.*.attrs")]
     for path in disposable:
-        if path.is_file() and not _holds(path, _is_json):
+        if path.is_file() and not _passes(path, is_json):
             path.unlink(missing_ok=True)
 
 
 def remove_damaged_tags(home: Home, backend: str | None, stack: str) -> bool:
-    """Return whether there were any. The caller stores the fleet's clock again."""
+    """Remove the stack's tags file if it is damaged, and return whether it was."""
     root = _state_folder(home, backend)
     path = root and root / "stacks" / PROJECT / f"{stack}.pulumi-tags"
-    if not (path and path.is_file()) or _holds(path, _is_json):
+    if not (path and path.is_file()) or _passes(path, is_json):
         return False
     path.unlink(missing_ok=True)
     return True
 
 
 def _state_folder(home: Home, backend: str | None) -> Path | None:
-    """Return where the backend keeps its files. Object stores write whole files or none."""
+    """Return a file backend's folder, or None for an object store, whose writes are atomic."""
     if not backend:
         return local_state(home) / ".pulumi"
     url = urlsplit(backend)
@@ -57,21 +57,21 @@ def _state_folder(home: Home, backend: str | None) -> Path | None:
     return Path(unquote(url.netloc + url.path)).expanduser() / ".pulumi"
 
 
-def _holds(path: Path, is_sound: Callable[[bytes], bool]) -> bool:
+def _passes(path: Path, check: Callable[[bytes], bool]) -> bool:
     try:
-        return is_sound(path.read_bytes())
+        return check(path.read_bytes())
     except (FileNotFoundError, PermissionError):
         return False
 
 
-def _states_a_version(content: bytes) -> bool:
+def _has_version(content: bytes) -> bool:
     key, _, value = content.partition(b"\n")[0].partition(b": ")
     return key == b"version" and value.isdigit() and b"\0" not in content
 
 
-def _is_json(content: bytes) -> bool:
+def is_json(content: bytes, model: type = object) -> bool:
     try:
-        msgspec.json.decode(content)
+        msgspec.json.decode(content, type=model)
     except (msgspec.DecodeError, UnicodeDecodeError):
         return False
     return True

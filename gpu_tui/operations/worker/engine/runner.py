@@ -9,14 +9,14 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from types import FrameType
-from typing import Any, Self
+from typing import Any
 
 from msgspec.structs import replace
 from pulumi import automation
 from pulumi.automation.errors import create_command_error
 from semver import VersionInfo
 
-from gpu_tui.base.errors import Failure, GpuTuiError, from_os_error
+from gpu_tui.base.errors import Failure, GpuTuiError, explained
 from gpu_tui.base.files import private_folder
 from gpu_tui.base.paths import Home
 from gpu_tui.clouds.cloud import Plugin
@@ -38,10 +38,11 @@ class EngineKilled(GpuTuiError):
     pass
 
 
-class Runner(automation.PulumiCommand):
-    """The SDK's own gives no pid, and would spend a process on asking for the version."""
+class Runner(automation.PulumiCommand, ExitStack):
+    """Pulumi's CLI. The SDK's runner gives no pid, and starts a process just for the version."""
 
     def __init__(self, home: Home) -> None:
+        ExitStack.__init__(self)
         self.home = home
         self.marker = os.urandom(8).hex()
         self.scrub = Scrubber()
@@ -52,26 +53,18 @@ class Runner(automation.PulumiCommand):
         self._process: subprocess.Popen[bytes] | None = None
         self._interruptible = False
         self._signals_sent = 0
-        self._stack = ExitStack()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: Any) -> None:
-        self._stack.__exit__(*exception)
 
     def _start(self) -> None:
-        scratch = self._stack.enter_context(tempfile.TemporaryDirectory(prefix="gpu-tui-"))
+        scratch = self.enter_context(tempfile.TemporaryDirectory(prefix="gpu-tui-"))
         self.scratch = Path(scratch)
-        self._stack.enter_context(reaper_on_crash(self.marker, scratch))
-        ports = {
-            package: self._stack.enter_context(serving(resources))
+        self.enter_context(reaper_on_crash(self.marker, scratch))
+        self._providers = ",".join(
+            f"{package}:{self.enter_context(serving(resources))}"
             for package, resources in own_providers(self.home).items()
-        }
-        self._providers = ",".join(f"{package}:{port}" for package, port in ports.items())
+        )
 
     def prepare(self, report: Report) -> None:
-        """Do all that can fail before the engine runs, at a time when a failure can be reported."""
+        """Start our providers and find the engine, early enough for a failure to be reported."""
         if not self._providers:
             self._start()
         self._engine = self._engine or ensure_engine(report)
@@ -107,7 +100,7 @@ class Runner(automation.PulumiCommand):
         on_output: Any = None,
         on_error: Any = None,
     ) -> automation.CommandResult:
-        """`additional_env` is the whole environment."""
+        """Run the CLI. Unlike in the SDK, `additional_env` is the whole environment."""
         private_folder(pulumi_home(self.home))
         with subprocess.Popen(
             [self.command, "--non-interactive", *args],
@@ -138,26 +131,24 @@ class Runner(automation.PulumiCommand):
             raise Cancelled
 
     def allow_interrupts(self) -> None:
-        """Before its first event the CLI has no signal handler, and would die holding the lock."""
+        """Start forwarding cancels. Before its first event the CLI would die holding the lock."""
         self._interruptible = True
-        self._pass_on_cancel()
+        self._forward_cancel()
 
     def _cancel(self, number: int, _frame: FrameType | None) -> None:
         self.cancellations = max(self.cancellations, 2 if number == cancel.AT_ONCE else 1)
         self.on_cancel()
-        self._pass_on_cancel()
+        self._forward_cancel()
 
-    def _pass_on_cancel(self) -> None:
+    def _forward_cancel(self) -> None:
         process = self._process
         if process and self._interruptible and self._signals_sent < self.cancellations:
             self._signals_sent += 1  # one at a time: two at once would merge; events bring the next
             process.send_signal(signal.SIGINT)
 
     def failure_of(self, error: Exception) -> Failure:
-        if isinstance(error, OSError):
-            error = from_os_error(error)
-        if isinstance(error, GpuTuiError):
-            failure = Failure.of(error)
+        if isinstance(error, OSError | GpuTuiError):
+            failure = Failure.of(explained(error))
         else:
             trace = "".join(traceback.format_exception(error))
             failure = Failure(f"gpu-tui has a bug: {error!r}", "Please report it.", trace)

@@ -22,8 +22,7 @@ os.environ["no_grpc_proxy"] = "127.0.0.1,localhost"  # noqa: SIM112
 
 
 def _wait_in_batches(tasks: Any, return_when: str) -> Any:
-    """The SDK waits anew on all of a program's outputs each time that one completes, which is
-    quadratic: most of the worker's time at 200 nodes."""
+    """Replace the SDK's wait, which restarts for each output and is slow with 200 nodes."""
     return asyncio.wait(tasks, timeout=1, return_when=asyncio.FIRST_EXCEPTION)
 
 
@@ -41,7 +40,7 @@ class _Events(events_pb2_grpc.EventsServicer):
 
 
 class LeanStack(automation.Stack):
-    """Gets events as the engine wrote them, and starts no process that the work does not need."""
+    """A stack that passes on the engine's raw events, and skips the SDK's extra CLI calls."""
 
     def __init__(self, name: str, workspace: automation.LocalWorkspace) -> None:
         self.name, self.workspace = name, workspace

@@ -22,7 +22,7 @@ _GOAL_KEYS = (
 
 
 class Snapshot(Struct, frozen=True):
-    """`deployment` is Pulumi's own form, with its secrets still encrypted."""
+    """A stack's exported `deployment`, with its secrets still encrypted."""
 
     exists: bool
     version: int = 3
@@ -30,7 +30,7 @@ class Snapshot(Struct, frozen=True):
 
     @property
     def revision(self) -> str:
-        """A saved plan is no check for staleness, so this is compared before it is applied."""
+        """A hash of the state, compared before applying: a saved plan does not detect changes."""
         content = [self._all, self.deployment.get("pending_operations") or []]
         return hashlib.sha256(msgspec.json.encode(content, order="sorted")).hexdigest()
 
@@ -40,12 +40,12 @@ class Snapshot(Struct, frozen=True):
 
     @property
     def types(self) -> dict[str, str]:
-        """By URN, with the `deleted` ones."""
+        """Each cloud resource's type by URN, including the `deleted` ones."""
         return {r["urn"]: r["type"] for r in self._all if is_cloud_resource(r["urn"])}
 
     @property
     def resources(self) -> list[Resource]:
-        """Those that exist in the cloud, as far as Pulumi knows."""
+        """The resources that exist in the cloud, as far as Pulumi knows."""
         return [
             r for r in self._all if is_cloud_resource(r["urn"]) and not r.get("pendingReplacement")
         ]
@@ -62,7 +62,7 @@ class Snapshot(Struct, frozen=True):
         return [resource for resource in creates if is_cloud_resource(resource["urn"])]
 
     def planned_creates(self, plan: dict[str, Any]) -> Iterator[Resource]:
-        """The creates of a saved plan that could begin now, in the form of pending ones."""
+        """Yield a saved plan's creates whose inputs are all known, shaped like pending creates."""
         old_inputs = {resource["urn"]: resource.get("inputs", {}) for resource in self._all}
         for urn, planned in (plan.get("resourcePlans") or {}).items():
             if not {"create", "create-replacement"} & set(planned.get("steps") or ()):

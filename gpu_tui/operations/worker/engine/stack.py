@@ -53,9 +53,11 @@ class FleetStack:
         self.cloud: Cloud | None = None  # whose errors to expect
         self.existing = Existing()
         self.replaces: list[str] = []  # URNs that a deployment replaces, whatever its provider says
-        self.refreshes = False  # whether a deployment first asks the cloud how things are
+        self.refreshes = False  # whether a deployment refreshes the state first
         self.workspace = workspace(runner, folder.work, backend, folder.name)
         self._stack = LeanStack(folder.name, self.workspace)
+        self._local_file = state_copies.state_file(folder)
+        self._settings = folder.work / f"Pulumi.{folder.name}.yaml"
         self._plan = str(runner.scratch / "plan.json")
         self._planned: dict[str, Any] = {}
         self._errors: list[str] = []
@@ -101,7 +103,7 @@ class FleetStack:
         self._preview(sink, program=program_for(spec, self.existing), replace=self.replaces)
 
     def preview_stop(self, spec: Spec, sink: Sink, nodes: list[str], stop: Stop) -> None:
-        """Only these URNs and the stored spec can change, here and in the `up` that follows."""
+        """Preview a stop. Only these URNs and the stored spec can change, in the next `up` too."""
         fleet = f"urn:pulumi:{self.folder.name}::{PROJECT}::{FLEET_COMPONENT}::fleet"
         self._preview(sink, program=program_for(spec, self.existing, stop), target=[fleet, *nodes])
 
@@ -115,11 +117,11 @@ class FleetStack:
         return "target" in self._planned
 
     def preview_refreshed(self, sink: Sink) -> None:
-        """Repeat the last preview, on what the cloud has now."""
+        """Repeat the last preview, with a refresh first."""
         self._preview(sink, **self._planned | {"refresh": True})
 
     def up(self, sink: Sink) -> None:
-        """The last preview's program, under the plan that it saved."""
+        """Apply the last preview's program, under the plan that it saved."""
         self._run(self._stack.up, sink, **self._planned)
 
     def saved_plan(self) -> dict[str, Any]:
@@ -146,8 +148,7 @@ class FleetStack:
                 return  # somebody was quicker, and the revision check covers what they do with it
 
     def create_empty(self) -> None:
-        """In local state an empty stack is a one-line file, and the engine would take a third of
-        the first review's time to write it."""
+        """Create the stack. A local one is a one-line file, quicker to write without Pulumi."""
         if self.backend:
             self.create()
             return
@@ -159,22 +160,13 @@ class FleetStack:
                 write_atomically(self._local_file, json.dumps(empty))
 
     def recreate(self) -> None:
-        """Only for an empty stack; the engine refuses any other."""
+        """Remove the stack and create it again. The engine refuses unless it is empty."""
         with self.diagnosed():
             self.workspace.remove_stack(self.folder.name)
         self.create()
 
-    @property
-    def _local_file(self) -> Path:
-        return state_copies.state_file(self.folder)
-
-    @property
-    def _settings(self) -> Path:
-        return self.folder.work / f"Pulumi.{self.folder.name}.yaml"
-
     def use_salt(self, salt: str) -> None:
-        """The engine checks the passphrase only against this file. Without it, a wrong one would
-        pass the review and fail the operation."""
+        """Write the salt to the stack's settings, so that a wrong passphrase fails the review."""
         if salt:
             files.write_salt(self._settings, salt)
 
@@ -198,7 +190,7 @@ class FleetStack:
             recover = self.folder.home.command(f"recover {self.folder.name}")
             raise GpuTuiError(
                 f"Pulumi's state in {path} is damaged ({error}).",
-                f"`{recover}` goes back to its last sound copy, and finds what that lacks."
+                f"`{recover}` goes back to its last valid copy, and finds what that lacks."
                 if state_copies.copy_to_restore(self.folder)
                 else f"Restore it from a backup, or else move it away. Then run `{recover}`.",
             ) from error
@@ -242,7 +234,7 @@ class FleetStack:
 
 
 def prune_backups(folder: FleetFolder) -> None:
-    """Pulumi keeps a copy of the whole state for every operation, for ever."""
+    """Delete all but the newest backups. Pulumi keeps one of every operation, for ever."""
     root = local_state(folder.home) / ".pulumi"
     for kind, files_each in (("backups", 1), ("history", 2)):
         copies = sorted((root / kind / PROJECT / folder.name).glob("*.json"))
