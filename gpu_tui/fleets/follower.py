@@ -19,7 +19,7 @@ class Follower:
         self.ended = False
 
     def advance(self, most_bytes: int = 256 * 1024) -> bool:
-        """Fold in some of what is new. Returns whether anything changed."""
+        """Fold in some of what is new, and return whether anything changed."""
         if self.ended:
             return False
         live = self.reader.is_live()  # asked first, so that nothing written meanwhile is missed

@@ -170,7 +170,7 @@ class JournalReader:
         return [self._decode(line) for line in lines if line.strip()]
 
     def last_line(self) -> list[Entry]:
-        """A last line with no newline: whole in some files, torn by a crash in others."""
+        """Return the entry on a last line that has no newline, unless a crash has torn it."""
         line, self._partial = self._partial, b""
         before = self.readable_lines
         entry = self._decode(line)
@@ -209,5 +209,5 @@ def journal_path(folder: FleetFolder, operation_id: str) -> Path:
 
 
 def journals(folder: FleetFolder) -> list[Path]:
-    """Oldest first."""
+    """Return the paths, oldest first."""
     return sorted(folder.journals.glob("*.jsonl"))

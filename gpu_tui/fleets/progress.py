@@ -84,12 +84,12 @@ def urn_type(urn: str) -> str:
 
 
 def step_name(urn: str, op: str) -> str:
-    """Nothing creates or deletes a server that the user rents."""
+    """Return the word for a step. A rented server is adopted and released, not made or deleted."""
     return _SERVER_STEPS.get(op, op) if urn_type(urn) == SERVER_TYPE else op
 
 
 def is_cloud_resource(urn: str) -> bool:
-    """Not the stack, a provider or our own component."""
+    """Return whether it is other than the stack, a provider or our own component."""
     return not urn_type(urn).startswith(("pulumi:", "gpu-tui:"))
 
 
@@ -114,7 +114,7 @@ class Progress:
         self.last_at = entry.at or entry.timestamp or self.last_at
         self.first_at = self.first_at or self.last_at
         if note := entry.diagnostic_event or entry.note or entry.stdout_event:
-            self._say(note)
+            self._log(note)
         elif entry.resource_pre_event:
             self._begin(entry.resource_pre_event.metadata)
         elif entry.res_outputs_event:
@@ -123,25 +123,24 @@ class Progress:
             self._end(entry.res_op_failed_event.metadata, failed=True)
         elif policy := entry.policy_event:
             severity = "error" if policy.enforcement_level == "mandatory" else "warning"
-            self._say(Note(policy.message, severity, policy.resource_urn))
+            self._log(Note(policy.message, severity, policy.resource_urn))
         elif entry.summary_event:
-            counts = (entry.summary_event.resource_changes or {}).items()
-            self._say(
-                Note(f"engine summary: {', '.join(f'{n} {op}' for op, n in counts)}", "debug")
-            )
+            changes = entry.summary_event.resource_changes or {}
+            counts = ", ".join(f"{count} {op}" for op, count in changes.items())
+            self._log(Note(f"engine summary: {counts}", "debug"))
         elif entry.planned is not None:
             self.rows = {step.urn: Row(step.urn, step.op) for step in entry.planned}
         elif entry.started:
             self.started = entry.started
             reason = f": {entry.started.reason}" if entry.started.reason else ""
-            self._say(Note(f"{entry.started.action} {entry.started.fleet}{reason}"))
+            self._log(Note(f"{entry.started.action} {entry.started.fleet}{reason}"))
         elif entry.finished:
             self._finish(entry.finished)
         elif entry.cancelling:
             self.cancelling = True
-            self._say(Note("cancelling"))
+            self._log(Note("cancelling"))
 
-    def _say(self, note: Note) -> None:
+    def _log(self, note: Note) -> None:
         severity = sys.intern(note.severity) if note.severity in SEVERITIES else "info"
         if _NOISE.search(note.message):
             severity = "debug"
@@ -151,7 +150,7 @@ class Progress:
                 self.log.append(LogLine(self.last_at, severity, resource, text.expandtabs(2)))
 
     def _row(self, step: Step) -> Row | None:
-        """None for steps that change nothing in the cloud."""
+        """Return the step's row, or None if it changes nothing in the cloud."""
         if step.op == "same" or not is_cloud_resource(step.urn):
             return None
         if step.op == "refresh" and self.started and traits_of(self.started.action).changes_cloud:
@@ -169,7 +168,7 @@ class Progress:
             row.state = "running"
         quiet = not row or step.op == "replace"
         doing = _WORDS.get(step_name(step.urn, step.op), (step.op,))[0]
-        self._say(Note(doing if row else f"{doing} {urn_name(step.urn)}", _level(quiet), step.urn))
+        self._log(Note(doing if row else f"{doing} {urn_name(step.urn)}", _level(quiet), step.urn))
 
     def _end(self, event: Metadata, failed: bool) -> None:
         waiting = self._open.get(event.urn)
@@ -186,16 +185,16 @@ class Progress:
         row.steps_done += (step.op,)
         if failed:
             row.state = "failed"
-            self._say(Note(row.word, "error", step.urn))
+            self._log(Note(row.word, "error", step.urn))
         elif step.op == "refresh":
             row.state, row.drift = "done", _DRIFT.get(event.op, "")
-            self._say(Note(row.word, "info" if event.op == "same" else "warning", step.urn))
+            self._log(Note(row.word, "info" if event.op == "same" else "warning", step.urn))
         else:
             if row.op != "replace" or _REPLACEMENT.issubset(row.steps_done):
                 row.state = "done"
             word = _WORDS.get(step_name(step.urn, step.op), (step.op,))[-1]
             done = f"{word} ({format_duration(row.ended - row.began)})"
-            self._say(Note(done, _level(step.op == "replace"), step.urn))
+            self._log(Note(done, _level(step.op == "replace"), step.urn))
 
     def _finish(self, finished: Finished) -> None:
         self.finished = finished
@@ -203,7 +202,7 @@ class Progress:
             self.rows = {urn: row for urn, row in self.rows.items() if row.state != "waiting"}
             for row in self.rows.values():
                 row.state = "done"
-        self._say(Note(f"{finished.outcome} after {format_duration(self.last_at - self.first_at)}"))
+        self._log(Note(f"{finished.outcome} after {format_duration(self.last_at - self.first_at)}"))
 
 
 def _level(quiet: bool) -> str:

@@ -14,7 +14,7 @@ _LAST_WRITES_BYTES = 128 << 10
 
 
 def take_back(folder: FleetFolder, record: Record) -> None:
-    """After an operation, set aside all that the disk still has of the space."""
+    """Set the space aside again after an operation, or as much as the disk still has."""
     _fill(folder, record, leaving=_LAST_WRITES_BYTES)
 
 

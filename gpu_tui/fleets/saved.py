@@ -21,7 +21,7 @@ def samples() -> list[Path]:
 
 
 def text_of(fleet: Fleet) -> str:
-    """The profile's text; for a fleet that has none here, one made from what was deployed."""
+    """Return the profile's text. For a fleet that has none here, make it from what is deployed."""
     if fleet.path:
         return toml_in.read_text(fleet.path)
     if not fleet.record.spec:
@@ -30,7 +30,7 @@ def text_of(fleet: Fleet) -> str:
 
 
 def free_path(fleets: Fleets, name: str) -> Path:
-    """Where a new profile of this name goes, if the name is free."""
+    """Return where a new profile of this name goes, or raise if the name is taken."""
     try:
         path = fleets.home.profiles / f"{fleet_name(name)}.toml"
     except BadValue as problem:
@@ -47,7 +47,7 @@ def saved_path(fleets: Fleets, name: str) -> Path:
 
 
 def would_overwrite(fleets: Fleets, fleet: Fleet) -> str:
-    """Names the different profile, saved or only deployed, that this one would replace."""
+    """Return a sentence on the different profile that this one would replace, if there is one."""
     target, live = saved_path(fleets, fleet.name), fleet.record.live_spec
     if target.exists():
         is_other = _is_another_profile(fleets, fleet, target)
@@ -59,7 +59,7 @@ def would_overwrite(fleets: Fleets, fleet: Fleet) -> str:
 
 
 def _is_another_profile(fleets: Fleets, fleet: Fleet, target: Path) -> bool:
-    """An earlier copy of the same file is not, unless it holds edits that were never applied."""
+    """Return whether `target` differs from this file, other than as its earlier, applied copy."""
     if fleet.path and target.samefile(fleet.path):
         return False
     saved = fleets.named(fleet.name)
@@ -71,7 +71,7 @@ def _is_another_profile(fleets: Fleets, fleet: Fleet, target: Path) -> bool:
 
 
 def is_a_namesake(fleets: Fleets, fleet: Fleet) -> bool:
-    """Whether this profile, given by path, seems to share only its name with what is deployed."""
+    """Return whether a profile, given by path, shares only its name with the deployed fleet."""
     live, target = fleet.record.live_spec, saved_path(fleets, fleet.name)
     if not live or not fleet.path:
         return False
@@ -121,7 +121,7 @@ def duplicate(fleets: Fleets, fleet: Fleet, name: str) -> Path:
 
 
 def rename(fleets: Fleets, fleet: Fleet, name: str) -> Path:
-    """A fleet is found by its name, in the sandbox and out of it, so a deployed one keeps it."""
+    """Rename a profile, unless a fleet of that name is deployed, in the sandbox or out of it."""
     home = fleets.home
     for side in (home, Home(home.config, home.data, home.cache, not home.sandbox)):
         there = Fleets(side).named(fleet.name)
@@ -138,7 +138,7 @@ def rename(fleets: Fleets, fleet: Fleet, name: str) -> Path:
 
 
 def require_profile(fleet: Fleet) -> Profile:
-    """What `up` would deploy: the profile, or without one, what was last deployed."""
+    """Return what `up` would deploy: the profile, or without one, what was last deployed."""
     if problem := fleet.profile_problem or (None if fleet.profile else fleet.record_problem):
         raise problem
     profile = fleet.profile or (fleet.record.spec and fleet.record.spec.profile)

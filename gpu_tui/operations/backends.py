@@ -15,7 +15,7 @@ from gpu_tui.sandbox.nodes import SandboxNodes
 
 
 def cloud_api(home: Home, cloud: Cloud) -> CloudApi:
-    """A cloud with no plugin has nothing but adopted servers, and asks nobody about them."""
+    """Return the cloud's API. Adopted servers need no stand-in: nobody is asked about them."""
     return (
         SandboxApi(home.sandbox_cloud, cloud) if home.sandbox and cloud.plugin else cloud.connect()
     )
@@ -26,7 +26,7 @@ def transport(home: Home, spec: Spec) -> Transport:
 
 
 def own_providers(home: Home) -> dict[str, Resources]:
-    """The provider plugins that the worker serves itself, by package."""
+    """Return the provider plugins that the worker serves itself, by package."""
     ours = SERVER_TYPE.partition(":")[0]
     if not home.sandbox:
         return {ours: Servers(home)}

@@ -30,8 +30,7 @@ def over_cap(
     shared: Iterable[Record] = (),
     claims: Mapping[str, float | None] = {},
 ) -> Failure | None:
-    """Return why a cap bars the spec. `shared` are the fleets in a shared backend as they are
-    now, and `claims` the costs that fleets are about to have."""
+    """Return why a cap bars the spec, given teammates' fleets and the costs that they claim."""
     if _is_a_stop(spec, deployed):
         return None
     currency, cost = spec.offer.currency, worst_case(spec, record)

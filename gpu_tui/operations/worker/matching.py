@@ -35,6 +35,10 @@ def claim(spec: Spec, unknown: list[CloudResource], create: Resource) -> Pending
     return Pending(create["urn"], urn_name(create["urn"]), found.id if found else None)
 
 
+def made_by(spec: Spec, found: list[CloudResource], creates: list[Resource]) -> list[CloudResource]:
+    return [each for each in found if any(is_made_from(spec, each, made) for made in creates)]
+
+
 def is_made_from(spec: Spec, found: CloudResource, resource: Resource) -> bool:
     name = cloud_name(spec, resource)
     is_prefix = name.endswith("-")

@@ -16,7 +16,7 @@ def fallback_notes(spec: Spec) -> Iterator[str]:
 
 
 def limit_notes(spec: Spec, deadline: float | None, now: float) -> Iterator[str]:
-    """`deadline` is None if the clock starts with this operation."""
+    """Yield what the limits will do. `deadline` is None if they start with this operation."""
     limits = spec.profile.limits
     fate = "is stopped, keeping its disks"
     if limits.ending == "destroy":

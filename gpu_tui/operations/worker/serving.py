@@ -48,7 +48,7 @@ class _Conversation:
         self.send(Working(message))
 
     def wait_for_sdk(self) -> None:
-        """The SDKs load their modules lazily, which is not safe from two threads at once."""
+        """Wait until the SDK has loaded. Its lazy imports are not safe from two threads at once."""
         self._loader.submit(gc.freeze).result()
         gc.enable()
 

@@ -23,6 +23,7 @@ from gpu_tui.operations.worker.engine import changes
 from gpu_tui.operations.worker.engine.diagnosis import NOT_FOUND, STEPS_SKIPPED
 from gpu_tui.operations.worker.engine.sdk import Event
 from gpu_tui.operations.worker.execution import Execution
+from gpu_tui.operations.worker.matching import made_by
 from gpu_tui.planning.steps import next_step
 
 NODES_TIMEOUT_S = 600
@@ -31,7 +32,7 @@ POLL_S = 5
 
 
 def update_until_done(execution: Execution, spec: Spec) -> Spec:
-    """Apply the reviewed plan, then each step that `next_step` gives. Returns the last spec."""
+    """Apply the reviewed plan, then each step that `next_step` gives, and return the last spec."""
     while True:
         failure = None
         try:
@@ -110,7 +111,7 @@ def _stop_nodes_with_local_ssd(execution: Execution, spec: Spec) -> None:
 
 
 def _check_failed_creates(execution: Execution, spec: Spec) -> Failure | None:
-    """Find what the failed creates left. Returns the cloud's own reason, if it gives one.
+    """Find what the failed creates left, and return the cloud's own reason, if it gives one.
 
     A cloud can accept a create whose answer never arrives, or accept one and fail it later.
     What it reports as failed goes into the state at once, so that it can be deleted.
@@ -121,14 +122,14 @@ def _check_failed_creates(execution: Execution, spec: Spec) -> Failure | None:
     cloud, reason = cloud_of(spec), None
     try:
         now = execution.reload()
-        execution.orphaned_creates = recovery.orphaned_creates(now, spec, failed)
+        execution.orphaned_creates = made_by(spec, recovery.find_orphans(now), failed)
         listed = cloud_api(execution.home, cloud).list_nodes(spec)
         if listed.has_failed_create and not now.snapshot.pending_creates:
             reason = cloud.explain(listed.problem)
             if execution.orphaned_creates and recovery.adopt(now, execution.journal):
                 execution.refresh(spec)
                 now = execution.reload()
-                execution.orphaned_creates = recovery.orphaned_creates(now, spec, failed)
+                execution.orphaned_creates = made_by(spec, recovery.find_orphans(now), failed)
     except GpuTuiError as error:
         execution.remark(f"Whether the failed creates left anything is unknown. {error.message}")
     for found in execution.orphaned_creates:

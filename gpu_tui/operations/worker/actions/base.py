@@ -55,7 +55,7 @@ class Action(ABC):
 
     def target(self) -> Spec | None:
         """Return the spec as it will be."""
-        return self.deployed()
+        return self.current.spec
 
     def prepare_engine(self, spec: Spec) -> None:
         self.stack.use_cloud(spec)
@@ -120,9 +120,8 @@ class Action(ABC):
 
     def find_orphans(self) -> tuple[list[CloudResource], list[str]]:
         """Return what the fleet has in the cloud and not in its state, and warnings of that."""
-        spec = self.current.spec
         try:
-            found = recovery.find_orphans(self.current, spec) if spec else []
+            found = recovery.find_orphans(self.current)
         except GpuTuiError as error:
             unchecked = "Whether Pulumi knows of all that exists cannot be checked."
             return [], [f"{unchecked} {error.message}"]

@@ -95,6 +95,7 @@ class Deployment(Action):
             events, cloud_of(spec), current.snapshot.deleted, self.stack.replaces
         )
         review = replace(review, changes=guard.mark_unexplained(current, spec, planned, events))
+        twice = recovery.would_duplicate(current, spec, orphans)
         needless = not planned and self.is_already_so(spec, orphans)
         clock = None if current.restarts_clock(spec, review.clock) else review.clock
         refresh = self.home.command(f"refresh {spec.name}")
@@ -115,8 +116,7 @@ class Deployment(Action):
                 *current.listing_warnings,
             ),
             checks=tuple(checks.result()),
-            refusal=self.refusal(spec, planned, events)
-            or recovery.would_duplicate(current, spec, orphans),
+            refusal=self.refusal(spec, planned, events) or (Failure(twice) if twice else None),
             needless=needless,
         )
 

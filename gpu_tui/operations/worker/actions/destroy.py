@@ -17,9 +17,6 @@ from gpu_tui.operations.worker.updates import tear_down
 class Destroy(Action):
     drops_claims = True
 
-    def target(self) -> Spec | None:
-        return self.current.spec
-
     def cost_after(self, spec: Spec) -> Cost | None:
         return super().cost_after(spec) if spec.kind == "servers" else None  # they go on billing
 

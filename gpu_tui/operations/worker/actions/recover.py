@@ -7,7 +7,6 @@ from gpu_tui.base.text import pluralize
 from gpu_tui.fleets.history import finishing_action, next_steps_hint
 from gpu_tui.fleets.progress import urn_name
 from gpu_tui.fleets.record import LOCKED, Busy, FleetFolder, Record, State
-from gpu_tui.model.spec import Spec
 from gpu_tui.operations.messages import Review
 from gpu_tui.operations.worker import recovery
 from gpu_tui.operations.worker.actions.base import Action
@@ -30,9 +29,6 @@ class Recover(Action):
             raise Busy(runner.home, current.record)
         return current
 
-    def target(self) -> Spec | None:
-        return self.current.spec
-
     def review(self, review: Review) -> Review:
         self.report("Looking for locks, and for pending creates in the cloud")
         self.wait_for_sdk()
@@ -47,7 +43,7 @@ class Recover(Action):
             refusal = Failure("A live process holds the lock.", "Wait for it to end.", kind=LOCKED)
             return replace(review, refusal=refusal)
         try:
-            unknown = recovery.find_orphans(current, spec) if spec else []
+            unknown = recovery.find_orphans(current)
             pending = tuple(found for _, found in recovery.look_up(current, unknown))
         except GpuTuiError as error:
             names = ", ".join(urn_name(each["urn"]) for each in current.snapshot.pending_creates)
@@ -83,7 +79,7 @@ class Recover(Action):
         now = execution.reload()
         if finishing_action(self.stack.folder, spec) in ("stop", "start"):
             execution.pause_clock_if_nothing_runs(spec)
-        unknown = recovery.find_orphans(now, spec)
+        unknown = recovery.find_orphans(now)
         if now.snapshot.is_empty:
             if unknown:
                 raise recovery.unmanaged(spec, unknown)
