@@ -154,10 +154,10 @@ def play(case: Case, home: Home, hook: Webhook) -> tuple[Counter[str], str]:
         trouble.strike()
 
     existed = cloud()
-    _run(home, watcher.look_at_all())
+    _run(home, watcher.check_all())
     counts["ended early"] = cloud() != existed and not trouble.brings_expiry_forward
     troubles.CLOCKS.wait(2 * LIFETIME_S)
-    _run(home, watcher.look_at_all(), case, at["during the teardown"])
+    _run(home, watcher.check_all(), case, at["during the teardown"])
     outcome = "alarm" if hook.last_alarm() else "silent"
     counts[outcome if cloud() else "destroyed" if existed else "nothing made"] = 1
     said = f"{trouble}. {hook.last_alarm() if cloud() else ''}"
@@ -168,7 +168,7 @@ def play(case: Case, home: Home, hook: Webhook) -> tuple[Counter[str], str]:
         if trouble.needs_recovery and cloud():
             _run(home, _operate(home, Request("recover", NAME)))
         for _ in range(2):  # a look whose recovery finds another spec only catches up with it
-            _run(home, watcher.look_at_all())
+            _run(home, watcher.check_all())
         if cloud():
             counts["not retried"] = 1
             said += f" Then: {hook.last_alarm()}"

@@ -98,7 +98,7 @@ def watch(home: Home, once: bool, systemd: bool) -> int:
     refuse_if_read_only()
     watcher = Watcher(home, print_out)
     if once:
-        return int(not wait_for(watcher.look_at_all()))
+        return int(not wait_for(watcher.check_all()))
     try:
         wait_for(watcher.catch_up())
         ours = wait_for(watcher.run())

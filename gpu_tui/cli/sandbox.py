@@ -32,10 +32,10 @@ def ls(home: Home, as_json: bool) -> None:
     Example:
       gpu-tui sandbox ls --json
     """
-    things = console.everything(home.sandbox_cloud)
+    resources = console.everything(home.sandbox_cloud)
     rows = [
-        {"fleet": t.fleet, "name": t.name, "location": t.place, "type": t.type, "id": t.id}
-        for t in things
+        {"fleet": r.fleet, "name": r.name, "location": r.place, "type": r.type, "id": r.id}
+        for r in resources
     ]
     if as_json:
         print_json(rows)

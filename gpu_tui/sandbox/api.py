@@ -15,7 +15,7 @@ from gpu_tui.model.spec import Spec
 from gpu_tui.sandbox.faults import fault_text
 from gpu_tui.sandbox.groups import is_member, machine_of, reconcile
 from gpu_tui.sandbox.kinds import address, private_address
-from gpu_tui.sandbox.schema import take_inputs
+from gpu_tui.sandbox.schema import power_off
 from gpu_tui.sandbox.store import SimulatedResource, Store, transaction
 
 
@@ -33,57 +33,48 @@ class SandboxApi:
 
     def list_resources(self, spec: Spec) -> list[CloudResource]:
         with self._logged_in() as store:
-            return [
-                CloudResource(thing.type, thing.name, thing.id) for thing in _marked(store, spec)
-            ]
+            return [CloudResource(r.type, r.name, r.id) for r in _resources_of(store, spec)]
 
     def list_nodes(self, spec: Spec) -> Inventory:
         with self._logged_in() as store:
-            for thing in _marked(store, spec):
-                if not is_member(thing) and store.get(thing.id):
-                    reconcile(store, thing)  # a real group keeps trying, too
-            things = _marked(store, spec)
-            nodes = [t for t in things if self._cloud.resource_type(t.type).role == "node"]
-            listed = tuple(
-                replace(self._node(spec, t), machine=machine_of(store, t)) for t in nodes
-            )
-        has_pool = any(self._cloud.resource_type(t.type).role == "pool" for t in things)
-        if things and not has_pool and not self._cloud.declares_nodes(spec.kind):
+            for resource in _resources_of(store, spec):
+                if not is_member(resource) and store.get(resource.id):
+                    reconcile(store, resource)  # a real group keeps trying, too
+            resources = _resources_of(store, spec)
+            nodes = [r for r in resources if self._cloud.resource_type(r.type).role == "node"]
+            listed = [replace(self._node(spec, r), machine=machine_of(store, r)) for r in nodes]
+        has_pool = any(self._cloud.resource_type(r.type).role == "pool" for r in resources)
+        if resources and not has_pool and not self._cloud.declares_nodes(spec.kind):
             return Inventory((), spec.profile.scale.fewest, "The fleet's group or pool is missing.")
         return Inventory(
-            listed,
-            len(spec.slots) or sum(thing.wanted for thing in things),
-            next((thing.problem for thing in things if thing.problem), ""),
-            failed_pool=next((t.name for t in things if t.failed and t not in nodes), ""),
+            tuple(listed),
+            len(spec.slots) or sum(resource.wanted for resource in resources),
+            next((resource.problem for resource in resources if resource.problem), ""),
+            failed_pool=next((r.name for r in resources if r.failed and r not in nodes), ""),
         )
 
     def stop_discarding_local_ssd(self, spec: Spec, resource_id: str) -> None:
         with self._logged_in() as store:
-            if not (thing := store.get(resource_id)):
-                raise GpuTuiError(f"404: the resource '{resource_id}' was not found")
-            take_inputs(thing, thing.inputs | {"desiredStatus": "TERMINATED"})
-            store.put(thing)
+            power_off(store, store.require(resource_id))
 
-    def _node(self, spec: Spec, thing: SimulatedResource) -> Node:
-        if not is_member(thing):
-            return self._cloud.node(spec, thing.outputs | {"id": thing.id})
-        serial = thing.serial
+    def _node(self, spec: Spec, resource: SimulatedResource) -> Node:
+        if not is_member(resource):
+            return self._cloud.node(spec, resource.outputs | {"id": resource.id})
+        serial = resource.serial
         addresses = address(serial), private_address(serial)
-        return Node(thing.name, str(serial), *addresses, user="ubuntu")
+        return Node(resource.name, str(serial), *addresses, user="ubuntu")
 
     def kubeconfig(self, spec: Spec) -> str:
         name = spec.prefix
-        return json.dumps(
-            {
-                "apiVersion": "v1",
-                "kind": "Config",
-                "current-context": name,
-                "clusters": [{"name": name, "cluster": {"server": f"https://{name}.invalid"}}],
-                "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
-                "users": [{"name": name, "user": {}}],
-            },
-            indent=2,
-        )
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": name,
+            "clusters": [{"name": name, "cluster": {"server": f"https://{name}.invalid"}}],
+            "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+            "users": [{"name": name, "user": {}}],
+        }
+        return json.dumps(config, indent=2)
 
     def preflight(self, spec: Spec | None) -> list[Check]:
         try:
@@ -99,7 +90,7 @@ class SandboxApi:
         return [Check("Credentials", "ok", "the sandbox needs none"), quota]
 
 
-def _marked(store: Store, spec: Spec) -> list[SimulatedResource]:
-    """By what the resources themselves carry, as in a real cloud."""
-    marked = "instr(name, ?1) OR instr(id, ?1)"
-    return store.select(f"{marked} OR owner IN (SELECT id FROM things WHERE {marked})", spec.prefix)
+def _resources_of(store: Store, spec: Spec) -> list[SimulatedResource]:
+    """Return a fleet's resources, found by the prefix in their names, as in a real cloud."""
+    named = "instr(name, ?1) OR instr(id, ?1)"
+    return store.select(f"{named} OR owner IN (SELECT id FROM things WHERE {named})", spec.prefix)

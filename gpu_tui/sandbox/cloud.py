@@ -1,8 +1,8 @@
-"""The simulated cloud: what stands behind the provider plugin in the sandbox."""
+"""The simulated cloud's resources, as the sandbox's provider plugin serves them."""
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -37,8 +37,7 @@ class SimulatedCloud(Resources):
         self._caller = os.urandom(4).hex()  # tells this operation's calls from another's
 
     def check(self, token: str, inputs: Properties) -> None:
-        if refusals := schema.refusals(token, inputs):
-            raise GpuTuiError("; ".join(refusals))
+        _refuse(schema.refusals(token, inputs))
 
     def invoke(self, token: str, arguments: Properties) -> Properties:
         return schema.invoke(token, arguments)
@@ -74,82 +73,79 @@ class SimulatedCloud(Resources):
     def create(self, token: str, inputs: Properties, fleet: str) -> tuple[str, Properties]:
         kind = schema.kind_of(token)
         with self._changing("create", token, inputs) as store:
-            thing = schema.new_resource(token, inputs, fleet, store.next_serial(), time.time())
-            if parent := store.get(thing.owner):
-                thing.place = thing.place or parent.place
-            elif thing.owner:
-                raise GpuTuiError(f"404: {thing.owner} was not found")
-            if refusals := list(kind.create_rules(inputs)):
-                raise GpuTuiError("; ".join(refusals))
-            fails_late = bool(kind.late_failure) and is_stockout(store, thing.place)
-            raise_fault(store, token, thing.place, needs_machine=kind.machine and not fails_late)
-            if store.get(thing.id) or (kind.unique and _has_namesake(store, thing)):
-                raise GpuTuiError(schema.simulation(token).taken.format(name=thing.name))
+            resource = schema.new_resource(token, inputs, fleet, store.next_serial(), time.time())
+            if resource.owner:
+                parent = store.require(resource.owner)
+                resource.place = resource.place or parent.place
+            _refuse(kind.create_rules(inputs))
+            fails_late = bool(kind.late_failure) and is_stockout(store, resource.place)
+            raise_fault(store, token, resource.place, needs_machine=kind.machine and not fails_late)
+            if store.get(resource.id) or (kind.unique and _has_namesake(store, resource)):
+                raise GpuTuiError(schema.simulation(token).taken.format(name=resource.name))
             if kind.machine and fails_late:
-                thing.problem = fault_text(store, token, thing.place, needs_machine=True)
-            store.put(thing)
-            reconcile(store, thing)
-            if kind.late_failure and thing.problem:
-                thing.failed = True
-                schema.take_inputs(thing, inputs)
-                store.put(thing)
-        outputs = _outputs(kind, thing, inputs)
-        if thing.failed:
-            said = kind.late_failure.format(name=thing.name, cause=thing.problem)
-            raise (
-                PartlyCreated(said, thing.id, outputs)
-                if kind.keeps_failed_id
-                else GpuTuiError(said)
-            )
-        return thing.id if kind.has_id else _NO_ID, outputs
+                resource.problem = fault_text(store, token, resource.place, needs_machine=True)
+            store.put(resource)
+            reconcile(store, resource)
+            if kind.late_failure and resource.problem:
+                resource.failed = True
+                schema.take_inputs(resource, inputs)
+                store.put(resource)
+        outputs = _outputs(kind, resource, inputs)
+        if resource.failed:
+            said = kind.late_failure.format(name=resource.name, cause=resource.problem)
+            if kind.keeps_failed_id:
+                raise PartlyCreated(said, resource.id, outputs)
+            raise GpuTuiError(said)
+        return resource.id if kind.has_id else _NO_ID, outputs
 
     def read(self, token: str, resource_id: str, known: Properties) -> Properties | None:
         kind = schema.kind_of(token)
         with transaction(self._folder) as store:
             raise_fault(store, token)
-            thing = (
-                store.get(resource_id) if kind.has_id else _existing(store, token, known["name"])
-            )
-        return _outputs(kind, thing, known) if thing else None
+            resource = store.get(resource_id) if kind.has_id else store.require(known["name"])
+        return _outputs(kind, resource, known) if resource else None
 
     def update(self, token: str, resource_id: str, old: Properties, new: Properties) -> Properties:
         kind = schema.kind_of(token)
         with self._changing("update", token, new) as store:
-            thing = _existing(store, token, resource_id)
-            starts = thing.inputs.get("desiredStatus") != new.get("desiredStatus") == "RUNNING"
-            raise_fault(store, token, thing.place, needs_machine=starts)
-            if refusals := list(kind.update_rules(old, new)):
-                raise GpuTuiError("; ".join(refusals))
+            raise_fault(store, token)
+            resource = store.require(resource_id)
+            starts = resource.inputs.get("desiredStatus") != new.get("desiredStatus") == "RUNNING"
+            raise_fault(store, token, resource.place, needs_machine=starts)
+            _refuse(kind.update_rules(old, new))
             if kind.made_of(old) != kind.made_of(new):
-                _renew_nodes(store, thing)
-            before = thing.inputs | {key: old[key] for key in kind.write_only if key in old}
+                _renew_nodes(store, resource)
+            before = resource.inputs | {key: old[key] for key in kind.write_only if key in old}
             changed = (path for path, _, _ in differences(before, new))
-            thing.starts += starts or any(path.startswith(kind.restarted_by) for path in changed)
-            resize_as_sent(store, thing, old, new)
-            schema.take_inputs(thing, new)
-            store.put(thing)
-            reconcile(store, thing)
-        return _outputs(kind, thing, new)
+            resource.starts += starts or any(path.startswith(kind.restarted_by) for path in changed)
+            resize_as_sent(store, resource, old, new)
+            schema.take_inputs(resource, new)
+            store.put(resource)
+            reconcile(store, resource)
+        return _outputs(kind, resource, new)
 
     def delete(self, token: str, resource_id: str, known: Properties) -> None:
         kind = schema.kind_of(token)
         with self._changing("delete", token, known) as store:
             raise_fault(store, token)
-            thing = (
-                _existing(store, token, resource_id) if kind.has_id else store.get(known["name"])
-            )
-            if thing and kind.guarded:
-                for user in store.select("instr(inputs, ?)", f'{thing.id}"'):
-                    raise GpuTuiError(f"The resource '{thing.name}' is in use by '{user.name}'")
-            if thing:
-                store.remove(thing.id)
+            resource = store.require(resource_id) if kind.has_id else store.get(known["name"])
+            if resource and kind.guarded:
+                for user in store.select("instr(inputs, ?)", f'{resource.id}"'):
+                    raise GpuTuiError(f"The resource '{resource.name}' is in use by '{user.name}'")
+            if resource:
+                store.remove(resource.id)
 
 
-def _outputs(kind: Kind, thing: SimulatedResource, known: Properties) -> Properties:
+def _refuse(refusals: Iterable[str]) -> None:
+    if text := "; ".join(refusals):
+        raise GpuTuiError(text)
+
+
+def _outputs(kind: Kind, resource: SimulatedResource, known: Properties) -> Properties:
     """Return what the provider stores: the cloud's answer, fitted to what it knew."""
-    outputs = {key: known[key] for key in kind.write_only if key in known} | thing.outputs
-    if kind.size and kind.bounds and kind.bounds(thing.inputs):
-        outputs = with_value(outputs, kind.size, thing.wanted)
+    outputs = {key: known[key] for key in kind.write_only if key in known} | resource.outputs
+    if kind.size and kind.bounds and kind.bounds(resource.inputs):
+        outputs = with_value(outputs, kind.size, resource.wanted)
     return kind.stored(known, outputs)
 
 
@@ -163,16 +159,9 @@ def _renew_nodes(store: Store, holder: SimulatedResource) -> None:
             reconcile(store, owned)
 
 
-def _existing(store: Store, token: str, resource_id: str) -> SimulatedResource:
-    raise_fault(store, token)
-    if thing := store.get(resource_id):
-        return thing
-    raise GpuTuiError(f"404: the resource '{resource_id}' was not found")
-
-
-def _has_namesake(store: Store, thing: SimulatedResource) -> bool:
-    """An id that holds the name has already said where that name must be unique."""
+def _has_namesake(store: Store, resource: SimulatedResource) -> bool:
+    """Return whether the name is taken. Where the id holds the name, the id alone decides."""
     namesakes = store.select(
-        "name = ? AND type = ? AND owner = ?", thing.name, thing.type, thing.owner
+        "name = ? AND type = ? AND owner = ?", resource.name, resource.type, resource.owner
     )
-    return bool(namesakes) and thing.name not in thing.id
+    return bool(namesakes) and resource.name not in resource.id

@@ -8,7 +8,7 @@ from gpu_tui.base.errors import UsageError
 from gpu_tui.base.files import write_atomically
 from gpu_tui.base.paths import clock_offset
 from gpu_tui.sandbox import faults, schema
-from gpu_tui.sandbox.groups import is_member, reconcile
+from gpu_tui.sandbox.groups import is_member, machine_named, reconcile
 from gpu_tui.sandbox.store import SimulatedResource, Store, transaction
 
 
@@ -27,8 +27,7 @@ def set_fault(folder: Path, kind: str, location: str = "", allow: int = 0) -> No
 
 def lose_gpu(folder: Path, node_name: str) -> None:
     with transaction(folder) as store:
-        machines = store.select("name = ?", node_name)
-        if not (node := next((m for m in machines if m.type in faults.MACHINE_TYPES), None)):
+        if not (node := machine_named(store, node_name)):
             raise UsageError(
                 f"The simulated cloud has no node named {node_name!r}.",
                 "`status` shows a fleet's nodes.",
@@ -36,29 +35,26 @@ def lose_gpu(folder: Path, node_name: str) -> None:
         store.put(replace(node, lost_gpus=node.lost_gpus + 1))
 
 
-def remove(folder: Path, thing_id: str) -> None:
+def remove(folder: Path, resource_id: str) -> None:
     with transaction(folder) as store:
-        store.remove(_find(store, thing_id).id)
+        store.remove(_find(store, resource_id).id)
 
 
-def preempt(folder: Path, thing_id: str) -> None:
+def preempt(folder: Path, resource_id: str) -> None:
     with transaction(folder) as store:
-        thing = _find(store, thing_id)
-        if (
-            not thing.inputs.get("scheduling", {}).get("preemptible")
-            or not schema.kind_of(thing.type).machine
-        ):
-            raise UsageError(f"{thing.name} is not a Spot VM of an `instances` fleet.")
-        schema.take_inputs(thing, thing.inputs | {"desiredStatus": "TERMINATED"})
-        store.put(thing)
+        resource = _find(store, resource_id)
+        is_spot = resource.inputs.get("scheduling", {}).get("preemptible")
+        if not (is_spot and schema.kind_of(resource.type).machine):
+            raise UsageError(f"{resource.name} is not a Spot VM of an `instances` fleet.")
+        schema.power_off(store, resource)
 
 
 def set_load(folder: Path, fleet: str, percent: float) -> None:
     with transaction(folder) as store:
         store.set(f"load {fleet}", percent)
-        for thing in store.select("fleet = ?", fleet):
-            if not is_member(thing):
-                reconcile(store, thing)
+        for resource in store.select("fleet = ?", fleet):
+            if not is_member(resource):
+                reconcile(store, resource)
 
 
 def advance_clock(folder: Path, seconds: float) -> None:
@@ -66,10 +62,10 @@ def advance_clock(folder: Path, seconds: float) -> None:
     write_atomically(folder / "clock", str(clock_offset(folder) + seconds))
 
 
-def _find(store: Store, thing_id: str) -> SimulatedResource:
-    if thing := store.get(thing_id):
-        return thing
+def _find(store: Store, resource_id: str) -> SimulatedResource:
+    if resource := store.get(resource_id):
+        return resource
     raise UsageError(
-        f"The simulated cloud holds nothing with the id {thing_id!r}.",
+        f"The simulated cloud holds nothing with the id {resource_id!r}.",
         "`gpu-tui sandbox ls` shows the ids.",
     )

@@ -19,7 +19,7 @@ def is_stockout(store: Store, place: str) -> bool:
 
 
 def fault_text(store: Store, token: str, place: str = "", *, needs_machine: bool = False) -> str:
-    """What the cloud would answer instead of doing it, if anything."""
+    """Return the error with which the cloud would refuse a call, or the empty string."""
     fault = _fault_in(store, place)
     if not fault or (fault["kind"] != "auth" and not needs_machine):
         return ""
@@ -37,7 +37,7 @@ def raise_fault(store: Store, token: str, place: str = "", *, needs_machine: boo
 
 
 def set_fault(store: Store, kind: str, location: str = "", allow: int = 0) -> None:
-    """Faults add up by location; `none` with no location clears them all."""
+    """Set a location's fault, beside those of others. `none` with no location clears all."""
     faults = store.setting("faults", {})
     if kind != "none":
         faults[location.casefold()] = {"kind": kind, "allow": allow}

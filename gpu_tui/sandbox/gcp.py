@@ -117,7 +117,7 @@ def _disk_update(old: Inputs, new: Inputs) -> Iterator[str]:
 
 
 def _firewall_plan(old: Inputs, new: Inputs) -> Inputs:
-    """The provider hides the removal of a lone 0.0.0.0/0, when one other range takes its place."""
+    """Keep a lone 0.0.0.0/0 when one other range takes its place, as the provider does."""
     before, after = old.get("sourceRanges"), new.get("sourceRanges", [])
     if before == ["0.0.0.0/0"] != after and len(after) == 1:
         return new | {"sourceRanges": before + after}
@@ -165,9 +165,9 @@ def _control_plane(cluster: Inputs) -> int:
     return max(map(minor_version, filter(None, versions)), default=minor_version(_GKE_VERSION))
 
 
-def _cluster_outputs(thing: SimulatedResource) -> Inputs:
-    minor = _control_plane(thing.inputs)
-    return {"endpoint": address(thing.serial), "masterVersion": f"1.{minor}.3-gke.1100"}
+def _cluster_outputs(resource: SimulatedResource) -> Inputs:
+    minor = _control_plane(resource.inputs)
+    return {"endpoint": address(resource.serial), "masterVersion": f"1.{minor}.3-gke.1100"}
 
 
 def _new_pool(inputs: Inputs) -> Iterator[str]:
@@ -175,8 +175,8 @@ def _new_pool(inputs: Inputs) -> Iterator[str]:
     yield from require("enable-oslogin" not in metadata, 'The key "enable-oslogin" is reserved')
 
 
-def _pool_outputs(thing: SimulatedResource) -> Inputs:
-    config = thing.inputs["nodeConfig"]
+def _pool_outputs(resource: SimulatedResource) -> Inputs:
+    config = resource.inputs["nodeConfig"]
     added: Inputs = {"metadata": {"disable-legacy-endpoints": "true"} | config.get("metadata", {})}
     if re.match(_LOCAL_SSD, config["machineType"]):
         added["ephemeralStorageLocalSsdConfig"] = {"localSsdCount": 2}
@@ -228,21 +228,21 @@ def _made_of(config: Inputs, disk_gb: int) -> Inputs:
     }
 
 
-def _linked(thing: SimulatedResource) -> Inputs:
-    return {"selfLink": _API + thing.id, "name": thing.name}
+def _linked(resource: SimulatedResource) -> Inputs:
+    return {"selfLink": _API + resource.id, "name": resource.name}
 
 
-def _instance_outputs(thing: SimulatedResource) -> Inputs:
-    status = thing.inputs.get("desiredStatus", "RUNNING")
-    lease = thing.outputs.get("lease", thing.serial)  # a stopped VM gives its address back
-    interface = thing.inputs["networkInterfaces"][0] | {
-        "networkIp": private_address(thing.serial),
+def _instance_outputs(resource: SimulatedResource) -> Inputs:
+    status = resource.inputs.get("desiredStatus", "RUNNING")
+    lease = resource.outputs.get("lease", resource.serial)  # a stopped VM gives its address back
+    interface = resource.inputs["networkInterfaces"][0] | {
+        "networkIp": private_address(resource.serial),
         "accessConfigs": [{"natIp": address(lease) if status == "RUNNING" else ""}],
     }
-    has_ssd = re.match(_LOCAL_SSD, thing.inputs["machineType"])
-    return _linked(thing) | {
+    has_ssd = re.match(_LOCAL_SSD, resource.inputs["machineType"])
+    return _linked(resource) | {
         "scratchDisks": [{"interface": "NVME", "size": 375}] if has_ssd else None,
-        "instanceId": str(thing.serial),
+        "instanceId": str(resource.serial),
         "currentStatus": status,
         "networkInterfaces": [interface],
         "lease": lease if status == "RUNNING" else lease + 5000,
@@ -312,7 +312,7 @@ SIMULATION = Simulation(
         "gcp:serviceaccount/account:Account": Kind(
             "projects/{project}/serviceAccounts/{name}@{project}.iam.gserviceaccount.com",
             ("accountId",), name="accountId", rules=_account,
-            outputs=lambda thing: {"email": thing.id.rpartition("/")[2]},
+            outputs=lambda resource: {"email": resource.id.rpartition("/")[2]},
         ),
         "gcp:projects/iAMMember:IAMMember": Kind(
             "{project}/{role}/{member}", ("",), name="role", unique=False

@@ -2,10 +2,12 @@
 
 import time
 
+from msgspec.structs import replace
+
 from gpu_tui.base.properties import value_at
 from gpu_tui.model.machine import Machine
 from gpu_tui.sandbox import schema
-from gpu_tui.sandbox.faults import fault_text
+from gpu_tui.sandbox.faults import MACHINE_TYPES, fault_text
 from gpu_tui.sandbox.kinds import Inputs
 from gpu_tui.sandbox.store import SimulatedResource, Store
 
@@ -13,8 +15,12 @@ _AUTOSCALER = "gcp:compute/autoscaler:Autoscaler"
 _SCALE_OUT_AT = 60
 
 
-def is_member(thing: SimulatedResource) -> bool:
-    return bool(thing.owner) and not thing.inputs
+def is_member(resource: SimulatedResource) -> bool:
+    return bool(resource.owner) and not resource.inputs
+
+
+def machine_named(store: Store, name: str) -> SimulatedResource | None:
+    return next((m for m in store.select("name = ?", name) if m.type in MACHINE_TYPES), None)
 
 
 def machine_of(store: Store, node: SimulatedResource) -> Machine | None:
@@ -46,44 +52,33 @@ def resize_as_sent(store: Store, pool: SimulatedResource, old: Inputs, new: Inpu
             store.remove(member.id)
 
 
-def reconcile(store: Store, thing: SimulatedResource) -> None:
-    """Bring a group to its size. As in a real cloud, a failure shows only in the group's errors."""
-    if thing.type == _AUTOSCALER:
-        for group in store.select("id = ?", thing.inputs["target"].partition("/v1/")[2]):
-            reconcile(store, group)
+def reconcile(store: Store, group: SimulatedResource) -> None:
+    """Bring a group, or an autoscaler's group, to its size. A failure is only noted on it."""
+    if group.type == _AUTOSCALER:
+        for target in store.select("id = ?", group.inputs["target"].partition("/v1/")[2]):
+            reconcile(store, target)
         return
-    if not (sizing := schema.kind_of(thing.type).bounds):
+    if not (sizing := schema.kind_of(group.type).bounds):
         return
-    bounds = sizing(thing.inputs)
-    for scaler in store.select("type = ? AND instr(inputs, ?)", _AUTOSCALER, f'{thing.id}"'):
+    bounds = sizing(group.inputs)
+    for scaler in store.select("type = ? AND instr(inputs, ?)", _AUTOSCALER, f'{group.id}"'):
         policy = scaler.inputs["autoscalingPolicy"]
         bounds = policy["minReplicas"], policy["maxReplicas"]
     if not bounds:
         return
-    thing.wanted = bounds[store.setting(f"load {thing.fleet}", 0) > _SCALE_OUT_AT]
-    thing.problem = ""
-    members = store.select("owner = ?", thing.id)
-    for member in members[thing.wanted :]:
+    group.wanted = bounds[store.setting(f"load {group.fleet}", 0) > _SCALE_OUT_AT]
+    group.problem = ""
+    members = store.select("owner = ?", group.id)
+    for member in members[group.wanted :]:
         store.remove(member.id)
-    member_type = schema.simulation(thing.type).member_type
-    origin = {"hardware": _new_hardware(store, thing)}
-    for _ in range(thing.wanted - len(members)):
-        thing.problem = fault_text(store, thing.type, thing.place, needs_machine=True)
-        if thing.problem:
+    member_type = schema.simulation(group.type).member_type
+    blank = SimulatedResource("", member_type, "", group.place, group.fleet, 0, 0, owner=group.id)
+    blank.outputs = {"hardware": _new_hardware(store, group)}
+    for _ in range(group.wanted - len(members)):
+        group.problem = fault_text(store, group.type, group.place, needs_machine=True)
+        if group.problem:
             break
         serial = store.next_serial()
-        name = f"{thing.name}-{serial}"
-        store.put(
-            SimulatedResource(
-                name,
-                member_type,
-                name,
-                thing.place,
-                thing.fleet,
-                serial,
-                time.time(),
-                outputs=origin,
-                owner=thing.id,
-            )
-        )
-    store.put(thing)
+        name = f"{group.name}-{serial}"
+        store.put(replace(blank, id=name, name=name, serial=serial, created=time.time()))
+    store.put(group)

@@ -1,4 +1,4 @@
-"""How the simulated cloud is told about a resource type, and about a cloud."""
+"""The descriptions of a simulated resource type and a simulated cloud."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
@@ -13,14 +13,14 @@ Inputs = dict[str, Any]
 
 
 class Kind(Struct, frozen=True):
-    """`id` is a format over the inputs, `name` and `serial`. `replaced_by` holds path prefixes."""
+    """A resource type's behaviour. `id` is a format over the inputs, `name` and `serial`."""
 
     id: str
-    replaced_by: tuple[str, ...] = ()
+    replaced_by: tuple[str, ...] = ()  # path prefixes
     name: str = "name"
     place: str = ""
     rules: Callable[[Inputs], Iterator[str]] = lambda inputs: iter(())
-    outputs: Callable[[SimulatedResource], Inputs] = lambda thing: {}
+    outputs: Callable[[SimulatedResource], Inputs] = lambda resource: {}
     hardware: Callable[[Inputs], Inputs] = lambda inputs: {}  # of its machines: see `machine_of`
     machine: bool = False  # meets quota and stock-outs
     unique: bool = True
@@ -33,7 +33,7 @@ class Kind(Struct, frozen=True):
     # What a real provider does and an echo would not. The tuples hold paths.
     read_back: tuple[str, ...] = ()  # compared with what the cloud has, not with the last inputs
     computed: tuple[str, ...] = ()  # Optional and Computed: left out, the state's value is sent
-    plan: Callable[[Inputs, Inputs], Inputs] = lambda old, new: new  # any other liberty it takes
+    plan: Callable[[Inputs, Inputs], Inputs] = lambda old, new: new  # any other change to inputs
     stored: Callable[[Inputs, Inputs], Inputs] = lambda known, answer: answer  # in a read
     create_rules: Callable[[Inputs], Iterator[str]] = lambda inputs: iter(())  # not in a preview
     update_rules: Callable[[Inputs, Inputs], Iterator[str]] = lambda old, new: iter(())
@@ -45,7 +45,7 @@ class Kind(Struct, frozen=True):
 
 
 class Simulation(Struct, frozen=True):
-    """`faults` holds the real cloud's texts, as formats over `place`."""
+    """One simulated cloud. `faults` holds the real cloud's texts, as formats over `place`."""
 
     kinds: Mapping[str, Kind]
     faults: Mapping[str, str]
@@ -55,7 +55,7 @@ class Simulation(Struct, frozen=True):
 
 
 def address(serial: int) -> str:
-    """From 198.18.0.0/15, which is reserved for tests and routed nowhere."""
+    """Return an address from 198.18.0.0/15, which is reserved for tests."""
     return f"198.18.{serial // 250 % 250}.{serial % 250 + 1}"
 
 
@@ -65,7 +65,7 @@ def private_address(serial: int) -> str:
 
 @cache
 def sold(provider: str) -> frozenset[tuple[str, str, str]]:
-    """Location, machine and accelerator."""
+    """Return each offer's location, machine and accelerator."""
     return frozenset((o.location, o.machine, o.accelerator) for o in read_bundled(provider).offers)
 
 

@@ -86,7 +86,7 @@ def _cluster_update(old: Inputs, new: Inputs) -> Iterator[str]:
 
 
 def _cluster_nodes(cluster: Inputs) -> list[object]:
-    """The provider pairs pools by position, and replaces one whose type differs."""
+    """Return what renews the nodes when it changes. The provider pairs pools by position."""
     return [cluster["k8sVersion"], *(pool["type"] for pool in cluster["pools"])]
 
 
@@ -100,22 +100,22 @@ def _instance_update(old: Inputs, new: Inputs) -> Iterator[str]:
     )
 
 
-def _instance_outputs(thing: SimulatedResource) -> Inputs:
-    status = "running" if thing.inputs.get("booted", True) else "offline"
-    return {"ipv4s": [address(thing.serial)], "status": status}
+def _instance_outputs(resource: SimulatedResource) -> Inputs:
+    status = "running" if resource.inputs.get("booted", True) else "offline"
+    return {"ipv4s": [address(resource.serial)], "status": status}
 
 
-def _cluster_outputs(thing: SimulatedResource) -> Inputs:
+def _cluster_outputs(resource: SimulatedResource) -> Inputs:
     kubeconfig = base64.b64encode(b"token: sandbox-cluster-secret").decode()
     return {
         "kubeconfig": kubeconfig,
-        "apiEndpoints": [f"https://{address(thing.serial)}:443"],
-        "pools": [with_value(thing.inputs["pools"][0], "firewallId", None)],  # which LKE ignores
+        "apiEndpoints": [f"https://{address(resource.serial)}:443"],
+        "pools": [with_value(resource.inputs["pools"][0], "firewallId", None)],  # which LKE ignores
     }
 
 
 def _paired_pools(known: Inputs, answer: Inputs) -> Inputs:
-    """With no pool like the one it knows, the provider stores an empty one, then the real one."""
+    """Return the answer, led by an empty pool if none is like the one that the provider knew."""
     first, real = known["pools"][0], answer["pools"][0]
     is_paired = first["type"] and first.get("firewallId") in (None, real.get("firewallId"))
     return answer if is_paired else answer | {"pools": [{"type": ""}, real]}

@@ -10,8 +10,7 @@ from gpu_tui.model.spec import Spec
 from gpu_tui.nodes.probe import BOOT_LOG_COMMAND, PROBE_COMMAND
 from gpu_tui.nodes.transport import NO_CONNECTION, Reply
 from gpu_tui.sandbox.cloud import delay
-from gpu_tui.sandbox.faults import MACHINE_TYPES
-from gpu_tui.sandbox.groups import is_member, machine_of
+from gpu_tui.sandbox.groups import is_member, machine_named, machine_of
 from gpu_tui.sandbox.store import SimulatedResource, Store, transaction
 
 _BOOT_DELAYS = 4  # a boot takes this many times as long as a create
@@ -19,7 +18,7 @@ _Gpu = tuple[str, int]  # its name, and its memory in GB
 
 
 class SandboxNodes:
-    """`spec` is None while a server is being adopted."""
+    """The transport to a fleet's simulated nodes. `spec` is None while a server is adopted."""
 
     def __init__(self, folder: Path, spec: Spec | None) -> None:
         self._folder = folder
@@ -27,17 +26,16 @@ class SandboxNodes:
 
     async def run(self, node: Node, command: str, *, timeout: float, stdin: bytes = b"") -> Reply:
         with transaction(self._folder) as store:
-            things = [t for t in store.select("name = ?", node.name) if t.type in MACHINE_TYPES]
-            gpus = _working_gpus(store, things[0], node.machine) if things else self._servers_gpus()
+            vm = machine_named(store, node.name)
+            gpus = _working_gpus(store, vm, node.machine) if vm else self._servers_gpus()
             load = store.setting(f"load {self._spec.name}", 0) if self._spec else 0
         adopted = not self._spec or self._spec.kind == "servers"
-        if not things and not adopted:
+        if not vm and not adopted:
             return Reply(NO_CONNECTION, stderr="ssh: connect to host: No route to host")
-        booted = adopted or _has_booted(things[0])
+        booted = not vm or _has_booted(vm)
         if command == BOOT_LOG_COMMAND:
-            return Reply(
-                0, f"This node is simulated. Its set-up {'is done' if booted else 'is running'}.\n"
-            )
+            stage = "done" if booted else "running"
+            return Reply(0, f"This node is simulated. Its set-up is {stage}.\n")
         if command != PROBE_COMMAND:
             return Reply(0)
         if not booted:
@@ -94,5 +92,5 @@ def _probed(stage: str, cpu: float, smi: str, status: int) -> Reply:
     return Reply(0, f"gpu-tui stage={stage} cpu={cpu}\n{smi}{ending}\n")
 
 
-def _has_booted(thing: SimulatedResource) -> bool:
-    return time.time() >= thing.created + _BOOT_DELAYS * delay()
+def _has_booted(resource: SimulatedResource) -> bool:
+    return time.time() >= resource.created + _BOOT_DELAYS * delay()

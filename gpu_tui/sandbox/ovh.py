@@ -73,14 +73,17 @@ def _pool_bounds(inputs: Inputs) -> tuple[int, int] | None:
     return (inputs["minNodes"], inputs["maxNodes"]) if has_gpus else None
 
 
-def _instance_outputs(thing: SimulatedResource) -> Inputs:
-    addresses = [{"ip": "2001:db8::1", "version": 6}, {"ip": address(thing.serial), "version": 4}]
-    flavor = {"name": thing.inputs["flavorId"].partition("/")[2]}
-    networks = [] if thing.failed else [{"addresses": addresses}]
+def _instance_outputs(resource: SimulatedResource) -> Inputs:
+    addresses = [
+        {"ip": "2001:db8::1", "version": 6},
+        {"ip": address(resource.serial), "version": 4},
+    ]
+    flavor = {"name": resource.inputs["flavorId"].partition("/")[2]}
+    networks = [] if resource.failed else [{"addresses": addresses}]
     return {
-        "resourceStatus": "ERROR" if thing.failed else "READY",
+        "resourceStatus": "ERROR" if resource.failed else "READY",
         "currentState": {"networks": networks, "flavor": flavor},
-        "volumeIds": thing.inputs.get("volumeIds") or None,  # an empty list comes back as null
+        "volumeIds": resource.inputs.get("volumeIds") or None,  # an empty list comes back as null
     }
 
 
@@ -105,9 +108,9 @@ SIMULATION = Simulation(
         ),
         "ovh:CloudProject/kube:Kube": Kind(
             _ID, ("region", "privateNetworkId", "kubeProxyMode"), place="region", unique=False,
-            outputs=lambda thing: {
-                "kubeconfig": "token: sandbox-cluster-secret", "url": address(thing.serial),
-                "version": thing.inputs.get("version", _VERSION),
+            outputs=lambda resource: {
+                "kubeconfig": "token: sandbox-cluster-secret", "url": address(resource.serial),
+                "version": resource.inputs.get("version", _VERSION),
             },
             computed=("version",), update_rules=_cluster_update,
             made_of=lambda inputs: inputs.get("version", _VERSION),

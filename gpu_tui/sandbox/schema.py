@@ -1,9 +1,9 @@
-"""The simulated clouds' rules and answers that need no memory. `plan` uses these too."""
+"""The simulated clouds' rules, and how inputs become a resource. `plan` uses the rules too."""
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.sandbox import gcp, linode, ovh
 from gpu_tui.sandbox.kinds import Inputs, Kind, Simulation
-from gpu_tui.sandbox.store import SimulatedResource
+from gpu_tui.sandbox.store import SimulatedResource, Store
 
 SIMULATIONS = {"gcp": gcp.SIMULATION, "linode": linode.SIMULATION, "ovh": ovh.SIMULATION}
 
@@ -33,17 +33,21 @@ def new_resource(
 ) -> SimulatedResource:
     kind = kind_of(token)
     name = inputs[kind.name] + (str(serial) if kind.name == "namePrefix" else "")
-    thing_id = kind.id.format_map({**inputs, "name": name, "serial": serial})
-    thing = SimulatedResource(
-        thing_id, token, name, "", fleet, serial, now, owner=inputs.get(kind.parent, "")
-    )
-    take_inputs(thing, inputs)
-    return thing
+    resource_id = kind.id.format_map({**inputs, "name": name, "serial": serial})
+    owner = inputs.get(kind.parent, "")
+    resource = SimulatedResource(resource_id, token, name, "", fleet, serial, now, owner=owner)
+    take_inputs(resource, inputs)
+    return resource
 
 
-def take_inputs(thing: SimulatedResource, inputs: Inputs) -> None:
-    kind = kind_of(thing.type)
-    thing.inputs = {key: value for key, value in inputs.items() if key not in kind.write_only}
-    thing.place = inputs.get(kind.place, thing.place)
-    outputs = thing.inputs | kind.outputs(thing)
-    thing.outputs = {key: value for key, value in outputs.items() if value is not None}
+def take_inputs(resource: SimulatedResource, inputs: Inputs) -> None:
+    kind = kind_of(resource.type)
+    resource.inputs = {key: value for key, value in inputs.items() if key not in kind.write_only}
+    resource.place = inputs.get(kind.place, resource.place)
+    outputs = resource.inputs | kind.outputs(resource)
+    resource.outputs = {key: value for key, value in outputs.items() if value is not None}
+
+
+def power_off(store: Store, vm: SimulatedResource) -> None:
+    take_inputs(vm, vm.inputs | {"desiredStatus": "TERMINATED"})
+    store.put(vm)

@@ -1,4 +1,4 @@
-"""The simulated cloud's memory: one SQLite file, which any number of processes may share."""
+"""The simulated cloud's state: one SQLite file, which any number of processes may share."""
 
 import json
 import sqlite3
@@ -52,21 +52,26 @@ class Store:
         )
         return [msgspec.json.decode(body, type=SimulatedResource) for (body,) in rows]
 
-    def get(self, thing_id: str) -> SimulatedResource | None:
-        return next(iter(self.select("id = ?", thing_id)), None)
+    def get(self, resource_id: str) -> SimulatedResource | None:
+        return next(iter(self.select("id = ?", resource_id)), None)
 
-    def put(self, thing: SimulatedResource) -> None:
-        columns = (thing.id, thing.type, thing.name, thing.fleet, thing.owner)
+    def require(self, resource_id: str) -> SimulatedResource:
+        if resource := self.get(resource_id):
+            return resource
+        raise GpuTuiError(f"404: the resource '{resource_id}' was not found")
+
+    def put(self, resource: SimulatedResource) -> None:
+        columns = (resource.id, resource.type, resource.name, resource.fleet, resource.owner)
         self._database.execute(
             "INSERT INTO things VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE "
             "SET name = excluded.name, inputs = excluded.inputs, body = excluded.body",
-            (*columns, json.dumps(thing.inputs), msgspec.json.encode(thing).decode()),
+            (*columns, json.dumps(resource.inputs), msgspec.json.encode(resource).decode()),
         )
 
-    def remove(self, thing_id: str) -> None:
-        for owned in self.select("owner = ?", thing_id):
+    def remove(self, resource_id: str) -> None:
+        for owned in self.select("owner = ?", resource_id):
             self.remove(owned.id)
-        self._database.execute("DELETE FROM things WHERE id = ?", (thing_id,))
+        self._database.execute("DELETE FROM things WHERE id = ?", (resource_id,))
 
     def setting(self, key: str, default: Any = None) -> Any:
         row = self._database.execute("SELECT value FROM settings WHERE key = ?", (key,)).fetchone()

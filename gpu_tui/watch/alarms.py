@@ -1,4 +1,4 @@
-"""What every command and screen must say until it is dealt with."""
+"""Alarms about fleets' limits, which every command and screen repeats while they apply."""
 
 from collections.abc import Iterable, Iterator
 
@@ -29,7 +29,7 @@ def needs_watching(record: Record) -> bool:
 
 
 def extension(record: Record, seconds: int, now: float) -> int:
-    """What to add to the clock. An overdue fleet gets its time from now, or it might get none."""
+    """Return the seconds to add to a deadline. For an overdue fleet they count from now."""
     return seconds + int(max(0, now - (record.deadline or now)))
 
 
@@ -70,16 +70,15 @@ def awake_alarms(home: Home, records: Iterable[Record]) -> Iterator[Alarm]:
             yield Alarm(record.name, "awake", text)
 
 
-def alarms_of(home: Home, record: Record, memory: WatchState, now: float) -> Iterator[Alarm]:
+def alarms_of(home: Home, record: Record, state: WatchState, now: float) -> Iterator[Alarm]:
     if not record.spec or not needs_watching(record):
         return
     name, limits, deadline = record.name, record.spec.profile.limits, record.deadline
-    if memory.error:
-        verb = "resize" if memory.duty == "resize" else limits.ending
-        retry = f" It tries again in {format_duration(memory.retry_at - now)}." * (
-            memory.retry_at > now
-        )
-        yield Alarm(name, "failed", f"The watcher could not {verb} {name}: {memory.error}{retry}")
+    if state.error:
+        verb = "resize" if state.failed_action == "resize" else limits.ending
+        wait = state.retry_at - now
+        retry = f" It tries again in {format_duration(wait)}." if wait > 0 else ""
+        yield Alarm(name, "failed", f"The watcher could not {verb} {name}: {state.error}{retry}")
     elif record.spec.watcher_scales and record.state in ("failed", "interrupted"):
         text = f"{name} is not autoscaled until its last change is finished with `up`."
         yield Alarm(name, "paused", text, urgent=False)
@@ -92,40 +91,34 @@ def alarms_of(home: Home, record: Record, memory: WatchState, now: float) -> Ite
         elif deadline - now <= WARN_BEFORE_S:
             fate = "stopped" if limits.ending == "stop" else "destroyed"
             more = home.command(f"extend {name} 1h")
-            text = (
-                f"{name} will be {fate} in {format_duration(deadline - now)}. For more time: {more}"
-            )
+            left = format_duration(deadline - now)
+            text = f"{name} will be {fate} in {left}. For more time: {more}"
             yield Alarm(name, f"expiring {deadline:.0f}", text, urgent=False)
-    if (
-        deadline
-        and record.clock
-        and (ahead := record.started_at(record.clock) - now) > CLOCK_SKEW_S
-    ):
+    ahead = record.started_at(record.clock) - now if deadline and record.clock else 0
+    if ahead > CLOCK_SKEW_S:
         yield Alarm(
             name,
             "blind clock",
             f"By this computer's clock {name} starts only in {format_duration(ahead)}, so it "
             "would expire at least that much too late. Set the clock, or end the fleet yourself.",
         )
-    if memory.unobserved_since and now - memory.unobserved_since >= UNOBSERVED_TOO_LONG_S:
+    if state.unobserved_since and now - state.unobserved_since >= UNOBSERVED_TOO_LONG_S:
         yield Alarm(
             name,
-            f"blind {memory.unobserved_since:.0f}",
+            f"blind {state.unobserved_since:.0f}",
             f"The watcher has not seen all of {name} for "
-            f"{format_duration(now - memory.unobserved_since)}, "
-            f"so its limits may not hold. {memory.unobserved_reason}",
+            f"{format_duration(now - state.unobserved_since)}, "
+            f"so its limits may not hold. {state.unobserved_reason}",
         )
-    if limits.idle_after and memory.idle and memory.idle.length >= limits.idle_after * 0.75:
-        idle, limit = map(format_duration, (memory.idle.length, limits.idle_after))
+    if limits.idle_after and state.idle and state.idle.length >= limits.idle_after * 0.75:
+        idle, limit = map(format_duration, (state.idle.length, limits.idle_after))
         text = f"{name} has been idle for {idle} of {limit}."
-        yield Alarm(name, f"idle {memory.idle.since:.0f}", text, urgent=False)
+        yield Alarm(name, f"idle {state.idle.since:.0f}", text, urgent=False)
 
 
 def alarms(home: Home, records: list[Record], now: float) -> list[Alarm]:
-    return [
-        alarm
-        for record in filter(needs_watching, records)
-        for alarm in alarms_of(
-            home, record, load_watch_state(FleetFolder(home, record.name), record), now
-        )
-    ]
+    found: list[Alarm] = []
+    for record in filter(needs_watching, records):
+        state = load_watch_state(FleetFolder(home, record.name), record)
+        found += alarms_of(home, record, state, now)
+    return found

@@ -1,4 +1,4 @@
-"""Starting the watcher when a fleet needs it."""
+"""Which fleets need the watcher, and how it is started for them."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from gpu_tui.watch.alarms import Alarm, awake_alarms, damage_alarm, needs_watchi
 
 
 def read_records(home: Home) -> tuple[list[Record], list[Alarm]]:
-    """Those that need watching, and an alarm for each that no watcher can look after."""
+    """Return the records that need watching, and an alarm for each fleet that cannot be."""
     records, damaged = [], []
     for folder in fleet_folders(home):
         try:
@@ -37,17 +37,18 @@ def needs_watcher(folder: FleetFolder) -> bool:
 
 
 def ensure_watcher(home: Home, records: list[Record], damaged: Iterable[str] = ()) -> None:
+    folders = (FleetFolder(home, name) for name in damaged)
     if daemon.is_alive(home):
         daemon.replace_if_older(home)
-    elif any(map(needs_watching, records)) or any(
-        needs_watcher(FleetFolder(home, name)) for name in damaged
-    ):
+    elif any(map(needs_watching, records)) or any(map(needs_watcher, folders)):
         daemon.start(home)
 
 
 def refresh_watcher(home: Home) -> None:
-    """After a deploy has begun. A running watcher may lack this shell's credentials, which are
-    never written to disk, so it is replaced by one that has both its own and ours."""
+    """Start a watcher after a deploy, or replace one that lacks this shell's credentials.
+
+    They are never written to disk, so the new one inherits both the old one's and ours.
+    """
     if not watched_records(home):
         return
     if not (found := daemon.find(home)):
@@ -69,14 +70,8 @@ def systemd_unit(home: Home) -> str:
         escaped = re.sub(r'[\x00-\x1f\x7f\\"]', lambda found: f"\\x{ord(found[0]):02x}", text)
         return f'"{escaped.replace("%", "%%")}"'
 
-    words = [
-        sys.executable,
-        "-P",
-        "-m",
-        "gpu_tui",
-        *(["--sandbox"] if home.sandbox else []),
-        "watch",
-    ]
+    options = ["--sandbox"] if home.sandbox else []
+    words = [sys.executable, "-P", "-m", "gpu_tui", *options, "watch"]
     secrets = home.config / "watch.env"
     if not str(secrets).isprintable():
         raise GpuTuiError(f"systemd cannot be given the path {str(secrets)!r}.", "Rename it.")

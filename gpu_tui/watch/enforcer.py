@@ -1,4 +1,4 @@
-"""One look at one fleet, and the operation that its limits then call for."""
+"""One check of one fleet, and the operation that its limits then call for."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -31,57 +31,57 @@ class LimitEnforcer:
         self._record = record
         self._spec: Spec = record.spec
         self._limits = record.spec.profile.limits
-        self._memory = load_watch_state(folder, record)
+        self._state = load_watch_state(folder, record)
 
     async def check(self) -> bool:
-        """Returns whether all is well."""
-        memory, unfinished = self._memory, self._unfinished_action()
-        memory.note_look(self._home.now())
-        if duty := await self._due_action(unfinished):
-            await self._attempt(*duty)
-        elif memory.duty != "idle" or not (unfinished or memory.unobserved_reason):
-            memory.forget_failures()  # a failed teardown stays until the fleet is seen in use
+        """Do what is due, send new alarms, and return whether none is urgent."""
+        state, unfinished = self._state, self._unfinished_action()
+        state.note_check(self._home.now())
+        if due := await self._due_action(unfinished):
+            await self._attempt(*due)
+        elif state.failed_action != "idle" or not (unfinished or state.unobserved_reason):
+            state.forget_failures()  # a failed teardown stays until the fleet is seen in use
         record = self._folder.load()
         if not record.spec:  # the home was deleted, and must not be made again
             return True
-        sounding = {a.kind: a for a in alarms_of(self._home, record, memory, self._home.now())}
-        told, memory.told = memory.told, list(sounding)
+        active = {a.kind: a for a in alarms_of(self._home, record, state, self._home.now())}
+        told, state.told = state.told, list(active)
         if (problem := self._save(record)) and needs_watching(record):
             unsaved = unsaved_alarm(record.name, problem)
-            sounding[unsaved.kind] = unsaved
-            memory.told.append(unsaved.kind)
-        for kind, alarm in sounding.items():
+            active[unsaved.kind] = unsaved
+            state.told.append(unsaved.kind)
+        for kind, alarm in active.items():
             if kind not in told:
                 await self._tell(kind.split()[0], alarm.text)
-        return not any(alarm.urgent for alarm in sounding.values())
+        return not any(alarm.urgent for alarm in active.values())
 
     def _save(self, record: Record) -> str:
-        """Save the memory, and make sure of the fleet's reserve. Returns why the first failed."""
+        """Top up the disk reserve and save the state. Return why saving failed, if it did."""
         try:
             reserve.top_up(self._folder, record)  # an earlier release, or a crash, left none
         except OSError as error:
             self._report(str(explained(error)))
-        return save_watch_state(self._folder, self._memory)
+        return save_watch_state(self._folder, self._state)
 
-    async def _attempt(self, duty: str, work: Callable[[], Awaitable[None]]) -> None:
-        memory = self._memory
-        if duty != memory.duty:  # a failed resize never delays an expiry
-            memory.forget_failures()
-        if self._home.now() < memory.retry_at:
+    async def _attempt(self, action: str, work: Callable[[], Awaitable[None]]) -> None:
+        state = self._state
+        if action != state.failed_action:  # a failed resize never delays an expiry
+            state.forget_failures()
+        if self._home.now() < state.retry_at:
             return
         try:
             await work()
-            memory.forget_failures()
+            state.forget_failures()
         except (GpuTuiError, OSError) as caught:
             error = explained(caught)
             kind = error.failure.kind if isinstance(error, Failed) else ""
             if kind == "cancelled":
-                memory.idle = None
-            if kind not in ("stale", "busy"):  # else somebody was first, and we look again
-                memory.note_failure(duty, error_text(error), self._home.now(), kind == "cancelled")
+                state.idle = None
+            if kind not in ("stale", "busy"):  # else somebody was first, and the next check decides
+                state.note_failure(action, error_text(error), self._home.now(), kind == "cancelled")
 
     def _unfinished_action(self) -> str:
-        """The watcher's own change that broke off. A user's is theirs to finish."""
+        """Return the watcher's own action that broke off, if any. A user's is theirs to finish."""
         if self._record.state == "deployed":
             return ""
         last = last_change(self._folder)
@@ -89,17 +89,14 @@ class LimitEnforcer:
         return last.action if last and is_ours else ""
 
     async def _due_action(self, unfinished: str) -> DueAction | None:
-        record, spec, memory = self._record, self._spec, self._memory
+        record, spec, state = self._record, self._spec, self._state
         if record.deadline and self._home.now() >= record.deadline:
             reason = f"it expired at {format_time(record.deadline)}"
             return "expiry", partial(self._end, reason, self._is_still_overdue)
         if not (self._limits.idle_after or spec.watcher_scales):
-            inventory = await list_nodes(
-                self._home, record
-            )  # lost credentials show before the deadline
-            memory.note_sight(
-                "" if inventory.source == "cloud" else inventory.problem, self._home.now()
-            )
+            # So that lost credentials show before the deadline.
+            inventory = await list_nodes(self._home, record)
+            state.note_unobserved("" if inventory.source == "cloud" else inventory.problem)
             return None
         try:  # a hung node takes minutes to give up on, which must not delay an expiry
             async with asyncio.timeout(record.deadline and record.deadline - self._home.now()):
@@ -107,39 +104,36 @@ class LimitEnforcer:
         except TimeoutError:
             return await self._due_action(unfinished)
         if needed := self._limits.idle_after:
-            if memory.idle and memory.idle.length >= needed:
-                reason = f"its GPUs were idle for {format_duration(memory.idle.length)}"
+            if state.idle and state.idle.length >= needed:
+                reason = f"its GPUs were idle for {format_duration(state.idle.length)}"
                 return "idle", partial(self._end, reason, self._is_still_idle)
             if unfinished in ("destroy", "stop") and readings is not None and _is_unused(readings):
                 reason = "it was idle, and its teardown is unfinished"
                 return "idle", partial(self._end, reason, self._is_still_unused)
-        decision = None
+        decision, scale = None, spec.profile.scale
         if spec.watcher_scales and record.state == "deployed":
             nodes = self._by_slot(readings, spec.slots)
-            memory.history, decision = decide(
-                memory.history, spec.profile.scale, nodes, self._home.now()
-            )
+            state.history, decision = decide(state.history, scale, nodes, self._home.now())
         elif spec.watcher_scales and unfinished == "scale":
             existing = tuple(slot_of(node.name) for node in record.nodes)
-            size = min(max(len(existing), spec.profile.scale.fewest), spec.profile.scale.most)
+            size = min(max(len(existing), scale.fewest), scale.most)
             decision = Decision(resized(existing, size), "a resize failed; keeping what exists")
         return ("resize", partial(self._resize, decision)) if decision else None
 
     async def _readings(self) -> list[Reading] | None:
-        """None if the cloud cannot be asked: a node that we do not know of may be busy."""
+        """Probe the nodes. Return None if they cannot be listed, as an unknown one may be busy."""
         inventory, readings = await observe(self._home, self._record)
-        memory, now = self._memory, self._home.now()
-        memory.note_sight(
-            self._unseen(readings) if inventory.source == "cloud" else inventory.problem, now
-        )
-        known, memory.nodes = set(memory.nodes), [f"{n.name} {n.id}" for n in inventory.nodes]
-        streak = memory.idle if known.issuperset(memory.nodes) else None
+        state, now = self._state, self._home.now()
+        is_listed = inventory.source == "cloud"
+        state.note_unobserved(self._unobserved_reason(readings) if is_listed else inventory.problem)
+        known, state.nodes = set(state.nodes), [f"{n.name} {n.id}" for n in inventory.nodes]
+        streak = state.idle if known.issuperset(state.nodes) else None
         needed = self._limits.idle_after or 0
-        holds = bool(needed) and inventory.source == "cloud" and fleet_is_idle(readings)
-        memory.idle = extend_streak(streak, holds, now, needed)
-        return readings if inventory.source == "cloud" else None
+        holds = bool(needed) and is_listed and fleet_is_idle(readings)
+        state.idle = extend_streak(streak, holds, now, needed)
+        return readings if is_listed else None
 
-    def _unseen(self, readings: list[Reading]) -> str:
+    def _unobserved_reason(self, readings: list[Reading]) -> str:
         spec = self._spec
         metrics = ("gpu", "cpu") if spec.watcher_scales else ("gpu",)
         for reading in readings:
@@ -165,7 +159,7 @@ class LimitEnforcer:
         if review.clock != self._record.clock:  # a teammate may have started it anew
             return False
         await self._readings()
-        idle = self._memory.idle
+        idle = self._state.idle
         return bool(idle and idle.length >= (self._limits.idle_after or 0))
 
     async def _is_still_unused(self, review: Review) -> bool:
@@ -176,7 +170,7 @@ class LimitEnforcer:
         stops = self._limits.ending == "stop"
         request = Request("stop" if stops else "destroy", self._spec.name, reason=reason)
         if await act(self._home, self._record, request, still_wanted, self._report):
-            self._memory.idle = None
+            self._state.idle = None
             fate = "stopped" if stops else "destroyed"
             await self._tell("ended", f"{request.name} was {fate}: {reason}.")
 
@@ -187,14 +181,14 @@ class LimitEnforcer:
             review.check_consent(Apply())  # first, since it names the property that is to blame
             if harmed := [c.name for c in review.changes if c.harm and c.name not in going]:
                 raise GpuTuiError(f"Resizing would also harm {', '.join(harmed)}.", "Review `up`.")
-            doomed = tuple(going[c.name] for c in review.changes if c.name in going)
-            nodes = self._by_slot(await self._readings(), doomed) if doomed else {}
+            removed = tuple(going[c.name] for c in review.changes if c.name in going)
+            nodes = self._by_slot(await self._readings(), removed) if removed else {}
             return all(map(is_removable, nodes.values()))
 
         request = Request("scale", self._spec.name, slots=decision.slots, reason=decision.reason)
         if await act(self._home, self._record, request, is_safe, self._report):
             await self._tell("scaled", f"{request.name}: {decision.reason}.")
-        self._memory.history = History()  # a whole cooldown, even if the size is as it was
+        self._state.history = History()  # a whole cooldown, even if the size is as it was
 
     async def _tell(self, event: str, text: str) -> None:
         await webhook.tell(self._home, self._spec.name, event, text, self._report)

@@ -10,8 +10,10 @@ LONGEST_GAP_S = 360  # lets `watch --once` run from cron every five minutes
 
 
 def extend_streak(streak: Streak | None, holds: bool, now: float, needed: float) -> Streak | None:
-    """A gap in our own watching starts the streak anew, and so does a clock that jumped back.
-    A slow look does not, but counts for so little that no streak rests on fewer than four."""
+    """Return the streak after one more check. A long gap or a clock set back restarts it.
+
+    One check adds at most a third of the time needed, so a streak takes at least four checks.
+    """
     if not holds:
         return None
     if not streak or not 0 <= now - streak.until <= LONGEST_GAP_S:

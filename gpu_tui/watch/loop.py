@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Callable
 from contextlib import suppress
 
 from gpu_tui.base.errors import GpuTuiError, explained
@@ -10,50 +9,46 @@ from gpu_tui.base.files import try_lock
 from gpu_tui.base.paths import Home
 from gpu_tui.fleets import daemon
 from gpu_tui.fleets.record import FleetFolder, Record, fleet_folders
-from gpu_tui.operations.client import sync
+from gpu_tui.operations.client import Report, sync
 from gpu_tui.operations.environment import records_may_lag
 from gpu_tui.watch import webhook
 from gpu_tui.watch.alarms import Alarm, needs_watching, stuck_alarm, unguarded_alarm
 from gpu_tui.watch.daemon import needs_watcher, read_records
 from gpu_tui.watch.enforcer import LimitEnforcer
 
-Report = Callable[[str], None]
 _SYNC_EVERY_S = 120
 _BUSY_TIMEOUT_S = 240  # so that runs from cron do not pile up behind a long operation
-_AFTER_TROUBLE_S = 2
+_AFTER_ERROR_S = 2
 
 
 def _interval(record: Record, now: float) -> float:
-    """Thirty seconds, or less for short limits and a near deadline."""
+    """Return the seconds until the next check: 30, or less for short limits or a near deadline."""
     assert record.spec
     profile = record.spec.profile
-    periods = [
-        profile.limits.idle_after,
-        profile.scale.cooldown if record.spec.watcher_scales else None,
-    ]
+    periods = profile.limits.idle_after, record.spec.watcher_scales and profile.scale.cooldown
     to_deadline = record.deadline - now if record.deadline else 30
     return max(0.5, min(30, to_deadline if to_deadline > 0 else 2, *(p / 10 for p in periods if p)))
 
 
 class Watcher:
-    """One fleet's trouble never ends the watch of another, and always raises an alarm."""
+    """Checks all of a home's fleets. An error in one raises an alarm and stops no other."""
 
     def __init__(self, home: Home, log: Report) -> None:
         self._home, self._log = home, log
-        self._troubles: dict[str, str] = {}  # by fleet, the alarm that was last sent
+        self._last_alarms: dict[str, str] = {}  # by fleet
 
     def _report(self, message: str) -> None:
         with suppress(OSError):  # a log on a full disk must not stop a limit; the webhook is told
             self._log(message)
 
-    async def look_at_all(self) -> bool:
-        """Look once at each fleet that needs it. Returns whether all is well."""
+    async def check_all(self) -> bool:
+        """Check each fleet that needs it once, and return whether all is well."""
         await self.catch_up()
-        looks = (self._look_or_raise_alarm(folder) for folder in fleet_folders(self._home))
-        return all(await asyncio.gather(*looks)) and not read_records(self._home)[1]
+        checks = (self._check_or_raise_alarm(folder) for folder in fleet_folders(self._home))
+        return all(await asyncio.gather(*checks)) and not read_records(self._home)[1]
 
     async def catch_up(self, name: str | None = None) -> None:
-        """Take up what teammates have done, and any fleet whose record has been lost."""
+        """Update the records with teammates' changes, and rebuild any that has been lost."""
         try:
             if name or records_may_lag(self._home):
                 for problem in await sync(self._home, name):
@@ -62,10 +57,10 @@ class Watcher:
             self._report(str(explained(error)))
 
     async def run(self) -> bool:
-        """Watch until no fleet needs it. Returns False if another watcher has the job."""
+        """Watch until no fleet needs it. Return False if another watcher is running."""
         home = self._home
         daemon.replace_if_older(home)
-        # The second look catches a fleet whose command saw us alive just as we were leaving.
+        # Asking again catches a fleet whose command saw us alive just as we were leaving.
         while any(map(needs_watcher, fleet_folders(home))):
             with try_lock(daemon.lock_file(home), timeout=2) as ours:
                 if not ours:
@@ -94,14 +89,14 @@ class Watcher:
             await asyncio.wait(tasks.values(), timeout=1)
 
     async def _watch_fleet(self, folder: FleetFolder) -> None:
-        """Goes on through any trouble, so that the limits hold again as soon as it is mended."""
+        """Watch a fleet through any error, so that its limits hold again once that is fixed."""
         while True:
             try:
                 await self._watch_while_needed(folder)
                 return
             except Exception as error:  # noqa: BLE001
                 await self._raise_alarm(folder, error)
-                await asyncio.sleep(_AFTER_TROUBLE_S)
+                await asyncio.sleep(_AFTER_ERROR_S)
 
     async def _watch_while_needed(self, folder: FleetFolder) -> None:
         synced = time.monotonic()
@@ -109,7 +104,7 @@ class Watcher:
             if record.backend and time.monotonic() - synced > _SYNC_EVERY_S:
                 await self.catch_up(record.name)
                 synced = time.monotonic()
-            await self._look(folder)
+            await self._check(folder)
             seen, now = folder.load(), self._home.now()
             due = now + (_interval(seen, now) if needs_watching(seen) else 0)
             while now <= self._home.now() < due and folder.load() == seen:
@@ -117,22 +112,22 @@ class Watcher:
         if record.state == "saved" and folder.work.exists():  # the record has been deleted
             await self.catch_up()
 
-    async def _look_or_raise_alarm(self, folder: FleetFolder) -> bool:
+    async def _check_or_raise_alarm(self, folder: FleetFolder) -> bool:
         try:
-            return await self._look(folder)
+            return await self._check(folder)
         except Exception as error:  # noqa: BLE001
             await self._raise_alarm(folder, error)
             return False
 
-    async def _look(self, folder: FleetFolder) -> bool:
-        """One look at a time per fleet, whether from the watcher or from cron."""
+    async def _check(self, folder: FleetFolder) -> bool:
+        """Check a fleet, under a lock shared with cron's runs, and return whether all is well."""
         deadline = time.monotonic() + _BUSY_TIMEOUT_S
         while needs_watching(folder.load()) and time.monotonic() < deadline:
             with try_lock(folder.path / "watch.lock") as ours:
                 record = folder.load()
                 if ours and needs_watching(record) and record.state != "busy":
                     is_well = await LimitEnforcer(folder, record, self._report).check()
-                    self._troubles.pop(folder.name, None)
+                    self._last_alarms.pop(folder.name, None)
                     return is_well
             if stuck := stuck_alarm(self._home, record, self._home.now()):
                 await self._tell_once(stuck)
@@ -146,6 +141,6 @@ class Watcher:
         await self._tell_once(unguarded_alarm(folder.name, cause))
 
     async def _tell_once(self, alarm: Alarm | None) -> None:
-        if alarm and self._troubles.get(alarm.fleet) != alarm.text:
-            self._troubles[alarm.fleet] = alarm.text
+        if alarm and self._last_alarms.get(alarm.fleet) != alarm.text:
+            self._last_alarms[alarm.fleet] = alarm.text
             await webhook.tell(self._home, alarm.fleet, alarm.kind, alarm.text, self._report)

@@ -39,7 +39,7 @@ def use_of(reading: Reading | None, metric: str) -> float | None:
 def decide(
     history: History, scale: Scale, nodes: Mapping[int, Reading | None], now: float
 ) -> tuple[History, Decision | None]:
-    """`nodes` has an entry for each of the group's slots, None where there is no reading."""
+    """Return the new history and any resize. `nodes` has every slot, with its reading or None."""
     slots, window = tuple(sorted(nodes)), scale.cooldown_s * WINDOW_COOLDOWNS
     if slots != history.slots:
         history = History(slots, changed=now)
@@ -61,9 +61,8 @@ def decide(
     )
     if not uses or now - history.changed < scale.cooldown_s:
         return history, None
-    measured = (
-        f"{scale.signal} use is {sum(uses) / len(uses):.0f}% against a target of {target:.0f}%"
-    )
+    average = sum(uses) / len(uses)
+    measured = f"{scale.signal} use is {average:.0f}% against a target of {target:.0f}%"
     if ratio > 1 + TOLERANCE and wish > len(slots):
         return history, Decision(resized(slots, wish), f"{measured}: {len(slots)} → {wish} nodes")
     if history.low and history.low.length >= window:
@@ -71,9 +70,6 @@ def decide(
         long_idle = [slot for slot, streak in history.idle.items() if streak.length >= window]
         if going := sorted(long_idle, reverse=True)[: max(0, surplus)]:
             kept = tuple(slot for slot in slots if slot not in going)
-            reason = (
-                f"{measured}, and was low for {format_duration(window)}: "
-                f"{len(slots)} → {len(kept)} nodes"
-            )
-            return history, Decision(kept, reason)
+            cause = f"{measured}, and was low for {format_duration(window)}"
+            return history, Decision(kept, f"{cause}: {len(slots)} → {len(kept)} nodes")
     return history, None

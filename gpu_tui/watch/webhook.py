@@ -1,4 +1,4 @@
-"""Telling the user's webhook, if there is one."""
+"""Events for the user's webhook, if there is one."""
 
 import os
 import ssl
