@@ -10,10 +10,11 @@ import pytest
 from hypothesis import settings
 
 from gpu_tui.clouds.registry import clouds
-from gpu_tui.operations.engine import find_engine
+from gpu_tui.operations import engine as engines
 
 pytest.register_assert_rewrite("tests.every_key", "tests.lab")
 
+from tests import forking, vault  # noqa: E402
 from tests.user import User  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -24,8 +25,17 @@ for number in (signal.SIGHUP, signal.SIGINT):
     if signal.getsignal(number) == signal.SIG_IGN:
         signal.signal(number, lambda *_: None)
 
-ENGINE = find_engine()  # before any test hides the user's folders; it is only ever run
-FOREIGN = ("PULUMI_", "XDG_", "AWS_", "GPU_TUI_", "SSH_AUTH_SOCK", "KUBECONFIG", "NO_COLOR")
+ENGINE = engines.find_engine()  # before any test hides the user's folders; it is only ever run
+FOREIGN = (
+    "PULUMI_",
+    "XDG_",
+    "AWS_",
+    "VAULT_",
+    "GPU_TUI_",
+    "SSH_AUTH_SOCK",
+    "KUBECONFIG",
+    "NO_COLOR",
+)
 
 
 @pytest.fixture(autouse=True)
@@ -55,12 +65,45 @@ def _is_loopback(host):
         return False
 
 
+@pytest.fixture(scope="session")
+def fork_server():
+    server = forking.ForkServer()
+    yield server
+    server.close()
+
+
+@pytest.fixture(scope="session")
+def vault_url():
+    with vault.serving() as url:
+        yield url
+
+
 @pytest.fixture
-def engine(isolated, monkeypatch):
+def engine(isolated, monkeypatch, fork_server, vault_url):
     if not ENGINE:
         pytest.skip("NO PULUMI ENGINE: nothing was deployed. Run `gpu-tui setup`.")
     monkeypatch.setenv("PATH", f"{ENGINE.path.parent}{os.pathsep}{os.environ['PATH']}")
-    return ENGINE
+    if ENGINE.version == engines.PINNED:  # where `setup` puts it, it is not asked for its version
+        engines._own().parent.mkdir(parents=True)
+        engines._own().symlink_to(ENGINE.path)
+    monkeypatch.setenv("GOGC", "800")  # a tenth of an engine call is collecting garbage
+    monkeypatch.setenv(vault.ADDRESS, vault_url)
+    vault.use_for_new_stacks(monkeypatch.setattr)
+    fork_server.use(monkeypatch)
+    yield ENGINE
+    fork_server.end_children()
+
+
+@pytest.fixture
+def passphrase(engine, monkeypatch):
+    """Stacks are encrypted with a passphrase, as a user's are."""
+    monkeypatch.delenv(vault.ADDRESS)
+
+
+@pytest.fixture
+def unforked(passphrase, monkeypatch):
+    """Besides that, every process starts as a user's does."""
+    monkeypatch.delenv(forking.ADDRESS)
 
 
 @pytest.fixture

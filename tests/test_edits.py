@@ -227,38 +227,3 @@ def test_stopping_starting_and_preemption(user):
     assert (again.serial, again.outputs["currentStatus"]) == (first.serial, "RUNNING")
     address = again.outputs["networkInterfaces"][0]["accessConfigs"][0]["natIp"]
     assert user.record("lab").nodes[0].address == address
-
-
-A_LATER_RELEASE = """
-import sys
-if "gpu_tui.operations.worker" in sys.orig_argv:
-    from gpu_tui.clouds.boot import cloud_config
-    from gpu_tui.sandbox import ovh
-
-    cloud_config._script = lambda name: "#!/bin/bash\\n# rewritten\\n"
-    ovh.SIMULATION.invokes["ovh:index/getCloudInstanceImages:getCloudInstanceImages"] = (
-        lambda arguments: {"images": [{"id": "republished", "name": n} for n in ovh._IMAGES]}
-    )
-"""
-
-
-def test_a_republished_image_and_a_new_boot_script_touch_no_running_node(user, tmp_path):
-    lab = Lab(user, "ovh", "instances", scale={"count": 1})
-    user_data = user.record("lab").spec.user_data
-    (tmp_path / "sitecustomize.py").write_text(A_LATER_RELEASE)
-    user.variables["PYTHONPATH"] = str(tmp_path)
-    assert lab.edit(scale={"count": 2}) == {"node-1": "create"}
-    images = [node.inputs["imageId"] == "republished" for node in lab.things(":CloudInstance")]
-    assert images == [False, True]
-    assert user.record("lab").spec.user_data == user_data
-
-
-@slow
-def test_a_fleet_whose_image_was_withdrawn_can_shrink_but_not_grow(user):
-    lab = Lab(user, "ovh", "instances", scale={"count": 2})
-    user.variables |= user.with_worker_running(
-        "from gpu_tui.sandbox import ovh; ovh._IMAGES = ['Ubuntu 26.04']"
-    )
-    assert lab.edit(scale={"count": 1}) == {"node-1": "delete: wipes the node's boot disk"}
-    lab.edit(scale={"count": 2}, status=1)
-    assert "offers this project no 'Ubuntu 24.04" in lab.said

@@ -8,6 +8,7 @@ import pytest
 
 from gpu_tui.sandbox import console
 from tests.trouble import Gate, serials, settled
+from tests.user import wait_until
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("engine")]
 WIPES, GONE = "wipes the node's boot disk", "the old one is already deleted"
@@ -28,12 +29,10 @@ def leaves_no_vm(user):
 
 
 def leaves_an_old_vm(user):
-    one_at_a_time = user.with_worker_running("""
-        from gpu_tui.operations.worker.engine import stack
-        stack._OPTIONS["parallel"] = 1
-    """)
     console.set_fault(user.home.sandbox_cloud, "stockout")
-    user.run("up", "lab", "--yes", status=1, **one_at_a_time)
+    gate = Gate(user, method="delete", name="-1", after=False).reach("up", "lab", held=1)
+    wait_until(lambda: len(serials(user)) == 1, "the other VM to be deleted")
+    gate.fail("503: try again later")
 
 
 def _fail_to_replace(user, order):

@@ -10,7 +10,7 @@ from gpu_tui.sandbox.store import transaction
 from tests.screen import opened
 from tests.specs import public_key
 from tests.trouble import Gate, serials, settled
-from tests.watch.watching import no_watcher
+from tests.watch.watching import check_until, no_watcher, watch_state
 
 pytestmark = pytest.mark.usefixtures("engine")
 
@@ -98,14 +98,14 @@ def test_a_machine_that_the_program_no_longer_declares_is_not_deleted(user):
 @pytest.mark.slow
 def test_the_watcher_refuses_too(user):
     with no_watcher(user):
-        user.up("lab", "linode", "group", scale={"min": 1, "max": 2, "cooldown": "1s"})
+        user.up("lab", "linode", "group", scale={"min": 1, "max": 2})
         as_if_another_release_had_deployed_it(user, "node-0", interfaceGeneration="linode")
         before = serials(user)
         console.set_load(user.home.sandbox_cloud, "lab", 100)
-        said = ""
-        while "could not resize" not in said:
-            assert user.record("lab").spec.slots == (0,)
-            said = user.run("watch", "--once", status=None).text
+        check_until(user, lambda: watch_state(user).error)
+        said = user.run("list").stderr
+    assert "could not resize" in said
+    assert user.record("lab").spec.slots == (0,)
     assert "interfaceGeneration" in said
     assert "--allow-replace" in said
     assert serials(user) == before

@@ -66,7 +66,7 @@ def test_machines_that_a_restored_state_lacks_are_adopted_and_never_made_twice(u
     assert user.things() == []
 
 
-def test_a_restored_state_is_enough_to_see_a_fleet_and_destroy_it(user):
+def test_a_restored_state_is_enough_to_see_a_fleet_and_destroy_it(user, passphrase):
     user.up("lab")
     shutil.rmtree(user.home.fleets)
     shutil.rmtree(user.home.profiles)

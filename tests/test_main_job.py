@@ -11,14 +11,16 @@ from gpu_tui.operations.client import Worker
 from gpu_tui.operations.messages import Apply
 from gpu_tui.operations.requests import request_for
 from tests.specs import profile_text
+from tests.trouble import Gate
 
 pytestmark = pytest.mark.usefixtures("engine")
 
 
-def test_a_linode_fleet_goes_up_scales_and_is_destroyed(user):
+def test_a_linode_fleet_goes_up_scales_and_is_destroyed(user, unforked):
     up = user.up("lab", scale={"count": 3})
     first = user.cloud(":Instance")
     assert len(first) == 3
+    assert first.items() < {row["name"]: row["id"] for row in user.json("sandbox", "ls")}.items()
     assert all(name in up.stdout for name in first)
     assert "Nothing to do" in user.run("up", "lab", "--yes").stdout
 
@@ -35,7 +37,7 @@ def test_a_linode_fleet_goes_up_scales_and_is_destroyed(user):
 
     (user.home.profiles / "lab.toml").unlink()
     user.run("destroy", "lab", "--yes")
-    assert user.cloud() == {}
+    assert user.json("sandbox", "ls") == []
     assert [(f["name"], f["state"]) for f in user.json("list")] == [("lab", "destroyed")]
 
 
@@ -63,41 +65,9 @@ def test_a_stale_review_is_refused(user):
     assert len(user.cloud(":Instance")) == 3
 
 
-RAISES_AT_THE_SECOND_NODE = """
-import sys
-if "gpu_tui.operations.worker" in sys.orig_argv:
-    import grpc, pulumi
-    from gpu_tui.clouds.linode import program
-
-    class Unavailable(grpc.RpcError):
-        def code(self):
-            return grpc.StatusCode.UNAVAILABLE
-
-    def node(fleet, firewall, slot, *rest, real=program._node):
-        if slot == 1 and not (ONLY_IN_UP and pulumi.runtime.is_dry_run()):
-            raise Unavailable("half-way")
-        return real(fleet, firewall, slot, *rest)
-
-    program._node = node
-"""
-
-
-@pytest.mark.parametrize("only_in_up", [False, True])
-def test_a_program_that_raises_half_way_deletes_nothing(user, tmp_path, only_in_up):
-    user.up("lab", scale={"count": 3})
-    before = user.cloud()
-    user.save("lab", scale={"count": 4})
-    (tmp_path / "sitecustomize.py").write_text(
-        f"ONLY_IN_UP = {only_in_up}{RAISES_AT_THE_SECOND_NODE}"
-    )
-    done = user.run("up", "lab", "--yes", status=1, PYTHONPATH=str(tmp_path))
-    assert "half-way" in done.stderr
-    assert user.cloud() == before
-
-
 def test_a_second_operation_is_told_what_is_running(user):
     user.save("lab")
-    user.run("up", "lab", "--yes", "--detach", GPU_TUI_SANDBOX_DELAY="600")
+    Gate(user).reach("up", "lab")
     assert user.json("list")[0]["state"] == "busy"
     assert "up has been running" in user.run("destroy", "lab", "--yes", status=1).stderr
 

@@ -21,7 +21,7 @@ def _crash_while_creating(user, *shape, **tables):
     crash(user)
 
 
-def test_recover_adopts_what_exists_and_clears_what_does_not(user):
+def test_recover_adopts_what_exists_and_clears_what_does_not(user, passphrase):
     _crash_while_creating(user, "ovh")  # whose cloud would take a second node of the same name
     for command in ("up", "destroy"):
         assert "recover lab" in user.run(command, "lab", "--yes", status=1).stderr
@@ -145,7 +145,7 @@ def test_a_damaged_record_is_rebuilt_and_hides_no_other_fleet(user):
 
 
 @pytest.mark.slow
-def test_damaged_state_names_the_way_out_and_lost_state_is_no_success(user):
+def test_damaged_state_names_the_way_out_and_lost_state_is_no_success(user, passphrase):
     user.up("lab")
     (state,) = user.home.state.glob("state/.pulumi/stacks/*/lab.json")
     state.write_text("{")

@@ -8,7 +8,7 @@ import pytest
 
 from tests.trouble import Gate, crash, serials
 
-pytestmark = pytest.mark.usefixtures("engine")
+pytestmark = pytest.mark.usefixtures("passphrase")
 
 SECRETS = {
     "LINODE_TOKEN": "token-0123456789abcdef",
@@ -16,25 +16,6 @@ SECRETS = {
     "PULUMI_CONFIG_PASSPHRASE": "passphrase-0123456789",
 }
 KUBECONFIG = "token: sandbox-cluster-secret"
-NOTES_COMMAND_LINES = """
-import os, sys
-
-def note(event, arguments):
-    if event == "subprocess.Popen":
-        with open(os.environ["GPU_TUI_HOME"] + "/command-lines", "a") as file:
-            print(arguments[1], file=file)
-
-sys.addaudithook(note)
-"""
-TELLS_THE_PASSWORD = """
-from gpu_tui.base.errors import GpuTuiError
-from gpu_tui.sandbox.cloud import SimulatedCloud
-
-def create(self, token, inputs, fleet):
-    raise GpuTuiError(f"the cloud dislikes {inputs['rootPass']}")
-
-SimulatedCloud.create = create
-"""
 
 
 def _unpacked(path):
@@ -51,13 +32,15 @@ def _leaks(user, shown, secrets):
     return [(place, form) for place, text in texts.items() for form in forms if form in text]
 
 
-def test_passwords_stay_out_of_files_output_and_command_lines(user):
-    user.variables |= SECRETS
-    user.save("lab", linode={"root_pass_env": "LAB_ROOT"})
-    shown = user.run("up", "lab", "--yes", **user.with_worker_running(NOTES_COMMAND_LINES)).text
-    assert "'up'" in (user.home.data / "command-lines").read_text()
-    tells = user.with_worker_running(TELLS_THE_PASSWORD)
-    shown += user.run("scale", "lab", "--count", 3, "--yes", status=1, **tells).text
+def test_passwords_stay_out_of_files_output_and_command_lines(user, engine, unforked, tmp_path):
+    noted, spy = user.home.data / "command-lines", tmp_path / "pulumi"
+    spy.write_text(f'#!/bin/sh\necho "$@" >>"{noted}"\nexec "{engine.path}" "$@"\n')
+    spy.chmod(0o700)
+    user.variables |= SECRETS | {"GPU_TUI_PULUMI": str(spy)}
+    shown = user.up("lab", linode={"root_pass_env": "LAB_ROOT"}).text
+    assert " up " in noted.read_text()
+    Gate(user, error=f"the cloud dislikes {SECRETS['LAB_ROOT']}")
+    shown += user.run("scale", "lab", "--count", 3, "--yes", status=1).text
     assert "the cloud dislikes [secret]" in shown
     assert _leaks(user, shown, SECRETS.values()) == []
 

@@ -6,15 +6,15 @@ import pty
 import select
 import subprocess
 import sys
-import textwrap
 import time
 from pathlib import Path
 
 import psutil
 
-from gpu_tui.base.paths import Home
+from gpu_tui.base.paths import Home, clock_offset
 from gpu_tui.fleets.record import FleetFolder
-from gpu_tui.sandbox.console import everything
+from gpu_tui.sandbox.console import advance_clock, everything
+from tests import forking
 from tests.specs import profile_text
 
 ROOT = Path(__file__).parent.parent
@@ -87,14 +87,12 @@ class User:
 
     def run(self, *words, status=0, **variables):
         """`status=None` accepts any."""
-        done = subprocess.run(
-            self.command(*words),
-            env=self.environment(**variables),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=240,
-        )
+        command, environment = self.command(*words), self.environment(**variables)
+        if forking.can_run(command, environment):
+            done = forking.run(command, environment, timeout=240)
+        else:
+            streams = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True}
+            done = subprocess.run(command, env=environment, timeout=240, **streams)
         done.text = done.stdout + done.stderr
         assert "Traceback" not in done.stderr, done.stderr
         assert status in (None, done.returncode), f"status {done.returncode}:\n{done.text}"
@@ -102,16 +100,6 @@ class User:
 
     def terminal(self, *words, **variables):
         return Terminal(self.command(*words), self.environment(**variables))
-
-    def with_worker_running(self, code):
-        """Variables under which a worker runs this code before its own."""
-        folder = self.home.data.parent / f"site-{os.urandom(4).hex()}"
-        folder.mkdir()
-        (folder / "sitecustomize.py").write_text(
-            "import sys\nif 'gpu_tui.operations.worker' in sys.orig_argv:\n"
-            + textwrap.indent(textwrap.dedent(code), "    ")
-        )
-        return {"PYTHONPATH": str(folder)}
 
     def json(self, *words, **variables):
         return json.loads(self.run(*words, "--json", **variables).stdout)
@@ -135,23 +123,27 @@ class User:
 
     def cloud(self, type_ending=""):
         """What exists in the simulated cloud, as {name: id}."""
-        return {
-            thing["name"]: thing["id"]
-            for thing in self.json("sandbox", "ls")
-            if thing["type"].endswith(type_ending)
-        }
+        return {thing.name: thing.id for thing in self.things(type_ending)}
 
     def things(self, type_ending=""):
-        """The same in full, with namesakes, and without starting a process."""
+        """Return the same in full, with namesakes."""
         return [
             thing for thing in everything(self.cloud_folder) if thing.type.endswith(type_ending)
         ]
+
+    def now(self):
+        return time.time() + clock_offset(self.cloud_folder)
+
+    def let_pass(self, seconds):
+        """Advance the sandbox's clock."""
+        advance_clock(self.cloud_folder, seconds)
 
     def background_processes(self):
         return [
             process
             for process in psutil.process_iter(["cmdline"])
             if str(self.home.data) in (process.info["cmdline"] or ())
+            or forking.is_worker_of(process, self.home)
         ]
 
     def end_background_processes(self):

@@ -22,16 +22,14 @@ from tests.watch.watching import no_watcher
 
 slow = pytest.mark.slow
 ONE = {"count": 1}
-AT_ONCE = {"expires_after": "1s"}
 
 
 def overdue(user, *names):
-    """Deploy fleets that expire at once, with no watcher to end them."""
+    """Deploy fleets and let them expire, with no watcher to end them."""
     with no_watcher(user):
         for name in names:
-            user.up(name, scale=ONE, limits=AT_ONCE)
-        wait_until(lambda: not user.background_processes(), "those that `up` started to yield")
-    wait_until(lambda: all(time.time() > user.record(name).deadline for name in names))
+            user.up(name, scale=ONE, limits={"expires_after": "1h"})
+    user.let_pass(3601)
 
 
 def told(news, event):
@@ -76,6 +74,7 @@ class TestOnASmallDisk:
         assert "could not destroy lab" in failure and "No space left on device" in failure
         assert user.things()
         user.free_disk()
+        user.let_pass(60)
         wait_until(lambda: told(news, "ended"), "the news of its end")
         assert not user.things()
         assert len(told(news, "failed")) == 1
@@ -98,7 +97,8 @@ def test_a_record_that_cannot_be_opened_harms_no_other_fleet(engine, user, news)
     path.unlink()
     path.mkdir()
     listed = user.run("list")
-    assert [row.split()[4] for row in listed.stdout.splitlines() if "bad" in row] == ["damaged"]
+    (row,) = (row for row in listed.stdout.splitlines() if row.startswith("bad"))
+    assert "damaged" in row.split()
     assert str(path) in listed.stderr
     wait_until(lambda: told(news, "ended"), "the other to expire")
     (alarm,) = told(news, "blind")
@@ -112,20 +112,17 @@ def test_a_record_that_cannot_be_opened_harms_no_other_fleet(engine, user, news)
 def test_the_watcher_outlasts_a_record_that_is_damaged_or_lost_for_a_while(engine, user, news):
     user.up("lab", scale=ONE, limits={"expires_after": "1h"})
     path = user.home.fleets / "lab" / "record.json"
-    wait_until((path.parent / "watch.json").exists, "the first look")
-    record = json.loads(path.read_text())
+    wait_until((path.parent / "watch.json").exists, "the first check")
     path.write_text("")
     wait_until(lambda: told(news, "blind"), "the alarm")
     path.unlink()
     wait_until(path.exists, "the record to be rebuilt")
-    record["clock"]["started"] -= 7200
-    (user.home.state / "state/.pulumi/stacks/gpu-tui/lab.pulumi-tags").unlink()
-    path.write_text(json.dumps(record))
+    user.let_pass(7200)
     wait_until(lambda: not user.things(), "the fleet to expire")
 
 
 @pytest.mark.parametrize("damage", [b"", pytest.param(b"\0" * 40, marks=slow)])
-def test_pulumis_small_files_are_written_again(engine, user, damage):
+def test_pulumis_small_files_are_written_again(passphrase, user, damage):
     with no_watcher(user):
         user.up("lab", scale=ONE, limits={"expires_after": "1h"})
         state = user.home.state / "state" / ".pulumi"
@@ -143,7 +140,7 @@ def test_pulumis_small_files_are_written_again(engine, user, damage):
     assert not user.things()
 
 
-def test_a_state_that_a_full_disk_cut_short_is_recovered_with_all_its_machines(engine, user):
+def test_a_state_that_a_full_disk_cut_short_is_recovered_with_all_its_machines(passphrase, user):
     user.save("lab")
     Gate(user).reach("up", "lab")
     crash(user)
@@ -210,13 +207,13 @@ def test_a_clock_that_is_behind_for_an_unknown_reason_raises_an_alarm(user):
 
 
 def test_a_retry_does_not_wait_for_a_clock_that_was_set_back():
-    memory = WatchState()
-    memory.note_look(90_000)
-    memory.note_failure("expiry", "No.", 90_000)
-    memory.note_look(90_001)
-    assert memory.retry_at > 90_001
-    memory.note_look(5_000)
-    assert memory.retry_at < 5_000
+    state = WatchState()
+    state.note_check(90_000)
+    state.note_failure("expiry", "No.", 90_000)
+    state.note_check(90_001)
+    assert state.retry_at > 90_001
+    state.note_check(5_000)
+    assert state.retry_at < 5_000
 
 
 def test_an_operation_that_holds_up_an_expiry_for_long_raises_an_alarm(user):

@@ -1,4 +1,4 @@
-"""Limits and autoscaling on the real engine, in the sandbox."""
+"""Limits and autoscaling on the real engine, in the sandbox and by its clock."""
 
 import asyncio
 import json
@@ -8,43 +8,67 @@ from contextlib import suppress
 
 import psutil
 import pytest
+from msgspec.structs import replace
 
-from gpu_tui.fleets.daemon import is_alive
+from gpu_tui.fleets import daemon
 from gpu_tui.fleets.history import past_operations
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.operations.client import Worker
 from gpu_tui.sandbox import console
 from gpu_tui.watch.loop import Watcher
-from gpu_tui.watch.state import Streak
-from tests.trouble import Gate, crash, is_at_rest, lock_file, serials
+from gpu_tui.watch.state import save_watch_state
+from tests.trouble import Gate, crash, fails, is_at_rest, lock_file, serials, worker_of
 from tests.user import User, wait_until
-from tests.watch.watching import history, memory, no_watcher, remember, wait_for_state, watchers
+from tests.watch.watching import (
+    check,
+    check_until,
+    history,
+    let_time_pass,
+    no_watcher,
+    wait_for_state,
+    watch_state,
+    watchers,
+)
 
 pytestmark = pytest.mark.usefixtures("engine")
 slow = pytest.mark.slow
+HOUR = 3600
 ONE = {"count": 1}
-QUICK = {"min": 1, "max": 3, "cooldown": "1s"}
+GROUP = {"min": 1, "max": 3, "cooldown": "2m"}
+EXPIRES = {"expires_after": "1h"}
+IDLES = {"idle_after": "10m"}
 
 
-def wait_for_size(user, size):
-    def has_size():
-        record = user.record("lab")
-        return record.state == "deployed" and len(record.nodes) == size and is_at_rest(user)
+@pytest.fixture
+def cron(user):
+    """No watcher runs, so only a `check` acts."""
+    with no_watcher(user):
+        yield
 
-    wait_until(has_size, f"{size} nodes")
+
+def has_size(user, size):
+    record = user.record("lab")
+    return record.state == "deployed" and len(record.nodes) == size and is_at_rest(user)
 
 
-def wait_for_deadline(user):
-    wait_until(lambda: time.time() > user.record("lab").deadline)
+def set_load(user, percent):
+    console.set_load(user.cloud_folder, "lab", percent)
+
+
+def test_the_sandboxs_clock_moves_no_real_home(user, monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: 1000)
+    user.let_pass(HOUR)
+    assert (user.home.now(), replace(user.home, sandbox=False).now()) == (1000 + HOUR, 1000)
 
 
 def test_an_expired_fleet_is_gone_with_no_app_open_and_one_without_limits_stays(user, news):
     assert "bills until you destroy it" in user.up("keeper", scale=ONE).stdout
     assert not watchers(user)
     kept = user.cloud()
-    limits = {"expires_after": "2s", "action": "destroy"}
+    limits = {"expires_after": "30m", "action": "destroy"}
     review = user.up("lab", limits=limits, node={"data_disk_gb": 20}).stdout
     assert "is destroyed, with its boot disks and 2 data disks" in review
+    user.let_pass(HOUR / 2)
     wait_for_state(user, "destroyed")
     wait_until(lambda: not watchers(user), "the watcher to end")
     assert user.cloud() == kept
@@ -55,28 +79,30 @@ def test_an_expired_fleet_is_gone_with_no_app_open_and_one_without_limits_stays(
     assert lab["accrued"] > 2 * keeper["accrued"] == 2 * keeper["hourly"]
 
 
-@pytest.mark.parametrize("cloud", ["linode", pytest.param("ovh", marks=slow)])
+@slow
+@pytest.mark.parametrize("cloud", ["linode", "ovh"])
 def test_load_grows_a_group_to_its_maximum_and_shrinks_it_back(user, cloud):
-    user.up("lab", cloud, "group", scale=QUICK)
-    first = user.cloud(":Instance")
+    user.up("lab", cloud, "group", scale=GROUP)
+    first = user.cloud("Instance")
     user.run("sandbox", "load", "lab", 95)
-    wait_for_size(user, 3)
+    let_time_pass(user, until=lambda: has_size(user, 3))
     assert user.changes("lab") == {}
-    user.run("sandbox", "load", "lab", 0)
-    wait_for_size(user, 1)
-    assert user.cloud(":Instance") == first
+    set_load(user, 0)
+    let_time_pass(user, until=lambda: has_size(user, 1))
+    assert user.cloud("Instance") == first
     reasons = [past.reason for past in past_operations(FleetFolder(user.home, "lab"))]
     assert [reason[-11:] for reason in reasons] == ["3 → 1 nodes", "2 → 3 nodes", "1 → 2 nodes", ""]
 
 
-def test_a_busy_fleet_stays_and_an_idle_one_goes(user):
-    user.save("lab", scale=ONE, limits={"idle_after": "2s"})
-    user.run("sandbox", "load", "lab", 50)
-    user.run("up", "lab", "--yes")
-    wait_until(lambda: memory(user).nodes, "a look")
-    assert memory(user).idle is None
-    user.run("sandbox", "load", "lab", 0)
-    wait_for_state(user, "destroyed")
+def test_a_busy_fleet_stays_and_an_idle_one_goes(user, cron):
+    set_load(user, 50)
+    user.up("lab", scale=ONE, limits=IDLES)
+    check(user)
+    assert watch_state(user).nodes and watch_state(user).idle is None
+    set_load(user, 0)
+    since = user.now()
+    check_until(user, lambda: user.record("lab").state == "destroyed")
+    assert user.now() - since >= 600
     assert "idle for" in past_operations(FleetFolder(user.home, "lab"))[0].reason
 
 
@@ -87,17 +113,15 @@ def test_yes_passes_no_cap(user):
 
 
 @slow
-def test_expiry_can_stop_a_fleet_and_start_begins_a_new_clock(user):
-    with no_watcher(user):
-        user.up("lab", "gcp", scale=ONE, limits={"expires_after": "1s", "action": "stop"})
-        before, deadline = user.cloud(), user.record("lab").deadline
-        wait_for_deadline(user)
-        user.run("watch", "--once")
-        status = user.json("status", "lab")
-        assert (status["state"], status["nodes"][0]["state"]) == ("stopped", "stopped")
-        assert user.cloud() == before
-        user.run("start", "lab", "--yes")
-        assert user.record("lab").deadline > deadline
+def test_expiry_can_stop_a_fleet_and_start_begins_a_new_clock(user, cron):
+    user.up("lab", "gcp", scale=ONE, limits=EXPIRES | {"action": "stop"})
+    before, deadline = user.cloud(), user.record("lab").deadline
+    check(user, after=HOUR)
+    status = user.json("status", "lab")
+    assert (status["state"], status["nodes"][0]["state"]) == ("stopped", "stopped")
+    assert user.cloud() == before
+    user.run("start", "lab", "--yes")
+    assert user.record("lab").deadline >= deadline + HOUR
 
 
 @slow
@@ -105,11 +129,12 @@ def test_only_extend_moves_the_deadline_and_the_watcher_ends_with_its_home(user,
     user.up("lab", scale=ONE, limits={"expires_after": "10m"})
     deadline = user.record("lab").deadline
     assert "lab will be destroyed in" in user.run("list").stderr
+    wait_until(lambda: news, "the warning")
     user.up("lab", limits={"expires_after": "10m"})
     assert user.record("lab").deadline == deadline
     machines = user.cloud()
     user.run("extend", "lab", "2h")
-    assert user.json("status", "lab")["deadline"] == deadline + 7200
+    assert user.json("status", "lab")["deadline"] == deadline + 2 * HOUR
     assert user.cloud() == machines
     assert user.run("list").stderr == ""
     assert [item["event"] for item in news] == ["expiring"]
@@ -120,29 +145,32 @@ def test_only_extend_moves_the_deadline_and_the_watcher_ends_with_its_home(user,
 @slow
 def test_extending_an_overdue_fleet_counts_from_now(user):
     with no_watcher(user):
-        user.up("lab", scale=ONE, limits={"expires_after": "1s"})
-        wait_until(lambda: time.time() > user.record("lab").deadline + 3)
-    asked = time.time()
+        user.up("lab", scale=ONE, limits=EXPIRES)
+    user.let_pass(5 * HOUR)
+    asked = user.now()
     user.run("extend", "lab", "1h")
-    assert user.record("lab").deadline >= asked + 3599
-    wait_until(lambda: is_alive(user.home), "the watcher")
+    assert user.record("lab").deadline >= asked + HOUR - 1
+    wait_until(lambda: daemon.is_alive(user.home), "the watcher")
 
 
 @slow
 def test_a_killed_watcher_is_restarted_and_does_nothing_twice(user):
-    def kill_and_restart(**variables):
+    def kill_and_restart():
+        wait_until(lambda: daemon.is_alive(user.home), "a watcher")
         (watcher,) = watchers(user)
         watcher.kill()
-        wait_until(lambda: not is_alive(user.home) and not watchers(user))
-        user.run("list", **variables)
+        wait_until(lambda: not daemon.is_alive(user.home) and not watchers(user))
+        user.run("list")
+        wait_until(lambda: daemon.is_alive(user.home), "a new watcher")
 
-    user.up("lab", scale=ONE, limits={"expires_after": "1h"})
-    kill_and_restart(GPU_TUI_SANDBOX_DELAY="2")
-    wait_until(lambda: is_alive(user.home), "a new watcher")
-    user.save("lab", scale=ONE, limits={"expires_after": "1s"})
-    assert "AT ONCE" in user.run("up", "lab", "--yes").stdout
-    wait_until(lambda: len(history(user)) == 3, "the teardown to begin")
+    user.up("lab", scale=ONE, limits={"expires_after": "9h"})
     kill_and_restart()
+    user.let_pass(2 * HOUR)
+    teardown = Gate(user, method="delete")
+    assert "AT ONCE" in user.up("lab", scale=ONE, limits=EXPIRES).stdout
+    teardown.wait_for(1)
+    kill_and_restart()
+    teardown.open()
     wait_for_state(user, "destroyed")
     wait_until(lambda: not watchers(user), "the watcher to end")
     assert history(user) == [("up", "succeeded")] * 2 + [("destroy", "succeeded")]
@@ -151,197 +179,199 @@ def test_a_killed_watcher_is_restarted_and_does_nothing_twice(user):
 @slow
 def test_a_failed_teardown_is_retried_with_back_off_and_told_on_every_command(user, news):
     with no_watcher(user):
-        user.up("lab", scale=ONE, limits={"expires_after": "1s"})
+        user.up("lab", scale=ONE, limits=EXPIRES)
         user.run("sandbox", "fault", "auth")
-        wait_for_deadline(user)
-        user.run("watch", "--once", status=1)
-        remember(user, retry_at=time.time() + 600)
-        user.run("watch", "--once", status=1)
-        assert memory(user).failures == 1
+        check(user, after=HOUR, status=1)
+        state = watch_state(user)
+        assert (state.failures, state.retry_at > state.checked) == (1, True)
+        save_watch_state(FleetFolder(user.home, "lab"), replace(state, retry_at=user.now() + 600))
+        check(user, status=1)
+        assert watch_state(user).failures == 1
         for command in ("list", "cost"):
             said = user.run(command, "--json").stderr
             assert "could not destroy lab" in said
             assert "lab is overdue" in said
         assert sorted(item["event"] for item in news) == ["failed", "overdue"]
         user.run("sandbox", "fault", "none")
-        remember(user, retry_at=0)
+    user.let_pass(600)
     user.run("list")
     wait_for_state(user, "destroyed")
     assert user.run("list").stderr == ""
 
 
 @slow
-def test_credentials_for_another_account_never_make_the_watcher_forget_a_fleet(user, tmp_path):
-    with no_watcher(user):
-        user.up("lab", scale=ONE, limits={"expires_after": "1s"})
-        wait_for_deadline(user)
-        done = user.run("watch", "--once", status=1, GPU_TUI_SANDBOX_CLOUD=str(tmp_path / "other"))
-    assert "may be another account's" in done.stdout
+def test_credentials_for_another_account_never_make_the_watcher_forget_a_fleet(
+    user, cron, tmp_path
+):
+    user.up("lab", scale=ONE, limits=EXPIRES)
+    user.variables["GPU_TUI_SANDBOX_CLOUD"] = str(tmp_path / "other")
+    assert "may be another account's" in check(user, after=HOUR, status=1).stdout
     assert user.record("lab").state == "deployed"
 
 
 @slow
-def test_an_interrupted_fleet_that_is_overdue_is_recovered_and_destroyed(user):
-    with no_watcher(user):
-        user.save("lab", limits={"expires_after": "1s"})
-        user.run("up", "lab", "--yes", "--detach", GPU_TUI_SANDBOX_DELAY="600")
-        wait_until(user.cloud, "a pending create")
-        psutil.Process(user.record("lab").operation.pid).kill()
-        wait_for_state(user, "interrupted")
-        wait_for_deadline(user)
-        user.run("watch", "--once")
+def test_an_interrupted_fleet_that_is_overdue_is_recovered_and_destroyed(user, cron):
+    user.save("lab", limits=EXPIRES)
+    Gate(user).reach("up", "lab")
+    worker_of(user).kill()
+    wait_for_state(user, "interrupted")
+    check(user, after=HOUR)
     assert user.cloud() == {}
     assert [action for action, _ in history(user)] == ["up", "recover", "destroy"]
 
 
-@slow
-def test_a_blind_watcher_ends_nothing_and_says_so(user, news):
-    with no_watcher(user):
-        user.up("lab", scale=ONE, limits={"idle_after": "1h"})
-        user.run("watch", "--once")
-        assert memory(user).idle
-        user.run("sandbox", "fault", "auth")
-        now = time.time()
-        remember(user, idle=Streak(now - 7200, now, 7200), unobserved_since=now - 1000)
-        user.run("watch", "--once", status=1)
-        assert (user.record("lab").state, memory(user).idle) == ("deployed", None)
-        assert "has not seen all of lab for 16m" in user.run("list").stderr
-        assert [item["event"] for item in news] == ["blind"]
-        user.run("sandbox", "fault", "none")
-        user.run("watch", "--once")
-        assert user.run("list").stderr == ""
+def idle_until_just_before_the_limit(user):
+    check_until(user, lambda: (idle := watch_state(user).idle) and idle.length >= 400)
 
 
 @slow
-def test_a_resize_that_fails_keeps_what_exists_and_is_tried_again(user):
-    user.up("lab", "linode", "group", scale=QUICK | {"max": 2})
+def test_a_watcher_that_cannot_see_a_fleet_ends_nothing_and_says_so(user, cron, news):
+    user.up("lab", scale=ONE, limits=IDLES)
+    idle_until_just_before_the_limit(user)
+    user.run("sandbox", "fault", "auth")
+    check(user, after=240)
+    assert (user.record("lab").state, watch_state(user).idle) == ("deployed", None)
+    check(user, after=16 * 60, status=1)
+    assert "has not seen all of lab for 16m" in user.run("list").stderr
+    assert [item["event"] for item in news] == ["blind"]
+    user.run("sandbox", "fault", "none")
+    check(user)
+    assert user.run("list").stderr == ""
+
+
+@slow
+def test_a_resize_that_fails_keeps_what_exists_and_is_tried_again(user, cron):
+    user.up("lab", "linode", "group", scale=GROUP | {"max": 2})
     first = user.cloud(":Instance")
     user.run("sandbox", "fault", "quota", "--allow", 1)
-    user.run("sandbox", "load", "lab", 95)
-    wait_until(lambda: ("scale", "failed") in history(user), "a failed resize")
+    set_load(user, 95)
+    check_until(user, lambda: ("scale", "failed") in history(user))
     user.run("sandbox", "fault", "none")
-    wait_for_size(user, 2)
+    check_until(user, lambda: has_size(user, 2))
     assert first.items() < user.cloud(":Instance").items()
 
 
-def as_if_long_idle(user):
-    user.run("watch", "--once")
-    remember(user, idle=Streak(time.time() - 7200, time.time(), 7200))
+def check_until_work_begins_during_a_review(user, monkeypatch):
+    """Return the requests of a watcher in this process, up to the first check that makes any."""
+    review, requests = Worker.review, []
 
+    async def review_as_work_begins(worker, request, *rest):
+        set_load(user, 80)
+        requests.append(request)
+        return await review(worker, request, *rest)
 
-@pytest.fixture
-def reviews(user, monkeypatch):
-    """Work begins on the nodes just as a watcher in this process asks for a review."""
-    review, asked = Worker.review, []
-
-    async def review_as_work_begins(worker, request):
-        console.set_load(user.home.sandbox_cloud, "lab", 80)
-        asked.append(request)
-        return await review(worker, request)
+    def has_asked():
+        user.let_pass(240)
+        assert asyncio.run(Watcher(user.home, print).check_all())
+        return requests
 
     monkeypatch.setattr(Worker, "review", review_as_work_begins)
-    return asked
+    return wait_until(has_asked, "a review")
 
 
 @slow
-def test_work_that_begins_during_the_review_saves_a_node_from_scaling_in(user, reviews):
-    with no_watcher(user):
-        user.up("lab", "linode", "group", scale=QUICK | {"min": 2})
-        user.run("scale", "lab", "--min", 1, "--yes")
-        wait_until(
-            lambda: asyncio.run(Watcher(user.home, print).look_at_all()) and reviews, "a review"
-        )
-    assert [request.slots for request in reviews] == [(0,)]
+def test_work_that_begins_during_the_review_saves_a_node_from_scaling_in(user, cron, monkeypatch):
+    user.up("lab", "linode", "group", scale=GROUP | {"min": 2})
+    user.run("scale", "lab", "--min", 1, "--yes")
+    requests = check_until_work_begins_during_a_review(user, monkeypatch)
+    assert [request.slots for request in requests] == [(0,)]
     assert len(user.cloud(":Instance")) == 2
 
 
+@slow
+def test_work_that_begins_during_the_review_saves_an_idle_fleet(user, cron, monkeypatch):
+    user.up("lab", scale=ONE, limits=IDLES)
+    requests = check_until_work_begins_during_a_review(user, monkeypatch)
+    assert [request.action for request in requests] == ["destroy"]
+    assert (history(user), watch_state(user).idle) == ([("up", "succeeded")], None)
+
+
 def taint(user, resource):
-    """So that the next change replaces it."""
+    """Make the next change replace a resource."""
     state = json.loads(user.run("pulumi", "lab", "--", "stack", "export").stdout)
     (urn,) = (r["urn"] for r in state["deployment"]["resources"] if r["urn"].endswith(resource))
     user.run("pulumi", "lab", "--", "state", "taint", "--yes", urn)
 
 
-def look_until(user, condition, **variables):
-    wait_until(lambda: user.run("watch", "--once", status=None, **variables) and condition())
-
-
 @slow
-def test_the_watcher_does_not_resize_a_group_if_that_would_replace_a_machine(user):
-    with no_watcher(user):
-        user.up("lab", "linode", "group", scale=QUICK)
-        before = serials(user)
-        taint(user, "node-0")
-        user.run("sandbox", "load", "lab", 95)
-        look_until(user, lambda: memory(user).error or serials(user) != before)
-        assert "Resizing would also harm node-0" in user.run("list").stderr
+def test_the_watcher_does_not_resize_a_group_if_that_would_replace_a_machine(user, cron):
+    user.up("lab", "linode", "group", scale=GROUP)
+    before = serials(user)
+    taint(user, "node-0")
+    set_load(user, 95)
+    check_until(user, lambda: watch_state(user).error or serials(user) != before)
+    assert "Resizing would also harm node-0" in user.run("list").stderr
     assert serials(user) == before
 
 
 @slow
-def test_a_node_that_a_failed_scale_in_left_is_kept_and_its_work_with_it(user):
-    with no_watcher(user):
-        user.up("lab", "linode", "group", scale=QUICK | {"min": 2, "max": 2})
-        user.run("scale", "lab", "--min", 1, "--yes")
-        both = serials(user)
-        Gate(user, method="delete", error="[503] Service unavailable")
-        look_until(user, lambda: ("scale", "failed") in history(user))
-        user.run("sandbox", "load", "lab", 60)
-        remember(user, retry_at=0)
-        user.run("watch", "--once")
+def test_the_watcher_does_not_stop_a_fleet_if_that_would_replace_a_machine(user, cron):
+    user.up("lab", "gcp", scale=ONE, limits=EXPIRES | {"action": "stop"})
+    before = user.cloud()
+    taint(user, "node-0")
+    assert "delete or replace node-0" in check(user, after=HOUR, status=1).stdout
+    assert user.cloud() == before
+
+
+@slow
+def test_a_node_that_a_failed_scale_in_left_is_kept_and_its_work_with_it(user, cron):
+    user.up("lab", "linode", "group", scale=GROUP | {"min": 2, "max": 2})
+    user.run("scale", "lab", "--min", 1, "--yes")
+    both = serials(user)
+    Gate(user, method="delete", error="[503] Service unavailable")
+    check_until(user, lambda: ("scale", "failed") in history(user))
+    set_load(user, 60)
+    check(user, after=60)
     record = user.record("lab")
     assert (record.state, record.spec.slots, serials(user)) == ("deployed", (0, 1), both)
 
 
 @slow
-def test_the_watcher_leaves_another_hosts_lock_alone_and_says_so(user):
-    with no_watcher(user):
-        user.save("lab", limits={"expires_after": "1s"})
-        Gate(user).reach("up", "lab")
-        crash(user)
-        machines, lock = serials(user), lock_file(user)
-        lock.write_text(json.dumps(json.loads(lock.read_text()) | {"hostname": "elsewhere"}))
-        wait_for_deadline(user)
-        assert "held from another host" in user.run("watch", "--once", status=1).stdout
+def test_the_watcher_leaves_another_hosts_lock_alone_and_says_so(user, cron):
+    user.save("lab", limits=EXPIRES)
+    Gate(user).reach("up", "lab")
+    crash(user)
+    machines, lock = serials(user), lock_file(user)
+    lock.write_text(json.dumps(json.loads(lock.read_text()) | {"hostname": "elsewhere"}))
+    assert "held from another host" in check(user, after=HOUR, status=1).stdout
     assert (lock.exists(), serials(user)) == (True, machines)
 
 
-@slow
-def test_the_watcher_does_not_stop_a_fleet_if_that_would_replace_a_machine(user):
-    with no_watcher(user):
-        user.up("lab", "gcp", scale=ONE, limits={"expires_after": "1s", "action": "stop"})
-        before = user.cloud()
-        taint(user, "node-0")
-        assert "delete or replace node-0" in user.run("watch", "--once", status=1).stdout
-    assert user.cloud() == before
+def start_check(user, after):
+    user.let_pass(after)
+    return subprocess.Popen(user.command("watch", "--once"), env=user.environment())
 
 
 @slow
-def test_work_that_begins_during_the_review_saves_an_idle_fleet(user, reviews):
-    with no_watcher(user):
-        user.up("lab", scale=ONE, limits={"idle_after": "1h"})
-        as_if_long_idle(user)
-        assert asyncio.run(Watcher(user.home, print).look_at_all())
-    assert [request.action for request in reviews] == ["destroy"]
-    assert (history(user), memory(user).idle) == ([("up", "succeeded")], None)
-
-
-@slow
-def test_an_idle_teardown_that_broke_off_is_finished(user):
-    with no_watcher(user):
-        user.up("lab", scale=ONE, limits={"idle_after": "1h"})
-        slowly = {"GPU_TUI_SANDBOX_DELAY": "3"}
-        wait_until(lambda: user.json("status", "lab", **slowly)["ready"], "a boot at that pace")
-        as_if_long_idle(user)
-        with psutil.Popen(user.command("watch", "--once"), env=user.environment(**slowly)):
-            wait_until(lambda: len(console.everything(user.home.sandbox_cloud)) == 1, "one to go")
-            psutil.Process(user.record("lab").operation.pid).kill()
-        user.run("sandbox", "fault", "auth")
-        remember(user, retry_at=0)
-        assert "could not destroy lab" in user.run("watch", "--once", status=1).stderr
-        user.run("sandbox", "fault", "none")
-        user.run("watch", "--once")
+def test_an_idle_teardown_that_broke_off_is_finished(user, cron):
+    user.up("lab", scale=ONE, limits=IDLES)
+    idle_until_just_before_the_limit(user)
+    teardown = Gate(user, method="delete")
+    with start_check(user, after=240):
+        teardown.wait_for(1)
+        worker_of(user).kill()
+    user.run("sandbox", "fault", "auth")
+    assert "could not destroy lab" in check(user, after=60, status=1).stderr
+    user.run("sandbox", "fault", "none")
+    check(user, after=60)
     assert (user.cloud(), user.record("lab").state) == ({}, "destroyed")
+
+
+@slow
+def test_a_cancelled_teardown_leaves_time_to_extend(user, cron):
+    user.up("lab", limits=EXPIRES)
+    teardown = Gate(user, method="delete")
+    with start_check(user, after=HOUR) as watching:
+        teardown.wait_for(2)
+        user.run("cancel", "lab")
+        wait_until(lambda: "^C received" in user.run("logs", "lab", "--debug").stdout)
+        teardown.open()
+    assert watching.returncode == 1
+    check(user, after=200, status=1)
+    assert history(user)[1:] == [("destroy", "cancelled")]
+    user.run("extend", "lab", "1h")
+    check(user, after=200)
+    assert history(user)[-1] == ("extend", "succeeded")
 
 
 @pytest.fixture
@@ -360,10 +390,11 @@ def teammate(user, tmp_path, monkeypatch):
 @slow
 def test_a_teammates_watcher_respects_an_extension(user, teammate):
     with no_watcher(user), no_watcher(teammate):
-        user.up("lab", scale=ONE, limits={"expires_after": "1s"})
+        user.up("lab", scale=ONE, limits=EXPIRES)
         teammate.run("list")
-        user.run("extend", "lab", "1h")
-    assert teammate.record("lab").deadline < time.time()
+        user.run("extend", "lab", "2h")
+    user.let_pass(HOUR)
+    assert teammate.record("lab").deadline < teammate.now()
     teammate.run("sandbox", "ls")  # starts their watcher, on what they last heard
     wait_until(lambda: teammate.record("lab").deadline == user.record("lab").deadline)
     assert history(teammate) == []
@@ -372,46 +403,24 @@ def test_a_teammates_watcher_respects_an_extension(user, teammate):
 @slow
 def test_a_teammates_watcher_goes_on_from_a_groups_real_size(user, teammate):
     with no_watcher(user), no_watcher(teammate):
-        user.up("lab", "linode", "group", scale=QUICK)
+        user.up("lab", "linode", "group", scale=GROUP)
         teammate.run("list")
-        user.run("sandbox", "load", "lab", 95)
-        wait_until(lambda: user.run("watch", "--once") and len(user.record("lab").nodes) == 2)
+        set_load(user, 95)
+        check_until(user, lambda: has_size(user, 2))
         two = user.cloud(":Instance")
     teammate.run("sandbox", "ls")
-    wait_for_size(teammate, 3)
+    let_time_pass(teammate, until=lambda: has_size(teammate, 3))
     assert history(teammate) == [("scale", "succeeded")]
     assert two.items() < teammate.cloud(":Instance").items()
 
 
 @slow
-def test_a_cancelled_teardown_leaves_time_to_extend(user):
-    with no_watcher(user):
-        user.up("lab", limits={"expires_after": "1s"})
-        wait_for_deadline(user)
-        gate = Gate(user, method="delete")
-        command, environment = user.command("watch", "--once"), user.environment()
-        with subprocess.Popen(command, env=environment) as watching:
-            gate.wait_for(2)
-            user.run("cancel", "lab")
-            wait_until(lambda: "^C received" in user.run("logs", "lab", "--debug").stdout)
-            gate.open()
-        assert watching.returncode == 1
-        assert history(user)[-1] == ("destroy", "cancelled")
-        assert memory(user).retry_at > time.time() + 200
-        user.run("extend", "lab", "1h")
-        user.run("watch", "--once")
-    assert history(user)[-1] == ("extend", "succeeded")
-
-
-@slow
-def test_scaling_pauses_after_a_users_failed_change_and_says_so(user):
-    with no_watcher(user):
-        user.up("lab", "linode", "group", scale=QUICK)
-        user.run("sandbox", "fault", "quota")
-        user.run("scale", "lab", "--min", 2, "--yes", status=1)
-        user.run("sandbox", "fault", "none")
-        user.run("sandbox", "load", "lab", 95)
-        assert "not autoscaled until" in user.run("watch", "--once").stdout
+def test_scaling_pauses_after_a_users_failed_change_and_says_so(user, cron):
+    user.up("lab", "linode", "group", scale=GROUP)
+    fails(user, "quota", "scale", "lab", "--min", 2)
+    set_load(user, 95)
+    assert "not autoscaled until" in check(user).stdout
+    check(user, after=240)
     assert history(user) == [("up", "succeeded"), ("scale", "failed")]
 
 
@@ -422,6 +431,7 @@ def test_a_deploy_with_a_new_token_hands_it_to_the_watcher(user):
             return [[p.environ().get(n) for n in ("LINODE_TOKEN", "OVH_X")] for p in watchers(user)]
 
     for name, token in (("lab", {"LINODE_TOKEN": "first"}), ("other", {"OVH_X": "second"})):
-        user.save(name, scale=ONE, limits={"expires_after": "1h"})
+        user.save(name, scale=ONE, limits=EXPIRES)
         user.run("up", name, "--yes", **token)
+        wait_until(lambda: daemon.find(user.home), "a watcher")
     wait_until(lambda: tokens() == [["first", "second"]], "one watcher with both")
