@@ -1,4 +1,4 @@
-"""Commands that get into a fleet. Their imports are local so that `--help` stays quick."""
+"""Commands that connect to a fleet. Their imports are local so that `--help` stays quick."""
 
 import os
 from collections.abc import Sequence
@@ -10,7 +10,6 @@ from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.paths import Home
 from gpu_tui.cli.common import find_fleet, fleet_argument, refuse_if_read_only, wait_for
 from gpu_tui.cli.output import print_bytes, print_err, print_out
-from gpu_tui.fleets.overview import Fleets
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.model.inventory import Node
 from gpu_tui.model.spec import Spec
@@ -21,11 +20,11 @@ if TYPE_CHECKING:
     from gpu_tui.nodes.ssh import Ssh
 
 
-def members(home: Home, reference: str) -> tuple[Spec, tuple[Node, ...]]:
+def deployed_nodes(home: Home, reference: str) -> tuple[Spec, tuple[Node, ...]]:
     from gpu_tui.operations.access import deployed_spec
     from gpu_tui.operations.observe import list_nodes
 
-    fleet = find_fleet(Fleets(home), reference)
+    fleet = find_fleet(home, reference)
     spec = deployed_spec(fleet)
     inventory = wait_for(list_nodes(home, fleet.record))
     if inventory.problem:
@@ -37,7 +36,7 @@ def _logged_in(home: Home, reference: str) -> tuple["Ssh", tuple[Node, ...]]:
     from gpu_tui.operations.access import login
 
     refuse_if_read_only()
-    spec, nodes = members(home, reference)
+    spec, nodes = deployed_nodes(home, reference)
     return login(home, spec), nodes
 
 
@@ -152,7 +151,7 @@ def export(home: Home, fleet: str, form: str) -> None:
     """
     from gpu_tui.operations.access import exported
 
-    text = wait_for(exported(home, *members(home, fleet), form)).rstrip("\n")
+    text = wait_for(exported(home, *deployed_nodes(home, fleet), form)).rstrip("\n")
     if os.isatty(1):
         print_out(text)
     else:  # a file needs each path's own bytes, whatever a terminal could show
@@ -173,4 +172,4 @@ def pulumi(home: Home, fleet: str, arguments: tuple[str, ...]) -> int:
     from gpu_tui.operations.worker.passthrough import run_pulumi
 
     refuse_if_read_only()
-    return run_pulumi(FleetFolder(home, find_fleet(Fleets(home), fleet).name), arguments, print_err)
+    return run_pulumi(FleetFolder(home, find_fleet(home, fleet).name), arguments, print_err)

@@ -29,7 +29,7 @@ def _fleet_names(context: click.Context, _parameter: click.Parameter, typed: str
 
     sandbox = context.find_root().params.get("sandbox") or "sandbox" in context.command_path.split()
     names = [f.name for f in Fleets(Home.locate(bool(sandbox))).all() if f.name.startswith(typed)]
-    names = list(filter(str.isprintable, names))  # that of a broken profile is its file's
+    names = list(filter(str.isprintable, names))  # a broken profile is named after its file
     return names or [CompletionItem(typed, type="file")]
 
 
@@ -53,12 +53,14 @@ def refuse_if_read_only() -> None:
         raise UsageError("This command can change things, and --read-only was given.")
 
 
-def keep_watch(home: Home, command: str) -> None:
-    """Every command restarts a dead watcher, and repeats what is wrong."""
+def check_watcher(home: Home, command: str) -> None:
+    """Restart a dead watcher and print the alarms, as every command does first."""
     records, unguarded = read_records(home)
     context = click.get_current_context()
     if command != "watch" and not context.params["read_only"]:
-        if command == "extend":  # afterwards, lest an overdue fleet end under the user's hands
+        if (
+            command == "extend"
+        ):  # afterwards, or it would end the overdue fleet that is being extended
             context.call_on_close(lambda: ensure_watcher(home, watched_records(home)))
         else:
             ensure_watcher(home, records, (alarm.fleet for alarm in unguarded))
@@ -66,8 +68,8 @@ def keep_watch(home: Home, command: str) -> None:
         print_err(alarm.text, "red" if alarm.urgent else "yellow")
 
 
-def catch_up(home: Home, name: str | None = None) -> None:
-    """See what teammates have done, or what a restored state holds."""
+def sync_records(home: Home, name: str | None = None) -> None:
+    """Update the records from a shared backend or a restored state."""
     try:
         if not records_may_lag(home):
             return
@@ -80,10 +82,12 @@ def catch_up(home: Home, name: str | None = None) -> None:
         print_err(problem, "yellow")
 
 
-def find_fleet(fleets: Fleets, reference: str) -> Fleet:
+def find_fleet(home: Home, reference: str) -> Fleet:
+    """Return a fleet, with its record synced first."""
+    fleets = Fleets(home)
     try:
         name = fleets.find(reference).name
     except UnknownFleet:
         name = None
-    catch_up(fleets.home, name)
+    sync_records(home, name)
     return fleets.find(reference)

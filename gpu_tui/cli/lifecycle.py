@@ -4,9 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import click
+import msgspec
 
 from gpu_tui.base.errors import Failed, GpuTuiError
 from gpu_tui.base.paths import Home
+from gpu_tui.cli import operation
 from gpu_tui.cli.common import (
     find_fleet,
     fleet_argument,
@@ -22,7 +24,7 @@ from gpu_tui.fleets import saved
 from gpu_tui.fleets.overview import Fleet, Fleets
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.model.actions import ActionName
-from gpu_tui.operations.requests import request_for, scale_request
+from gpu_tui.operations.requests import recovery_comes_first, request_for, scale_request
 from gpu_tui.profiles.model import MAX_NODES
 
 _allow_replace_option = click.option(
@@ -44,25 +46,22 @@ def _changes_a_fleet(command: Callable[..., None]) -> click.Command:
     return click.command()(command)
 
 
-def _ready_fleet(home: Home, reference: str, answers: Answers) -> tuple[Fleets, Fleet]:
-    """On a terminal, an interrupted fleet goes through recovery first; elsewhere it is refused."""
-    fleets = Fleets(home)
-    fleet = find_fleet(fleets, reference)
-    is_interrupted = fleet.state == "interrupted" and not fleet.record.foreign_lock
-    if is_interrupted and has_terminal() and not answers.yes:
-        print_err(
-            f"An operation on {fleet.name} was interrupted, so it must be recovered first.",
-            "yellow",
-        )
-        operate(fleets, fleet, request_for(home, fleet, "recover"), Answers())
-        fleet = fleets.find(reference)
-    return fleets, fleet
+def _recovered_fleet(home: Home, reference: str, answers: Answers) -> Fleet:
+    """Return the fleet, after offering to recover it if it is interrupted and a user can answer."""
+    fleet = find_fleet(home, reference)
+    if not (recovery_comes_first(fleet) and has_terminal()) or answers.yes:
+        return fleet
+    print_err(
+        f"An operation on {fleet.name} was interrupted, so it must be recovered first.", "yellow"
+    )
+    operate(home, fleet, request_for(home, fleet, "recover"), Answers())
+    return Fleets(home).find(reference)
 
 
-def _do(home: Home, action: ActionName, reference: str, flags: dict[str, Any]) -> None:
+def _run(home: Home, action: ActionName, reference: str, flags: dict[str, Any]) -> None:
     answers = Answers(**flags)
-    fleets, fleet = _ready_fleet(home, reference, answers)
-    operate(fleets, fleet, request_for(home, fleet, action), answers)
+    fleet = _recovered_fleet(home, reference, answers)
+    operate(home, fleet, request_for(home, fleet, action), answers)
 
 
 @click.command()
@@ -76,17 +75,8 @@ def preview(home: Home, fleet: str, as_json: bool) -> None:
     Example:
       gpu-tui preview trainers
     """
-    import msgspec
-
-    from gpu_tui.operations.client import Worker
-
-    found = find_fleet(Fleets(home), fleet)
-    request = request_for(home, found, "up")
-    worker = Worker(home)
-    if found.spec:
-        worker.warm(found.spec.profile.provider)
-    review = wait_for(worker.review(request, print_err))
-    worker.close()
+    found = find_fleet(home, fleet)
+    review = operation.preview(home, found, request_for(home, found, "up"))
     if as_json:
         steps = [
             {
@@ -129,12 +119,12 @@ def up(home: Home, fleet: str, wait: bool, timeout: str, **flags: Any) -> None:
     answers, timeout_s = Answers(**flags), seconds(timeout)
     if wait and answers.detach:
         raise click.UsageError("Give --wait or --detach, not both.")
-    fleets, found = _ready_fleet(home, fleet, answers)
+    found = _recovered_fleet(home, fleet, answers)
     request = request_for(home, found, "up")
-    if not answers.overwrite and (clash := saved.would_overwrite(fleets, found)):
+    if not answers.overwrite and (clash := saved.would_overwrite(Fleets(home), found)):
         if answers.yes or not has_terminal() or not confirm(f"{clash} Replace it?"):
             raise GpuTuiError(clash, "Give yours another name, or add --overwrite.")
-    operate(fleets, found, request, answers)
+    operate(home, found, request, answers)
     if wait:
         from gpu_tui.operations.observe import wait_until_ready
 
@@ -157,9 +147,8 @@ def scale(
       gpu-tui scale trainers --min 1 --max 10
     """
     answers = Answers(**flags)
-    fleets, found = _ready_fleet(home, fleet, answers)
-    request = scale_request(home, found, count, fewest, most)
-    operate(fleets, found, request, answers)
+    found = _recovered_fleet(home, fleet, answers)
+    operate(home, found, scale_request(home, found, count, fewest, most), answers)
 
 
 @_changes_a_fleet
@@ -170,7 +159,7 @@ def stop(home: Home, fleet: str, **flags: Any) -> None:
     Example:
       gpu-tui stop workbench
     """
-    _do(home, "stop", fleet, flags)
+    _run(home, "stop", fleet, flags)
 
 
 @_changes_a_fleet
@@ -181,18 +170,18 @@ def start(home: Home, fleet: str, **flags: Any) -> None:
     Example:
       gpu-tui start workbench
     """
-    _do(home, "start", fleet, flags)
+    _run(home, "start", fleet, flags)
 
 
 @_changes_a_fleet
 def refresh(home: Home, fleet: str, **flags: Any) -> None:
-    """Find what changed in the cloud, and take note of it.
+    """Find what changed in the cloud, and record it.
 
     \b
     Example:
       gpu-tui refresh trainers --yes
     """
-    _do(home, "refresh", fleet, flags)
+    _run(home, "refresh", fleet, flags)
 
 
 @_changes_a_fleet
@@ -205,4 +194,4 @@ def destroy(home: Home, fleet: str, **flags: Any) -> None:
     Example:
       gpu-tui destroy trainers
     """
-    _do(home, "destroy", fleet, flags)
+    _run(home, "destroy", fleet, flags)

@@ -7,12 +7,25 @@ import msgspec
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.paths import Home
-from gpu_tui.cli.common import catch_up, fleet_argument, json_option, wait_for
+from gpu_tui.cli.common import fleet_argument, json_option, sync_records, wait_for
 from gpu_tui.cli.output import print_err, print_json, print_out, print_table
 from gpu_tui.fleets.health import degradation
-from gpu_tui.fleets.overview import Fleets
+from gpu_tui.fleets.overview import Fleet, Fleets
 from gpu_tui.fleets.record import FleetFolder
-from gpu_tui.fleets.rows import HEADINGS, row, summarize
+from gpu_tui.fleets.rows import HEADINGS, Summary, row, summarize
+
+
+def _as_json(fleet: Fleet, summary: Summary) -> dict[str, object]:
+    return {
+        "name": fleet.name,
+        "state": fleet.state,
+        "provider": fleet.spec and fleet.spec.profile.provider,
+        "kind": fleet.spec and fleet.spec.kind,
+        "location": fleet.spec and fleet.spec.location,
+        "deadline": fleet.record.deadline,
+        "currency": fleet.spec and fleet.spec.offer.currency,
+        **msgspec.structs.asdict(summary),
+    }
 
 
 @click.command("list")
@@ -28,7 +41,7 @@ def list_fleets(home: Home, refresh: bool, as_json: bool) -> None:
     Example:
       gpu-tui list --json
     """
-    catch_up(home)
+    sync_records(home)
     if refresh:
         from gpu_tui.operations.observe import observe_all
 
@@ -38,21 +51,7 @@ def list_fleets(home: Home, refresh: bool, as_json: bool) -> None:
     fleets = Fleets(home).all()
     summaries = {fleet.name: summarize(home, fleet) for fleet in fleets}
     if as_json:
-        print_json(
-            [
-                {
-                    "name": fleet.name,
-                    "state": fleet.state,
-                    "provider": fleet.spec and fleet.spec.profile.provider,
-                    "kind": fleet.spec and fleet.spec.kind,
-                    "location": fleet.spec and fleet.spec.location,
-                    "deadline": fleet.record.deadline,
-                    "currency": fleet.spec and fleet.spec.offer.currency,
-                    **msgspec.structs.asdict(summaries[fleet.name]),
-                }
-                for fleet in fleets
-            ]
-        )
+        print_json([_as_json(fleet, summaries[fleet.name]) for fleet in fleets])
     elif fleets:
         rows = (row(home, fleet, summaries[fleet.name], home.now()) for fleet in fleets)
         print_table([heading.upper() for heading in HEADINGS], rows)
@@ -85,19 +84,17 @@ def logs(home: Home, fleet: str, follow: bool, debug: bool, history: bool) -> No
     if not (past := past_operations(FleetFolder(home, name))):
         raise GpuTuiError(f"No operation on {name} has run from this machine.")
     if history:
-        print_table(
-            ("WHEN", "ACTION", "OUTCOME", "TOOK", "WHY", "JOURNAL"),
-            ((*p.cells, p.path) for p in past),
-        )
+        rows = ((*each.cells, each.path) for each in past)
+        print_table(("WHEN", "ACTION", "OUTCOME", "TOOK", "WHY", "JOURNAL"), rows)
     else:
-        operation.follow(home, past[0].path, debug=debug, to_the_end=follow)
+        operation.print_log(home, past[0].path, debug=debug, to_the_end=follow)
 
 
 @click.command()
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @json_option
 def replay(file: Path, as_json: bool) -> None:
-    """Fold a journal, or a Pulumi --event-log, into its steps.
+    """List the steps in a journal, or in a Pulumi --event-log.
 
     \b
     Example:

@@ -1,4 +1,4 @@
-"""The entry point: options for all commands, and how errors leave."""
+"""The entry point: options for all commands, and the exit status for each error."""
 
 import gc
 import io
@@ -47,10 +47,9 @@ class _Commands(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, section in _SECTIONS.items():
             commands = (self.get_command(ctx, name) for names in section.values() for name in names)
+            rows = [(c.name or "", c.get_short_help_str(66)) for c in commands if c]
             with formatter.section(title):
-                formatter.write_dl(
-                    [(c.name or "", c.get_short_help_str(66)) for c in commands if c]
-                )
+                formatter.write_dl(rows)
 
 
 @click.group(
@@ -76,10 +75,10 @@ def main(context: click.Context, sandbox: bool, read_only: bool) -> None:
     """
     home = context.obj = Home.locate(sandbox or context.invoked_subcommand == "sandbox")
     if context.invoked_subcommand:
-        from gpu_tui.cli.common import keep_watch
+        from gpu_tui.cli.common import check_watcher
 
         gc.enable()
-        keep_watch(home, context.invoked_subcommand)
+        check_watcher(home, context.invoked_subcommand)
     elif has_terminal() and sys.stdout.isatty():
         from gpu_tui.ui.app import run_app
 

@@ -7,18 +7,17 @@ from msgspec.structs import replace
 from gpu_tui.base.paths import Home
 from gpu_tui.base.text import money
 from gpu_tui.cli.common import (
-    catch_up,
     find_fleet,
     fleet_argument,
     json_option,
     refuse_if_read_only,
     seconds,
+    sync_records,
     wait_for,
     yes_option,
 )
 from gpu_tui.cli.operation import Answers, operate
 from gpu_tui.cli.output import print_err, print_json, print_out, print_table
-from gpu_tui.fleets.overview import Fleets
 from gpu_tui.fleets.spend import all_spend, caveats, totals
 from gpu_tui.operations.requests import request_for
 from gpu_tui.watch.alarms import extension
@@ -35,22 +34,16 @@ def cost(home: Home, as_json: bool) -> None:
     Example:
       gpu-tui cost --json
     """
-    catch_up(home)
+    sync_records(home)
     spends, problems = all_spend(home, home.now())
     if as_json:
         print_json(msgspec.to_builtins(spends))
     else:
         months = sorted({month for spend in spends for month in spend.months})
-        rows = (
-            (
-                s.name,
-                *(
-                    money(x, s.currency)
-                    for x in (s.hourly, s.accrued, *(s.months.get(m, 0) for m in months))
-                ),
-            )
-            for s in (*spends, *totals(spends))
-        )
+        rows = []
+        for each in (*spends, *totals(spends)):
+            amounts = (each.hourly, each.accrued, *(each.months.get(m, 0) for m in months))
+            rows.append((each.name, *(money(amount, each.currency) for amount in amounts)))
         print_table(("FLEET", "PER HOUR", "SO FAR", *months), rows)
     for line in (*caveats(spends), *problems):
         print_err(line)
@@ -70,15 +63,14 @@ def extend(home: Home, fleet: str, duration: str, yes: bool) -> None:
     Example:
       gpu-tui extend trainers 2h
     """
-    fleets, more = Fleets(home), seconds(duration)
-    found = find_fleet(fleets, fleet)
+    more, found = seconds(duration), find_fleet(home, fleet)
     request = request_for(home, found, "extend")
     request = replace(request, seconds=extension(found.record, more, home.now()))
-    operate(fleets, found, request, Answers(yes=True))
+    operate(home, found, request, Answers(yes=True))
 
 
 @click.command()
-@click.option("--once", is_flag=True, help="Look once, act if need be, and return.")
+@click.option("--once", is_flag=True, help="Check once, act if need be, and return.")
 @click.option("--systemd", is_flag=True, help="Print a systemd user unit instead.")
 @click.pass_obj
 def watch(home: Home, once: bool, systemd: bool) -> int:

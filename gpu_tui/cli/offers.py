@@ -7,7 +7,7 @@ from gpu_tui.base.errors import GpuTuiError, UsageError, choices
 from gpu_tui.base.paths import Home
 from gpu_tui.base.text import money
 from gpu_tui.catalog.gpu_names import gpu_choices
-from gpu_tui.catalog.offers import Catalog, cheapest_first, gpus_named
+from gpu_tui.catalog.offers import Catalog, Offer, cheapest_first, gpus_named
 from gpu_tui.cli.common import fleet_argument, json_option
 from gpu_tui.cli.output import print_err, print_failure, print_json, print_out, print_table
 from gpu_tui.clouds.registry import cloud_named, cloud_of, clouds
@@ -52,34 +52,27 @@ def offers(
         places = sorted({offer.location for offer in found if offer.location})
         found = [o for o in found if f"{o.location.casefold()}-".startswith(f"{place}-")]
         if places and not found:
-            print_err(
-                f"Nothing of that is sold in {location!r}. {choices(place, places)}", "yellow"
-            )
+            print_err(f"No such offer is in {location!r}. {choices(place, places)}", "yellow")
     found = cheapest_first(found)
     for problem in catalog.problems:
         print_err(str(problem), "yellow")
     if as_json:
-        rows = (msgspec.structs.asdict(offer) for offer in found)
-        print_json(
-            [
-                r | {"location": r["location"] or None, "date": catalog.date(r["provider"])}
-                for r in rows
-            ]
-        )
+        print_json([_as_json(offer, catalog.date(offer.provider)) for offer in found])
     else:
-        print_table(
-            ("PROVIDER", "LOCATION", "MACHINE", "GPUS", "PER HOUR", "SPOT", "NOTE"),
-            (
-                (
-                    o.provider, o.location or "unknown", o.machine, f"{o.gpus} × {o.gpu}",
-                    *clouds()[o.provider].prices(o), o.note,
-                )
-                for o in found
-            ),
-        )  # fmt: skip
+        headings = ("PROVIDER", "LOCATION", "MACHINE", "GPUS", "PER HOUR", "SPOT", "NOTE")
+        print_table(headings, map(_cells, found))
     dates = ", ".join(f"{name} {catalog.date(name)}" for name in providers)
     print_err(f"Machines only, before tax. Prices as of: {dates}.")
     return int(failed)
+
+
+def _as_json(offer: Offer, date: str) -> dict[str, object]:
+    return {**msgspec.structs.asdict(offer), "location": offer.location or None, "date": date}
+
+
+def _cells(offer: Offer) -> tuple[str, ...]:
+    what = (offer.location or "unknown", offer.machine, f"{offer.gpus} × {offer.gpu}")
+    return offer.provider, *what, *clouds()[offer.provider].prices(offer), offer.note
 
 
 def _refresh(catalog: Catalog, sandbox: bool) -> bool:
@@ -140,16 +133,12 @@ def plan(home: Home, fleet: str, as_json: bool) -> None:
 
     cost, resources = cloud_of(spec).cost(spec), planned_resources(spec)
     if as_json:
-        totals = {
-            "min_hourly": cost.min_hourly,
-            "max_hourly": cost.max_hourly,
-            "date": spec.price_date,
-        }
+        totals = {"min_hourly": cost.min_hourly, "max_hourly": cost.max_hourly}
         print_json(
             {
                 "name": spec.name,
                 "offer": msgspec.to_builtins(spec.offer),
-                "cost": msgspec.to_builtins(cost) | totals,
+                "cost": msgspec.to_builtins(cost) | totals | {"date": spec.price_date},
                 "warnings": warnings,
                 "resources": resources,
             }
@@ -158,16 +147,13 @@ def plan(home: Home, fleet: str, as_json: bool) -> None:
     print_out(f"{spec.name}: {spec.summary}\n")
     print_table(("RESOURCE", "TYPE"), ((r["name"], r["type"]) for r in resources))
     print_out()
-    print_table(
-        ("CHARGE", "PER HOUR", ""),
-        (
-            (c.label, money(c.hourly, cost.currency), "" if c.per == "fleet" else "each")
-            for c in cost.charges
-        ),
+    charges = (
+        (c.label, money(c.hourly, cost.currency), "" if c.per == "fleet" else "each")
+        for c in cost.charges
     )
-    print_out(
-        f"\n{cost.per_hour()} per hour, {cost.per_month()} per month (prices of {spec.price_date})."
-    )
+    print_table(("CHARGE", "PER HOUR", ""), charges)
+    prices = f"{cost.per_hour()} per hour, {cost.per_month()} per month"
+    print_out(f"\n{prices} (prices of {spec.price_date}).")
     print_out(f"Left out: {', '.join(cost.left_out)}.")
     for warning in warnings:
         print_err(f"warning: {warning}", "yellow")

@@ -1,13 +1,14 @@
-"""The course of every command that changes something: review, ask, apply, follow."""
+"""The command line's side of an operation: printing its review and log, and asking for consent."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gpu_tui.base.errors import Failed, GpuTuiError, UsageError, explained
+from gpu_tui.base.errors import Failed, GpuTuiError, UsageError
 from gpu_tui.base.paths import Home
 from gpu_tui.cli.common import refuse_if_read_only, wait_for
 from gpu_tui.cli.output import has_terminal, print_err, print_out, print_table
@@ -16,14 +17,13 @@ from gpu_tui.clouds.api import Check
 from gpu_tui.clouds.registry import verb_for
 from gpu_tui.clouds.resources import Harm
 from gpu_tui.fleets.follower import Follower
-from gpu_tui.fleets.overview import Fleet, Fleets
+from gpu_tui.fleets.overview import Fleet
 from gpu_tui.operations.messages import SIGNS, Apply, Request, Review
-from gpu_tui.operations.requests import keep_profile_in_step
 from gpu_tui.watch.daemon import refresh_watcher
 
 
 class Answers(Struct, frozen=True):
-    """What the command line has already said."""
+    """The flags that answer questions in advance."""
 
     yes: bool = False
     detach: bool = False
@@ -33,7 +33,7 @@ class Answers(Struct, frozen=True):
     allow_replace: bool = False
 
 
-def print_checks(checks: tuple[Check, ...] | list[Check]) -> None:
+def print_checks(checks: Iterable[Check]) -> None:
     for check in checks:
         colour = {"failed": "red", "unknown": "yellow"}.get(check.result)
         print_out(f"  {check.result:8}{check.title}: {check.detail} {check.hint}".rstrip(), colour)
@@ -45,9 +45,8 @@ def print_review(review: Review) -> None:
     for change in review.changes:
         effect = f": {change.effect.text}" if change.effect else ""
         colour = "red" if change.harm >= Harm.WIPE else "yellow" if change.harm else None
-        print_out(
-            f"  {SIGNS[change.op]:2} {change.verb} {change.name} ({change.title}){effect}", colour
-        )
+        step = f"{SIGNS[change.op]:2} {change.verb} {change.name}"
+        print_out(f"  {step} ({change.title}){effect}", colour)
         if change.op != "create":
             for changed in change.properties:
                 print_out(f"       {changed}")
@@ -59,47 +58,38 @@ def print_review(review: Review) -> None:
         print_out("Preflight:")
         print_checks(review.checks)
     for warning in review.warnings:
-        print_err(f"warning: {warning}", "yellow")
+        _warn(warning)
 
 
-def operate(fleets: Fleets, fleet: Fleet, request: Request, answers: Answers) -> None:
-    from gpu_tui.operations.client import Worker
+def _warn(text: str) -> None:
+    print_err(f"warning: {text}", "yellow")
 
-    home = fleets.home
+
+def preview(home: Home, fleet: Fleet, request: Request) -> Review:
+    from gpu_tui.operations.client import Client
+
+    with closing(Client(home, fleet, request, _warn)) as client:
+        return wait_for(client.review(print_err))
+
+
+def operate(home: Home, fleet: Fleet, request: Request, answers: Answers) -> None:
+    from gpu_tui.operations.client import Client
+
     refuse_if_read_only()
     if not answers.yes and not has_terminal():
         raise UsageError(
             f"`{request.action}` asks before it acts, and there is no terminal to ask on.",
             "Add --yes. `preview` shows what `up` would change.",
         )
-    worker = Worker(home)
-    try:
-        if fleet.spec and request.action in ("up", "scale", "stop", "start"):
-            worker.warm(fleet.spec.profile.provider)
-        review = wait_for(worker.review(request, print_err))
-        print_review(review)
-        if review.refusal:
-            raise Failed(review.refusal)
-        if review.needless:
-            _warn_on_failure(lambda: keep_profile_in_step(fleets, fleet, request, review))
+    with closing(Client(home, fleet, request, _warn, on_begun=refresh_watcher)) as client:
+        print_review(review := wait_for(client.review(print_err)))
+        if not client.accept(review):
             print_out("Nothing to do.")
             return
-        journal = wait_for(worker.apply(_consent(review, answers)))
-    finally:
-        worker.close()
-    _warn_on_failure(lambda: refresh_watcher(home))
-    _warn_on_failure(lambda: keep_profile_in_step(fleets, fleet, request, review))
+        journal = wait_for(client.apply(review, _consent(review, answers)))
     print_err(f"This goes on if you leave. To get back: {_way_back(home, fleet.name)}")
     if not answers.detach:
-        follow(home, journal)
-
-
-def _warn_on_failure(step: Callable[[], None]) -> None:
-    """The fleet is as it was asked to be, or soon will be, so the command has not failed."""
-    try:
-        step()
-    except (GpuTuiError, OSError) as error:
-        print_err(f"warning: {explained(error)}", "yellow")
+        print_log(home, journal)
 
 
 def _consent(review: Review, answers: Answers) -> Apply:
@@ -129,19 +119,23 @@ def _way_back(home: Home, name: str) -> str:
     return home.command(f"logs {name} --follow")
 
 
-def follow(home: Home, journal: Path, *, debug: bool = False, to_the_end: bool = True) -> None:
-    """Print an operation's log. Following it to a bad end raises its failure."""
+def print_log(home: Home, journal: Path, *, debug: bool = False, to_the_end: bool = True) -> None:
+    """Print an operation's log. With `to_the_end`, wait for the end and raise its failure."""
+    from gpu_tui.operations.client import follow
+
     follower, printed = Follower(journal), 0
+
+    def print_new(_changed: bool = True) -> None:
+        nonlocal printed
+        for line in follower.catch_up().progress.log[printed:]:
+            if debug or line.severity != "debug":
+                print_out(f"{time.strftime('%H:%M:%S', time.localtime(line.at))} {line}")
+        printed = len(follower.progress.log)
+
     try:
-        while True:
-            log = follower.catch_up().progress.log
-            for line in log[printed:]:
-                if debug or line.severity != "debug":
-                    print_out(f"{time.strftime('%H:%M:%S', time.localtime(line.at))} {line}")
-            printed = len(log)
-            if follower.ended or not to_the_end:
-                break
-            time.sleep(0.03)
+        print_new()
+        if to_the_end:
+            wait_for(follow(follower, print_new))
     except (KeyboardInterrupt, OSError):
         if not follower.ended:
             name = journal.parent.parent.name

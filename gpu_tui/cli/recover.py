@@ -1,4 +1,4 @@
-"""Commands for when an operation should stop, or has."""
+"""Commands that cancel an operation, or recover from an interrupted one."""
 
 import click
 
@@ -54,6 +54,5 @@ def recover(home: Home, fleet: str, yes: bool, break_lock: bool) -> None:
     Example:
       gpu-tui recover trainers
     """
-    fleets = Fleets(home)
-    found = find_fleet(fleets, fleet)
-    operate(fleets, found, request_for(home, found, "recover"), Answers(yes, break_lock=break_lock))
+    found = find_fleet(home, fleet)
+    operate(home, found, request_for(home, found, "recover"), Answers(yes, break_lock=break_lock))

@@ -1,5 +1,7 @@
 """Commands that ask the nodes."""
 
+from typing import TYPE_CHECKING
+
 import click
 import msgspec
 
@@ -9,11 +11,12 @@ from gpu_tui.base.text import format_duration, money
 from gpu_tui.cli.common import find_fleet, fleet_argument, json_option, wait_for
 from gpu_tui.cli.output import print_err, print_json, print_out, print_table
 from gpu_tui.fleets.health import describe_outdated, format_counts, running_though_stopped
-from gpu_tui.fleets.overview import Fleets
 from gpu_tui.fleets.pricing import current_hourly
 from gpu_tui.fleets.record import FleetFolder
-from gpu_tui.model.inventory import Node
 from gpu_tui.model.spec import Spec
+
+if TYPE_CHECKING:
+    from gpu_tui.nodes.reading import Reading
 
 
 @click.command()
@@ -30,7 +33,7 @@ def status(home: Home, fleet: str, check: bool, as_json: bool) -> None:
     """
     from gpu_tui.operations.observe import count_nodes, observe, why_unhealthy
 
-    found = find_fleet(Fleets(home), fleet)
+    found = find_fleet(home, fleet)
     if problem := found.record_problem or (found.state == "saved" and found.profile_problem):
         raise problem
     inventory, readings = wait_for(observe(home, found.record))
@@ -39,21 +42,6 @@ def status(home: Home, fleet: str, check: bool, as_json: bool) -> None:
     assert spec
     trouble, counts = found.trouble(home), count_nodes(inventory, readings)
     if as_json:
-        nodes = [
-            {
-                "name": reading.node.name,
-                "address": reading.node.address,
-                "private_address": reading.node.private_address,
-                "machine": reading.node.machine and reading.node.machine.type,
-                "location": reading.node.machine and reading.node.machine.location,
-                "pricing": reading.node.machine and reading.node.machine.pricing,
-                "outdated": spec.is_outdated(reading.node.machine),
-                "state": reading.state,
-                "detail": reading.detail,
-                "gpus": msgspec.to_builtins(reading.gpus),
-            }
-            for reading in readings
-        ]
         print_json(
             {
                 "name": found.name,
@@ -65,37 +53,23 @@ def status(home: Home, fleet: str, check: bool, as_json: bool) -> None:
                 "currency": spec.offer.currency,
                 "deadline": record.deadline,
                 "problem": (trouble and trouble.message) or inventory.problem or None,
-                "nodes": nodes,
+                "nodes": [_node_json(spec, reading) for reading in readings],
             }
         )
     else:
         print_out(f"{found.name}: {found.state}. {spec.summary}")
-        if unchanged := describe_outdated(record):
-            print_out(unchanged)
+        if outdated := describe_outdated(record):
+            print_out(outdated)
         if record.live_spec:
             price = money(current_hourly(record), spec.offer.currency)
             print_out(f"{format_counts(**counts)}; {price} per hour now.")
         if record.deadline:
             left = record.deadline - home.now()
-            print_out(
-                f"Expires in {format_duration(left)}."
-                if left > 0
-                else f"Overdue by {format_duration(-left)}."
-            )
+            duration = format_duration(abs(left))
+            print_out(f"Expires in {duration}." if left > 0 else f"Overdue by {duration}.")
         if readings:
-            print_table(
-                ("NODE", "ADDRESS", "STATE", "GPU USE", "MACHINE"),
-                (
-                    (
-                        r.node.name,
-                        r.node.address or "-",
-                        r.state,
-                        " ".join(g.use for g in r.gpus) or "-",
-                        _machine_cell(spec, r.node),
-                    )
-                    for r in readings
-                ),
-            )
+            rows = (_node_cells(spec, reading) for reading in readings)
+            print_table(("NODE", "ADDRESS", "STATE", "GPU USE", "MACHINE"), rows)
         for reading in readings:
             if reading.detail:
                 print_out(f"{reading.node.name}: {reading.detail}")
@@ -103,21 +77,35 @@ def status(home: Home, fleet: str, check: bool, as_json: bool) -> None:
                 print_out(f"{reading.node.name}: in use by `exec` or `cp`, so it is not idle.")
     if trouble:
         print_err(f"{trouble.message} {trouble.hint}".strip(), "red")
-    if inventory.problem not in (
-        "",
-        running_though_stopped(home, found.record),
-    ):  # said as an alarm
+    alarm = running_though_stopped(home, found.record)  # every command has printed it already
+    if inventory.problem not in ("", alarm):
         print_err(inventory.problem, "yellow")
     if check and (reason := why_unhealthy(record, inventory, readings)):
         raise GpuTuiError(f"{found.name} fails the check: {reason}.")
 
 
-def _machine_cell(spec: Spec, node: Node) -> str:
-    if not node.machine:
-        return "-" if spec.kind == "servers" else "unknown"
-    return (
-        f"{node.machine.type} (outdated)" if spec.is_outdated(node.machine) else node.machine.type
-    )
+def _node_json(spec: Spec, reading: "Reading") -> dict[str, object]:
+    node, machine = reading.node, reading.node.machine
+    return {
+        "name": node.name,
+        "address": node.address,
+        "private_address": node.private_address,
+        "machine": machine and machine.type,
+        "location": machine and machine.location,
+        "pricing": machine and machine.pricing,
+        "outdated": spec.is_outdated(machine),
+        "state": reading.state,
+        "detail": reading.detail,
+        "gpus": msgspec.to_builtins(reading.gpus),
+    }
+
+
+def _node_cells(spec: Spec, reading: "Reading") -> tuple[str, ...]:
+    node, use = reading.node, " ".join(gpu.use for gpu in reading.gpus)
+    machine = "-" if spec.kind == "servers" else "unknown"
+    if node.machine:
+        machine = node.machine.type + (" (outdated)" if spec.is_outdated(node.machine) else "")
+    return node.name, node.address or "-", reading.state, use or "-", machine
 
 
 @click.command("boot-log")
@@ -131,10 +119,10 @@ def boot_log(home: Home, fleet: str, node: str) -> None:
     Example:
       gpu-tui boot-log trainers 0
     """
-    from gpu_tui.cli.access import members
+    from gpu_tui.cli.access import deployed_nodes
     from gpu_tui.nodes import probe
     from gpu_tui.nodes.names import pick_node
     from gpu_tui.operations.backends import transport
 
-    spec, nodes = members(home, fleet)
+    spec, nodes = deployed_nodes(home, fleet)
     print_out(wait_for(probe.boot_log(transport(home, spec), pick_node(nodes, node))).rstrip())

@@ -41,6 +41,6 @@ def prepare() -> None:
 
 
 def abandon(stream: TextIO) -> None:
-    """Send all that is left for a broken stream nowhere, or each later flush would fail too."""
+    """Point a broken stream at /dev/null, or each later flush would fail too."""
     with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
         os.dup2(nowhere.fileno(), stream.fileno())

@@ -39,7 +39,7 @@ def summarize(home: Home, fleet: Fleet) -> Summary:
     return Summary(*counts, wanted, current_hourly(record), inventory.seen or None, problem)
 
 
-def _state(fleet: Fleet, home: Home) -> str:
+def shown_state(fleet: Fleet, home: Home) -> str:
     if fleet.record_problem:
         return "damaged"
     if fleet.state == "deployed" and degradation(home, fleet.record):
@@ -47,7 +47,7 @@ def _state(fleet: Fleet, home: Home) -> str:
     return "invalid" if fleet.profile_problem and fleet.state == "saved" else fleet.state
 
 
-def _short_duration(seconds: float) -> str:
+def short_duration(seconds: float) -> str:
     return format_duration(seconds if seconds < 60 else seconds // 60 * 60)
 
 
@@ -59,7 +59,7 @@ def format_age(seconds: float) -> str:
 
 def row(home: Home, fleet: Fleet, summary: Summary, now: float) -> tuple[str, ...]:
     """Return the cells under `HEADINGS`. A saved profile shows what it would be."""
-    spec, record, state = fleet.spec, fleet.record, _state(fleet, home)
+    spec, record, state = fleet.spec, fleet.record, shown_state(fleet, home)
     if not spec or fleet.record_problem:  # its profile may not be what is deployed
         return fleet.name, "?", "?", "?", state, "-" if state == "destroyed" else "unknown", "", ""
     provider = spec.profile.provider
@@ -72,6 +72,6 @@ def row(home: Home, fleet: Fleet, summary: Summary, now: float) -> tuple[str, ..
     nodes = "/".join("?" if count is None else str(count) for count in counts)
     seen, ends = format_age(now - summary.seen) if summary.seen else "never", ""
     if record.deadline:
-        ends = "overdue" if record.deadline < now else _short_duration(record.deadline - now)
+        ends = "overdue" if record.deadline < now else short_duration(record.deadline - now)
     price = money(summary.hourly, spec.offer.currency)
     return fleet.name, provider, gpus, nodes, state, price, seen, ends

@@ -13,16 +13,25 @@ class Traits(Struct, frozen=True, kw_only=True):
     adds_nodes: bool = False  # so the caps apply
     needs_deployed: bool = True
     is_way_out: bool = False  # it must work on a full disk
+    reads_profile: bool = False  # the others act on what is deployed
+    switches_power: bool = False
+    recovers: bool = False  # so it may run on an interrupted fleet or a damaged record
 
 
 TRAITS: dict[str, Traits] = {
-    "up": Traits(changes_cloud=True, runs_program=True, adds_nodes=True, needs_deployed=False),
+    "up": Traits(
+        changes_cloud=True,
+        runs_program=True,
+        adds_nodes=True,
+        needs_deployed=False,
+        reads_profile=True,
+    ),
     "scale": Traits(changes_cloud=True, runs_program=True, adds_nodes=True),
-    "start": Traits(changes_cloud=True, runs_program=True, adds_nodes=True),
-    "stop": Traits(changes_cloud=True, runs_program=True, is_way_out=True),
+    "start": Traits(changes_cloud=True, runs_program=True, adds_nodes=True, switches_power=True),
+    "stop": Traits(changes_cloud=True, runs_program=True, is_way_out=True, switches_power=True),
     "destroy": Traits(changes_cloud=True, needs_deployed=False, is_way_out=True),
     "refresh": Traits(),
-    "recover": Traits(needs_deployed=False, is_way_out=True),
+    "recover": Traits(needs_deployed=False, is_way_out=True, recovers=True),
     "extend": Traits(is_way_out=True),
 }
 

@@ -1,38 +1,39 @@
-"""The async face of a worker. Dropping it never disturbs an operation that has begun."""
+"""How the commands, the app and the watcher run an operation: review, apply, follow.
+
+They differ only in how they show a review and get consent to it. Closing a client never disturbs
+an operation that has begun.
+"""
 
 import asyncio
 import socket
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
-from gpu_tui.base.errors import Failed, GpuTuiError
+from gpu_tui.base.errors import Failed, GpuTuiError, explained
 from gpu_tui.base.paths import Home
 from gpu_tui.base.processes import spawn_detached
+from gpu_tui.fleets import saved
+from gpu_tui.fleets.follower import Follower
 from gpu_tui.fleets.journal import journal_path
+from gpu_tui.fleets.overview import Fleet, Fleets
 from gpu_tui.fleets.record import FleetFolder
-from gpu_tui.operations.messages import (
-    Apply,
-    Begun,
-    FromWorker,
-    Refused,
-    Request,
-    Review,
-    Sync,
-    Synced,
-    ToWorker,
-    Warm,
-    Working,
-)
+from gpu_tui.model.actions import TRAITS
+from gpu_tui.operations import messages
+from gpu_tui.operations.messages import Apply, Request, Review
 
 Answer = TypeVar("Answer")
 Report = Callable[[str], None]
 
+_POLL_S = 0.025
+_BYTES_PER_POLL = 128 * 1024  # few enough to read between two key presses
+
 
 class Worker:
-    """Starts at once, so that Pulumi loads while the user is still choosing."""
+    """The connection to a worker. It starts at once, so Pulumi can load before it is needed."""
 
     def __init__(self, home: Home) -> None:
         self._home = home
@@ -49,7 +50,7 @@ class Worker:
 
     def warm(self, provider: str) -> None:
         try:
-            self._socket.send(msgspec.json.encode(Warm(provider)) + b"\n")
+            self._socket.send(msgspec.json.encode(messages.Warm(provider)) + b"\n")
         except OSError:
             return  # it has died; the request that follows reports that
 
@@ -58,52 +59,140 @@ class Worker:
         return await self._ask(request, Review, report)
 
     async def apply(self, consent: Apply) -> Path:
-        """Apply the last review. Returns the journal once the fleet is busy."""
-        begun = await self._ask(consent, Begun)
+        """Apply the last review, and return the journal once the fleet is busy."""
+        begun = await self._ask(consent, messages.Begun)
         self.close()
         return journal_path(FleetFolder(self._home, self._reviewed), begun.operation_id)
 
     async def sync(self, name: str | None) -> tuple[str, ...]:
-        return (await self._ask(Sync(name), Synced)).problems
+        return (await self._ask(messages.Sync(name), messages.Synced)).problems
 
     def close(self) -> None:
-        """A worker that has begun nothing ends when it notices."""
+        """Disconnect. The worker then exits, unless it has begun an operation."""
         self._socket.close()
 
     async def _ask(
-        self, message: ToWorker, expected: type[Answer], report: Report | None = None
+        self, message: messages.ToWorker, expected: type[Answer], report: Report | None = None
     ) -> Answer:
         try:
             line = msgspec.json.encode(message) + b"\n"
             await asyncio.get_running_loop().sock_sendall(self._socket, line)
-            while isinstance(reply := await self._receive(), Working):
+            while isinstance(reply := await self._receive(), messages.Working):
                 if report:
                     report(reply.message)
         except (ConnectionError, EOFError) as error:
             raise GpuTuiError(
                 "The worker ended before it answered.",
-                f"Its last words are in {self._home.background_log}. Try again.",
+                f"Its log is {self._home.background_log}. Try again.",
             ) from error
-        if isinstance(reply, Refused):
+        if isinstance(reply, messages.Refused):
             raise Failed(reply.failure)
         assert isinstance(reply, expected)
         return reply
 
-    async def _receive(self) -> FromWorker:
+    async def _receive(self) -> messages.FromWorker:
         while (end := self._received.find(b"\n")) < 0:
             chunk = await asyncio.get_running_loop().sock_recv(self._socket, 1 << 20)
             if not chunk:
                 raise EOFError
             self._received += chunk
         line, self._received = self._received[:end], self._received[end + 1 :]
-        reply: FromWorker = msgspec.json.decode(line, type=FromWorker)
+        reply: messages.FromWorker = msgspec.json.decode(line, type=messages.FromWorker)
         return reply
 
 
+class Client:
+    """One request, from its review until its operation has begun."""
+
+    def __init__(
+        self,
+        home: Home,
+        fleet: Fleet,
+        request: Request,
+        warn: Report,
+        *,
+        start_worker: Callable[[], Worker] | None = None,
+        on_begun: Callable[[Home], None] | None = None,
+    ) -> None:
+        """`warn` gets the failures that do not affect the fleet, such as that of `on_begun`."""
+        self._home, self._fleet, self._request, self._warn = home, fleet, request, warn
+        self._start_worker = start_worker or (lambda: Worker(home))
+        self._on_begun = on_begun
+        self._worker: Worker | None = None
+
+    async def review(self, report: Report | None = None) -> Review:
+        """Return what the request would change. Nothing is changed, here or in the cloud."""
+        if not self._worker:
+            self._worker = self._start_worker()
+            if self._fleet.spec and TRAITS[self._request.action].runs_program:
+                self._worker.warm(self._fleet.spec.profile.provider)
+        return await self._worker.review(self._request, report)
+
+    def accept(self, review: Review) -> bool:
+        """Return whether there is anything to apply, or raise the review's refusal.
+
+        If the fleet already is as requested, only its saved profile is brought into line.
+        """
+        if review.refusal:
+            raise Failed(review.refusal)
+        if review.needless:
+            self._save_profile(review)
+        return not review.needless
+
+    async def apply(self, review: Review, consent: Apply) -> Path:
+        """Begin the operation, and return its journal."""
+        assert self._worker, "nothing was reviewed"
+        journal = await self._worker.apply(consent)
+        try:
+            if self._on_begun:
+                self._on_begun(self._home)
+        except (GpuTuiError, OSError) as error:
+            self._warn(str(explained(error)))
+        self._save_profile(review)
+        return journal
+
+    async def sync(self) -> tuple[str, ...]:
+        """Update the fleet's record from its stack, and return what could not be read."""
+        assert self._worker, "nothing was reviewed"
+        return await self._worker.sync(self._request.name)
+
+    def close(self) -> None:
+        """Let the worker go. Another review would start a new one."""
+        if self._worker:
+            self._worker.close()
+        self._worker = None
+
+    def _save_profile(self, review: Review) -> None:
+        """Save a profile that was given by path, or the size that the user asked for."""
+        fleets, request = Fleets(self._home), self._request
+        try:
+            if request.text is not None:
+                saved.save_copy(fleets, self._fleet, request.text)
+            elif request.has_size and review.spec:
+                if (path := saved.saved_path(fleets, request.name)).exists():
+                    saved.write_size(path, review.spec.profile.scale)
+        except (GpuTuiError, OSError) as error:
+            hint = f"The `up` of {request.name} is not affected. Next time, give it the same path."
+            if request.has_size:
+                now = "already has that size" if review.needless else "is being scaled all the same"
+                hint = (
+                    f"{request.name} {now}. Edit the profile, or the next `up` restores its size."
+                )
+            self._warn(
+                f"The saved profile could not be updated. {explained(error).message}\n{hint}"
+            )
+
+
+async def follow(follower: Follower, on_poll: Callable[[bool], None] = lambda _: None) -> None:
+    """Read a journal until its operation ends. `on_poll` is told whether anything was new."""
+    while True:
+        on_poll(follower.advance(_BYTES_PER_POLL))
+        if follower.ended:
+            return
+        await asyncio.sleep(_POLL_S)
+
+
 async def sync(home: Home, name: str | None = None) -> tuple[str, ...]:
-    """Bring records up to date with a shared backend. Returns what could not be read."""
-    worker = Worker(home)
-    try:
+    """Update the records from a shared backend, and return what could not be read."""
+    with closing(Worker(home)) as worker:
         return await worker.sync(name)
-    finally:
-        worker.close()

@@ -1,4 +1,4 @@
-"""What a screen or command and its worker say to each other, until the journal takes over."""
+"""The messages between a client and its worker. After `Begun`, the worker only writes a journal."""
 
 from collections import Counter
 from typing import Literal
@@ -26,7 +26,7 @@ class Warm(Struct, frozen=True, tag=True):
 
 
 class Request(Struct, frozen=True, tag=True):
-    """Asks for a review. Nothing changes until `Apply`."""
+    """A request for a review. Nothing changes until `Apply`."""
 
     action: ActionName
     name: str
@@ -37,14 +37,21 @@ class Request(Struct, frozen=True, tag=True):
     max: int | None = None
     slots: tuple[int, ...] | None = None  # the nodes that the watcher wants in a group
     seconds: int = 0  # for `extend`
-    reason: str = ""
+    reason: str = ""  # why the watcher acts
+
+    @property
+    def has_size(self) -> bool:
+        """Whether a user gave a count or bounds."""
+        return (self.count, self.min, self.max) != (None, None, None)
 
 
 class Apply(Struct, frozen=True, tag=True):
+    """Consent to the last review."""
+
     delete_data: bool = False
     break_lock: bool = False
     spare_teammates: bool = False  # nobody has read the review, so it may not override one
-    allow_replace: bool = False  # what nothing explains, too
+    allow_replace: bool = False  # also where neither the profile nor the cloud explains it
 
 
 class Sync(Struct, frozen=True, tag=True):
@@ -61,7 +68,8 @@ class Property(Struct, frozen=True):
 
     def __str__(self) -> str:
         values = f"{self.old or '(unset)'} → {self.new or '(unset)'}" if self.old else self.new
-        return f"{self.path}: {values}{' (forces replacement)' * self.forces_replacement}"
+        note = " (forces replacement)" if self.forces_replacement else ""
+        return f"{self.path}: {values}{note}"
 
 
 class Change(Struct, frozen=True):
@@ -85,15 +93,13 @@ class Change(Struct, frozen=True):
 
 
 class LockHolder(Struct, frozen=True):
-    """`alive` is None for a process on another host."""
-
     who: str
     since: str
-    alive: bool | None
+    alive: bool | None  # None for a process on another host
 
     def __str__(self) -> str:
-        fate = {True: "is alive", False: "is dead", None: "cannot be checked from here"}
-        return f"Locked by {self.who} since {self.since}; that process {fate[self.alive]}."
+        status = {True: "is alive", False: "is dead", None: "cannot be checked from here"}
+        return f"Locked by {self.who} since {self.since}; that process {status[self.alive]}."
 
 
 class Pending(Struct, frozen=True):
@@ -169,18 +175,19 @@ class Review(Struct, frozen=True, tag=True, kw_only=True):
             if change.unexplained:
                 verb = "wipe nodes of" if change.op == "update" else change.op
                 steps.setdefault((verb, change.harmful_paths), []).append(change.name)
-        said = [
+        phrases = [
             f"{verb} {', '.join(names)}" + (f" because of {', '.join(paths)}" if paths else "")
             for (verb, paths), names in steps.items()
         ]
-        if not said:
+        if not phrases:
             return ""
         return (
-            f"Pulumi would {', and '.join(said)}. "
+            f"Pulumi would {', and '.join(phrases)}. "
             "No change to the profile or in the cloud explains that."
         )
 
     def check_consent(self, consent: Apply) -> None:
+        """Raise unless the consent covers all that applying this would do."""
         if self.refusal:
             raise Failed(self.refusal)
         if self.overrides and consent.spare_teammates:

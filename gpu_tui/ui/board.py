@@ -14,7 +14,7 @@ from gpu_tui.watch.alarms import Alarm, alarms, awake_alarms, damage_alarm, need
 
 class Board(Struct, frozen=True):
     fleets: dict[str, Fleet] = {}
-    burn: str = ""
+    hourly: str = ""  # the total, as it is shown
     alarms: tuple[Alarm, ...] = ()
     watcher_alive: bool | None = None  # None when no fleet needs one
     stamps: object = None
@@ -25,15 +25,15 @@ def read_board(fleets: Fleets, last: Board) -> Board:
     files = [*home.profiles.glob("*.toml"), *home.fleets.glob("*/record.json")]
     stamps = {path: _stamp(path) for path in files}
     busy = (FleetFolder(home, name) for name, fleet in last.fleets.items() if fleet.state == "busy")
-    current, burn = last.fleets, last.burn
+    current, hourly = last.fleets, last.hourly
     if stamps != last.stamps or not all(map(_still_busy, busy)):
         current = {fleet.name: fleet for fleet in fleets.all()}
-        burn = format_total_hourly(fleet.record for fleet in current.values())
+        hourly = format_total_hourly(fleet.record for fleet in current.values())
     watched = [fleet.record for fleet in current.values() if needs_watching(fleet.record)]
     damaged = (damage_alarm(home, name) for name, fleet in current.items() if fleet.record_problem)
     awake = awake_alarms(home, (fleet.record for fleet in current.values()))
-    sounding = (*damaged, *awake, *alarms(home, watched, home.now()))
-    return Board(current, burn, sounding, is_alive(home) if watched else None, stamps)
+    active = (*damaged, *awake, *alarms(home, watched, home.now()))
+    return Board(current, hourly, active, is_alive(home) if watched else None, stamps)
 
 
 def _stamp(path: Path) -> tuple[int, int, int] | None:
@@ -45,7 +45,7 @@ def _stamp(path: Path) -> tuple[int, int, int] | None:
 
 
 def _still_busy(folder: FleetFolder) -> bool:
-    """A worker that dies changes no file."""
+    """Return whether the worker still lives. One that dies changes no file."""
     try:
         return folder.load().state == "busy"
     except GpuTuiError:

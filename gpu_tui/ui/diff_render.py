@@ -67,7 +67,7 @@ def _strips(update: LayoutUpdate | ChopsUpdate) -> Iterator[tuple[int, int, Stri
 
 
 def _changed(row: Row, x: int, strip: Strip) -> Iterator[tuple[int, Strip]]:
-    """The parts of a strip that differ from the row, which is brought up to date."""
+    """Yield the parts of a strip that differ from the row, and update the row."""
     cells = [(character, style) for text, style, _ in strip for character in text]
     if len(cells) != strip.cell_length:  # terminals disagree on where wide characters end
         row.clear()

@@ -8,8 +8,9 @@ from typing import Any, cast
 from textual.app import App
 from textual.message import Message
 from textual.message_pump import MessagePump
+from textual.worker import WorkerFailed
 
-from gpu_tui.base.errors import Failed, Failure, GpuTuiError, from_os_error
+from gpu_tui.base.errors import Failed, Failure, GpuTuiError, explained
 from gpu_tui.base.text import printable
 
 _PROBLEM_SHOWS_S = 12
@@ -17,11 +18,11 @@ EXPECTED = (GpuTuiError, OSError)
 
 
 def failure_of(error: GpuTuiError | OSError) -> Failure:
-    return Failure.of(from_os_error(error) if isinstance(error, OSError) else error)
+    return Failure.of(explained(error))
 
 
 class ReportsFailures(MessagePump):
-    """Goes on after a handler has failed. Textual would stop giving it messages."""
+    """Reports a handler's failure and goes on. Textual would stop delivering messages."""
 
     async def _dispatch_message(self, message: Message) -> None:
         try:
@@ -62,7 +63,7 @@ class ShowsFailures(App[None], ReportsFailures):
             return True
 
     def _handle_exception(self, error: Exception) -> None:
-        cause = getattr(error, "error", error)  # a worker's comes wrapped
+        cause = error.error if isinstance(error, WorkerFailed) else error
         if isinstance(cause, EXPECTED) and self._has_opened and self.is_running:
             self.report(cause)
             return

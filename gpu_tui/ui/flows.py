@@ -1,7 +1,9 @@
 """What each of a fleet's keys does: ask for what is missing, then open a screen or a command."""
 
 import re
+from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import get_args
 
 from msgspec.structs import replace
 
@@ -12,66 +14,47 @@ from gpu_tui.fleets.history import finishing_action
 from gpu_tui.fleets.journal import journals
 from gpu_tui.fleets.overview import Fleet
 from gpu_tui.fleets.record import FleetFolder
-from gpu_tui.model.actions import ActionName
+from gpu_tui.model.actions import TRAITS, ActionName
 from gpu_tui.nodes.names import EXPORT_FORMATS
 from gpu_tui.operations import cancel as cancelling
 from gpu_tui.operations.access import deployed_spec, exported, login
 from gpu_tui.operations.messages import Request
 from gpu_tui.operations.observe import list_nodes
-from gpu_tui.operations.requests import request_for, scale_request
+from gpu_tui.operations.requests import recovery_comes_first, request_for, scale_request
 from gpu_tui.profiles.values import duration
 from gpu_tui.ui import terminal
-from gpu_tui.ui.app import GpuTui
+from gpu_tui.ui.base_app import BaseApp
+from gpu_tui.ui.dialogs import Chooser, Prompt, Reader, confirmed
 from gpu_tui.ui.screens.deploy import DeployPage
-from gpu_tui.ui.screens.dialogs import Chooser, Prompt, Reader, confirmed
+from gpu_tui.ui.screens.fleet import FleetPage
 from gpu_tui.ui.screens.review import ReviewPage
 from gpu_tui.ui.widgets.table import Column, Row
 from gpu_tui.watch.alarms import extension
 
 
-async def _review(app: GpuTui, fleet: Fleet, action: ActionName) -> None:
+async def review(action: ActionName, app: BaseApp, fleet: Fleet) -> None:
     then = ""
-    if fleet.state == "interrupted" and not fleet.record.foreign_lock and action != "recover":
-        app.tell(f"An operation on {fleet.name} was interrupted, so recovery comes first.")
+    if recovery_comes_first(fleet) and not TRAITS[action].recovers:
+        app.tell(f"An operation on {fleet.name} was interrupted, so it must be recovered first.")
         action, then = "recover", action
     await app.push_screen(ReviewPage(fleet, request_for(app.home, fleet, action), then))
 
 
-async def up(app: GpuTui, fleet: Fleet) -> None:
-    await _review(app, fleet, "up")
+async def inspect(app: BaseApp, fleet: Fleet) -> None:
+    await app.switch_screen(FleetPage(fleet.name))
 
 
-async def destroy(app: GpuTui, fleet: Fleet) -> None:
-    await _review(app, fleet, "destroy")
-
-
-async def refresh(app: GpuTui, fleet: Fleet) -> None:
-    await _review(app, fleet, "refresh")
-
-
-async def recover(app: GpuTui, fleet: Fleet) -> None:
-    await _review(app, fleet, "recover")
-
-
-async def stop(app: GpuTui, fleet: Fleet) -> None:
-    await _review(app, fleet, "stop")
-
-
-async def start(app: GpuTui, fleet: Fleet) -> None:
-    await _review(app, fleet, "start")
-
-
-async def stop_or_start(app: GpuTui, fleet: Fleet) -> None:
-    """By what the nodes are, since the last stop or start may have failed."""
+async def stop_or_start(app: BaseApp, fleet: Fleet) -> None:
+    """Choose by the nodes' states, since the last stop or start may have failed."""
     any_runs = any(node.state != "stopped" for node in fleet.record.nodes)
-    await _review(app, fleet, "stop" if any_runs else "start")
+    await review("stop" if any_runs else "start", app, fleet)
 
 
-async def retry(app: GpuTui, fleet: Fleet) -> None:
-    await _review(app, fleet, finishing_action(FleetFolder(app.home, fleet.name), fleet.spec))
+async def retry(app: BaseApp, fleet: Fleet) -> None:
+    await review(finishing_action(FleetFolder(app.home, fleet.name), fleet.spec), app, fleet)
 
 
-async def scale(app: GpuTui, fleet: Fleet) -> None:
+async def scale(app: BaseApp, fleet: Fleet) -> None:
     def sized(text: str) -> Request:
         found = re.fullmatch(r"(\d{1,6})(?:\s*(?:-|–|to)\s*(\d{1,6}))?", text)
         if not found:
@@ -85,25 +68,25 @@ async def scale(app: GpuTui, fleet: Fleet) -> None:
         return scale_request(app.home, fleet, *size)
 
     spec = deployed_spec(fleet)
-    text = "How many nodes?" + " For autoscaling, give bounds: 1-10." * (spec.kind != "instances")
+    text = "How many nodes?"
+    if spec.kind != "instances":
+        text += " For autoscaling, give bounds: 1-10."
     prompt = Prompt(f"Scale {fleet.name}", text, sized, spec.size.replace("–", "-"))
     if request := await app.push_screen_wait(prompt):
         await app.push_screen(ReviewPage(fleet, request))
 
 
-async def extend(app: GpuTui, fleet: Fleet) -> None:
+async def extend(app: BaseApp, fleet: Fleet) -> None:
     if not fleet.record.deadline:
         raise GpuTuiError(f"{fleet.name} has no deadline to extend.")
     prompt = Prompt(f"Extend {fleet.name}", "How much more time?", duration, "1h")
     if seconds := await app.push_screen_wait(prompt):
-        request = replace(
-            request_for(app.home, fleet, "extend"),
-            seconds=extension(fleet.record, seconds, app.home.now()),
-        )
+        seconds = extension(fleet.record, seconds, app.home.now())
+        request = replace(request_for(app.home, fleet, "extend"), seconds=seconds)
         await app.push_screen(ReviewPage(fleet, request))
 
 
-async def cancel(app: GpuTui, fleet: Fleet) -> None:
+async def cancel(app: BaseApp, fleet: Fleet) -> None:
     folder = FleetFolder(app.home, fleet.name)
     at_once = cancelling.is_cancelling(folder)
     gently = f"Cancel the operation on {fleet.name}? Steps that are running will finish."
@@ -112,13 +95,13 @@ async def cancel(app: GpuTui, fleet: Fleet) -> None:
         cancelling.cancel(folder, at_once=at_once)
 
 
-async def logs(app: GpuTui, fleet: Fleet) -> None:
+async def logs(app: BaseApp, fleet: Fleet) -> None:
     if not (found := journals(FleetFolder(app.home, fleet.name))):
         raise GpuTuiError(f"No operation on {fleet.name} has run from this machine.")
     await app.push_screen(DeployPage(fleet.name, found[-1]))
 
 
-async def edit(app: GpuTui, fleet: Fleet) -> None:
+async def edit(app: BaseApp, fleet: Fleet) -> None:
     from gpu_tui.ui.screens.editor import EditorPage
 
     try:
@@ -130,7 +113,7 @@ async def edit(app: GpuTui, fleet: Fleet) -> None:
         await app.push_screen(page)
 
 
-async def edit_as_text(app: GpuTui, fleet: Fleet) -> None:
+async def edit_as_text(app: BaseApp, fleet: Fleet) -> None:
     path = fleet.path or saved.saved_path(app.fleets, fleet.name)
     if not fleet.path:
         write_atomically(path, saved.text_of(fleet))
@@ -145,38 +128,36 @@ async def edit_as_text(app: GpuTui, fleet: Fleet) -> None:
         else:
             break
     if edited.name != fleet.name and fleet.record.live_spec:
-        warning = (
-            f"The profile now makes another fleet, {edited.name}. {fleet.name} is still deployed."
-        )
+        warning = f"The profile is now that of {edited.name}, and {fleet.name} is still deployed."
         await app.push_screen(Reader.of(Failure(warning, "It stays in the list until destroyed.")))
     elif edited.has_unapplied_edits:
         app.tell("Saved, and not yet applied: u reviews the change.")
 
 
-async def duplicate(app: GpuTui, fleet: Fleet) -> None:
+async def duplicate(app: BaseApp, fleet: Fleet) -> None:
     copy = partial(saved.duplicate, app.fleets, fleet)
     prompt = Prompt(f"Duplicate {fleet.name}", "The copy's name:", copy, f"{fleet.name}-copy")
     if path := await app.push_screen_wait(prompt):
-        await app.select(path.stem)
+        await app.reload(select=path.stem)
 
 
-async def rename(app: GpuTui, fleet: Fleet) -> None:
+async def rename(app: BaseApp, fleet: Fleet) -> None:
     move = partial(saved.rename, app.fleets, fleet)
     prompt = Prompt(f"Rename {fleet.name}", "The new name:", move, fleet.name)
     if path := await app.push_screen_wait(prompt):
-        await app.select(path.stem)
+        await app.reload(select=path.stem)
 
 
-async def delete_profile(app: GpuTui, fleet: Fleet) -> None:
+async def delete_profile(app: BaseApp, fleet: Fleet) -> None:
     if not fleet.path:
         raise GpuTuiError(f"{fleet.name} has no profile on this machine.")
     stays = " The fleet stays deployed, billing and in this list." if fleet.record.live_spec else ""
-    shared = " The sandbox and real fleets share their profiles." * app.home.sandbox
+    shared = " The sandbox and real fleets share their profiles." if app.home.sandbox else ""
     if await confirmed(app, f"Delete {fleet.path}?{stays}{shared}"):
         fleet.path.unlink()
 
 
-async def export(app: GpuTui, fleet: Fleet) -> None:
+async def export(app: BaseApp, fleet: Fleet) -> None:
     spec = deployed_spec(fleet)
     rows = [Row(form, [form]) for form in EXPORT_FORMATS]
     if form := await app.push_screen_wait(Chooser(f"Export {fleet.name}", [Column("As")], rows)):
@@ -184,9 +165,8 @@ async def export(app: GpuTui, fleet: Fleet) -> None:
         if inventory.problem:
             app.tell(inventory.problem, "warning")
         text = await exported(app.home, spec, inventory.nodes, form)
-        await app.push_screen(
-            Reader.text(app.home.command(f"export {fleet.name} --as {form}"), text)
-        )
+        command = app.home.command(f"export {fleet.name} --as {form}")
+        await app.push_screen(Reader.text(command, text))
 
 
 def _remote_line(typed: str) -> list[str]:
@@ -197,7 +177,7 @@ def _remote_line(typed: str) -> list[str]:
     return ["--", line] if line == typed else ["--detach", "--", line]
 
 
-async def run_everywhere(app: GpuTui, fleet: Fleet) -> None:
+async def run_everywhere(app: BaseApp, fleet: Fleet) -> None:
     login(app.home, deployed_spec(fleet))
     text = "A line for each node's shell. Start with --detach to leave it running."
     prompt = Prompt(f"Run on all of {fleet.name}", text, _remote_line, "nvidia-smi")
@@ -205,7 +185,7 @@ async def run_everywhere(app: GpuTui, fleet: Fleet) -> None:
         terminal.run_command(app, "exec", fleet.name, *arguments)
 
 
-async def _complete_and_run(app: GpuTui, title: str, text: str, value: str, *words: str) -> None:
+async def _complete_and_run(app: BaseApp, title: str, text: str, value: str, *words: str) -> None:
     """Ask for the rest of a command's line, and give it to this computer's shell."""
     command = app.home.command(" ".join(words))
     text = f"{text}Your shell on this computer runs the line. It starts:\n{command}"
@@ -213,12 +193,22 @@ async def _complete_and_run(app: GpuTui, title: str, text: str, value: str, *wor
         terminal.run_typed(app, *words, rest=rest)
 
 
-async def copy_files(app: GpuTui, fleet: Fleet) -> None:
+async def copy_files(app: BaseApp, fleet: Fleet) -> None:
     login(app.home, deployed_spec(fleet))
     text = f"From and to. {fleet.name}:PATH is all nodes, {fleet.name}/0:PATH the first.\n"
     await _complete_and_run(app, "Copy files", text, f"data/ {fleet.name}:data/", "cp")
 
 
-async def pulumi(app: GpuTui, fleet: Fleet) -> None:
+async def pulumi(app: BaseApp, fleet: Fleet) -> None:
     title = f"Pulumi on {fleet.name}"
     await _complete_and_run(app, title, "", "stack", "pulumi", fleet.name, "--")
+
+
+FLOWS: dict[str, Callable[[BaseApp, Fleet], Awaitable[None]]] = {
+    **{action: partial(review, action) for action in get_args(ActionName)},
+    "scale": scale, "extend": extend,  # these two ask something before their review
+    "stop_or_start": stop_or_start, "retry": retry, "cancel": cancel, "logs": logs,
+    "inspect": inspect, "edit": edit, "edit_as_text": edit_as_text, "duplicate": duplicate,
+    "rename": rename, "delete_profile": delete_profile, "export": export,
+    "run_everywhere": run_everywhere, "copy_files": copy_files, "pulumi": pulumi,
+}  # fmt: skip

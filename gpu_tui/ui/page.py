@@ -9,6 +9,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.screen import Screen
 
+from gpu_tui.ui.base_app import BaseApp
 from gpu_tui.ui.failures import ReportsFailures
 from gpu_tui.ui.widgets.bar import Bar, length
 from gpu_tui.ui.widgets.lines import Line, Lines, Span
@@ -18,19 +19,22 @@ from gpu_tui.ui.widgets.text_pane import TextPane, paragraphs
 if TYPE_CHECKING:
     from textual.widgets import Input
 
-    from gpu_tui.ui.app import GpuTui
-
 Arguments = ParamSpec("Arguments")
 SMALLEST = (72, 20)
 _KEY_NAMES = {"escape": "esc", "question_mark": "?", "slash": "/", "colon": ":"}
+_WATCHER_STATUS: dict[bool | None, Line] = {
+    None: [],
+    True: [("watcher on · ", "muted")],
+    False: [("WATCHER OFF", "error"), (" · ", "muted")],
+}
 
 
 def flow(action: Callable[Arguments, Coroutine[Any, Any, None]]) -> Callable[Arguments, None]:
-    """For an action that waits on dialogs or the network: it runs beside the screen."""
+    """Make an action run in the background, so that it can wait on dialogs or the network."""
 
     @wraps(action)
     def start(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> None:
-        cast("GpuTui", active_app.get()).attempt(action(*arguments, **keywords))
+        cast(BaseApp, active_app.get()).attempt(action(*arguments, **keywords))
 
     return start
 
@@ -40,7 +44,7 @@ def key_name(binding: Binding) -> str:
 
 
 class Page(Screen[None], ReportsFailures):
-    app: "GpuTui"
+    app: BaseApp
     ALLOW_SELECT = False
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (150, "-wide")]
     CHANGING: frozenset[str] = frozenset()  # the actions that --read-only removes
@@ -49,6 +53,8 @@ class Page(Screen[None], ReportsFailures):
         Binding("question_mark,f1", "help", "Keys of this screen", show=False),
     ]
     heading = ""
+    following = ""  # the fleet whose operation this page shows, so that no notice repeats it
+    observing = ""  # the fleet whose nodes this page asks, so that no background job asks too
 
     def __init__(self) -> None:
         super().__init__()
@@ -83,6 +89,10 @@ class Page(Screen[None], ReportsFailures):
     def is_too_small(self) -> bool:
         return self.app.size.width < SMALLEST[0] or self.app.size.height < SMALLEST[1]
 
+    @property
+    def has_unsaved_work(self) -> bool:
+        return False
+
     def on_resize(self) -> None:
         self._too_small.display = self.is_too_small
         too_small = "The terminal is too small: gpu-tui needs {}×{}.".format(*SMALLEST)
@@ -97,13 +107,14 @@ class Page(Screen[None], ReportsFailures):
 
     def update_bars(self) -> None:
         app = self.app
-        modes = ["sandbox"] * app.home.sandbox + ["read-only"] * app.read_only
-        badges: list[Span] = [
-            span for mode in modes for span in ((f" {mode} ", "badge"), (" ", ""))
-        ]
-        self._top_bar.show([(" gpu-tui ", "primary"), *badges, (self.heading, "bold")], app.summary)
-        self._alarms.show(app.alarm_lines)
-        typing = getattr(self.focused, "cursor_blink", None) is not None
+        title: list[Span] = [(" gpu-tui ", "primary")]
+        for mode, is_on in (("sandbox", app.home.sandbox), ("read-only", app.read_only)):
+            if is_on:
+                title += [(f" {mode} ", "badge"), (" ", "")]
+        status: Line = [*_WATCHER_STATUS[app.board.watcher_alive], (f"{app.board.hourly} ", "bold")]
+        self._top_bar.show([*title, (self.heading, "bold")], status)
+        self._update_alarms()
+        typing = self.focused and self.focused.check_consume_key("question_mark", "?")
         more: Line = [("f1" if typing else "?", "primary"), (" keys ", "")]
         shown: list[Span] = [(" ", "")]
         for binding, _ in self.usable_keys():
@@ -112,11 +123,18 @@ class Page(Screen[None], ReportsFailures):
                 shown += entry
         self._key_bar.show(shown, more)
 
+    def _update_alarms(self) -> None:
+        jobs, alarms = self.app.failing_jobs, self.app.board.alarms
+        lines: list[Line] = [[(f"! {job}: {why}", "error")] for job, why in jobs.items()]
+        for alarm in sorted(alarms, key=lambda alarm: not alarm.urgent):
+            lines.append([(f"! {alarm.text}", "error" if alarm.urgent else "warning")])
+        self._alarms.show(lines)
+
     def shows_in_bar(self, binding: Binding) -> bool:
         return binding.show
 
     def usable_keys(self) -> Iterator[tuple[Binding, list[str]]]:
-        """Each action that a key can start now, with all of its keys. Esc comes last."""
+        """Yield each action that a key can start now, with all of its keys. Esc comes last."""
         by_action: dict[str, list[Binding]] = {}
         active = sorted(self.active_bindings.values(), key=lambda found: found.node is not self)
         for node, binding, enabled, _ in active:
@@ -127,7 +145,7 @@ class Page(Screen[None], ReportsFailures):
             yield by_action[action][0], [key_name(binding) for binding in by_action[action]]
 
     def action_help(self) -> None:
-        from gpu_tui.ui.screens.dialogs import Reader
+        from gpu_tui.ui.dialogs import Reader
 
         lines: list[Line] = [
             [(f"{' '.join(keys):14}", "primary"), (binding.tooltip or binding.description, "")]
@@ -140,6 +158,9 @@ class Page(Screen[None], ReportsFailures):
     def action_choose(self) -> None:
         if isinstance(self.focused, Table):
             self.focused.action_choose()
+
+    def action_turn(self, step: int) -> None:
+        (self.focus_next if step > 0 else self.focus_previous)()
 
     def action_back(self) -> None:
         if self.query("#search"):

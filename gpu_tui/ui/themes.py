@@ -1,6 +1,7 @@
 """Themes: small files of named colours, ours and the user's."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -11,8 +12,10 @@ from textual.theme import BUILTIN_THEMES, Theme
 from gpu_tui.base.errors import GpuTuiError, Mistake
 from gpu_tui.base.paths import Home, bundled
 from gpu_tui.profiles import values as v
+from gpu_tui.profiles.config import load_config, save_setting
 from gpu_tui.profiles.schema import Key, read_table
 from gpu_tui.profiles.toml_in import parse, read_text
+from gpu_tui.ui.base_app import BaseApp
 
 
 def _colour(value: object) -> str:
@@ -39,8 +42,49 @@ class Palette(Struct, frozen=True):
     error: Colour = ""
 
 
+class ThemedApp(BaseApp):
+    """Has only our themes and the user's, and remembers the chosen one in `config.toml`."""
+
+    def __init__(self, home: Home, read_only: bool = False) -> None:
+        super().__init__(home, read_only)
+        themes, self._theme_problems = load_themes(home)
+        few_colours = self.no_color or self.console.color_system == "standard"
+        chosen = default = "16-colour" if few_colours else "dark"
+        with suppress(GpuTuiError):  # the background sync reads the same file, and reports it
+            chosen = load_config(home).theme or default
+        if chosen not in themes:
+            self._theme_problems.append(GpuTuiError(f"There is no usable theme named {chosen}."))
+        built_in = set(self.available_themes)
+        for theme in themes.values():
+            self.register_theme(theme)
+        self.theme = self._remembered_theme = chosen if chosen in themes else default
+        self._styled_for = self.theme
+        self.stylesheet.set_variables(self.get_css_variables())
+        for name in built_in - themes.keys():
+            self.unregister_theme(name)
+
+    def get_theme_variable_defaults(self) -> dict[str, str]:
+        return {"muted": "gray", "line": "gray"}
+
+    def refresh_css(self, animate: bool = True) -> None:
+        """Restyle only if the theme has changed. Textual would also do so at start-up."""
+        if self.theme != self._styled_for:
+            self._styled_for = self.theme
+            super().refresh_css(animate=False)
+
+    def on_mount(self) -> None:
+        self.theme_changed_signal.subscribe(self, lambda _: self.call_later(self._remember_theme))
+        for problem in self._theme_problems:
+            self.call_after_refresh(self.tell, str(problem), "warning")
+
+    def _remember_theme(self) -> None:
+        if self.theme != self._remembered_theme and not self.read_only:
+            self._remembered_theme = self.theme
+            save_setting(self.home, "theme", self.theme)
+
+
 def load_themes(home: Home) -> tuple[dict[str, Theme], list[GpuTuiError]]:
-    """A theme of the user's replaces one of ours of the same name. A broken one is skipped."""
+    """Return the themes, and why any were skipped. The user's replace ours of the same name."""
     themes, problems = {}, []
     for folder in (bundled("themes"), home.themes):
         for path in sorted(folder.glob("*.toml")):

@@ -11,8 +11,9 @@ from textual.events import Paste
 
 from gpu_tui.operations.client import Worker
 from gpu_tui.ui import app as app_module
+from gpu_tui.ui import background
 from gpu_tui.ui.board import Board
-from gpu_tui.ui.screens.dialogs import Prompt
+from gpu_tui.ui.dialogs import Prompt
 from gpu_tui.ui.widgets.table import Column, Table, fit
 from gpu_tui.ui.widgets.text_pane import wrapped
 from tests.screen import opened
@@ -140,7 +141,7 @@ async def test_a_worker_that_cannot_start_stops_no_screen(user, monkeypatch):
 
 async def test_a_recurring_failure_is_an_alarm_for_as_long_as_it_lasts(user, monkeypatch):
     monkeypatch.setattr(app_module, "read_board", lambda *_: Board(watcher_alive=False))
-    monkeypatch.setattr(app_module, "ensure_watcher", full_disk)
+    monkeypatch.setattr(background, "ensure_watcher", full_disk)
     async with opened(user.home) as screen:
         await screen.sees("! The watcher cannot start: /full/disk: No space left on device")
         monkeypatch.setattr(app_module, "read_board", full_disk)

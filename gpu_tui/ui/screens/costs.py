@@ -25,7 +25,7 @@ def plot(days: list[float], currency: str, width: int, height: int, now: float) 
         bars = "".join(
             (_EIGHTHS[max(0, min(8, e))] * max(1, column - 1)).ljust(column) for e in eighths
         )
-        label = money(top, currency) if level == height - 1 else money(0, currency) * (level == 0)
+        label = {0: money(0, currency), height - 1: money(top, currency)}.get(level, "")
         yield [(f"{label:>8} │", "muted"), (bars, "primary")]
     first = time.strftime("%Y-%m-%d", time.gmtime(now - (len(days) - 1) * 86400))
     yield [(" " * 10 + first.ljust(column * len(days) - 5) + "today", "muted")]
@@ -55,16 +55,14 @@ class CostsPage(Page):
         self._spends, problems = all_spend(self.app.home, self._read_at)
         months = sorted({month for spend in self._spends for month in spend.months}, reverse=True)
         columns = [Column("Fleet", least=12), Column("Per hour", True), Column("So far", True)]
+        columns += (Column(month, True, optional=True) for month in months)
         rows = []
         for spend in (*totals(self._spends), *self._spends):
             amounts = (spend.hourly, spend.accrued, *(spend.months.get(m, 0) for m in months))
             cells = (spend.name, *(money(amount, spend.currency) for amount in amounts))
-            rows.append(
-                Row((spend.name, spend.currency), cells, spend, "" if spend.price_date else "bold")
-            )
-        self._table.fill(
-            [*columns, *(Column(month, True, optional=True) for month in months)], rows
-        )
+            key, is_total = (spend.name, spend.currency), not spend.price_date
+            rows.append(Row(key, cells, spend, "bold" if is_total else ""))
+        self._table.fill(columns, rows)
         self._caveats.show(paragraphs("\n".join((*caveats(self._spends), *problems)), "muted"))
         self.call_after_refresh(self.on_table_highlighted)
 
@@ -76,10 +74,8 @@ class CostsPage(Page):
             return
         chosen: Spend = self._table.current.value
         same = [spend for spend in self._spends if spend.currency == chosen.currency]
-        ledgers = (
-            load_ledger(FleetFolder(self.app.home, spend.name))
-            for spend in ([chosen] if chosen in same else same)
-        )
+        plotted = [chosen] if chosen in same else same  # a total is the sum of its currency
+        ledgers = (load_ledger(FleetFolder(self.app.home, spend.name)) for spend in plotted)
         each = (by_day(ledger, chosen.currency, self._read_at, _DAYS) for ledger in ledgers)
         days = [sum(day) for day in zip(*each, strict=True)]
         height = max(2, self._plot.size.height - 1)

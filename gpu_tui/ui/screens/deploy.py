@@ -1,4 +1,4 @@
-"""An operation, from its journal: live, re-attached or long past."""
+"""An operation's progress and log, read from its journal, whether it runs or has ended."""
 
 import time
 from collections.abc import Iterator
@@ -15,9 +15,10 @@ from gpu_tui.clouds.registry import clouds, verb_for
 from gpu_tui.fleets import progress as fold
 from gpu_tui.fleets.follower import Follower
 from gpu_tui.fleets.overview import Fleet
+from gpu_tui.operations.client import follow
+from gpu_tui.ui.dialogs import Reader, copy_text
 from gpu_tui.ui.failures import EXPECTED, failure_of
 from gpu_tui.ui.page import flow
-from gpu_tui.ui.screens.dialogs import Reader, copy_text
 from gpu_tui.ui.screens.fleet_actions import FleetKeys
 from gpu_tui.ui.widgets.bar import Bar
 from gpu_tui.ui.widgets.lines import Line, Tone
@@ -25,8 +26,6 @@ from gpu_tui.ui.widgets.log_pane import LogPane
 from gpu_tui.ui.widgets.table import Column, Row, Table
 from gpu_tui.ui.widgets.text_pane import TextPane, failure_lines, paragraphs
 
-_POLL_S = 0.025
-_BYTES_PER_POLL = 128 * 1024  # little enough to fold between two key presses
 _MOST_TO_COPY = 70_000  # terminals drop a longer clipboard without a word
 _COLUMNS = [
     Column("Resource", least=14),
@@ -40,6 +39,7 @@ _MARKS: dict[str, tuple[str, Tone]] = {
     "done": ("✓", "success"),
     "failed": ("✗", "error"),
 }
+_UNFINISHED = {"running": ("?", "never reported back"), "waiting": ("·", "not begun")}
 OUTCOME_TONES: dict[str, Tone] = {
     "succeeded": "success",
     "running": "warning",
@@ -55,11 +55,9 @@ class DeployPage(FleetKeys):
         Binding("r", "fleet('retry')", "retry", tooltip="Review what is left, and try again"),
         Binding("ctrl+d", "fleet('destroy')", "destroy", tooltip="Destroy the fleet"),
         Binding("o", "original", "original", tooltip="Show the error's original text"),
-        Binding("i", "inspect", "fleet", tooltip="Open the fleet: nodes, cost, history"),
+        Binding("i", "fleet('inspect')", "fleet", tooltip="Open the fleet: nodes, cost, history"),
         Binding("slash", "search", "search", tooltip="Search the log"),
-        Binding(
-            "enter", "choose", "its log", tooltip="Show only this resource's log, or all again"
-        ),
+        Binding("enter", "choose", "its log", tooltip="Show only this resource's log, or all"),
         Binding("n", "find(1)", "Next match", show=False),
         Binding("N", "find(-1)", "Previous match", show=False),
         Binding("s", "severity", "severity", tooltip="Least severity: info, warning, error, debug"),
@@ -71,11 +69,10 @@ class DeployPage(FleetKeys):
     ]
 
     def __init__(self, name: str, journal: Path, then: str = "") -> None:
-        """`then` is the action that a recovery was in the way of."""
+        """`then` is the action to review once this operation, a recovery, has succeeded."""
         super().__init__()
         self._then = then
-        self.following = name
-        self.heading = name
+        self.heading = self.following = name
         self.follower = Follower(journal)
         self._unreadable: Failure | None = None
         self._second = 0
@@ -100,65 +97,58 @@ class DeployPage(FleetKeys):
         yield Container(self._table, self._log, id="deploy-body")
 
     def on_mount(self) -> None:
-        self._timer = self.set_interval(_POLL_S, self._poll)
-        self._poll()
+        self.run_worker(self._follow())
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "choose":
             return self.focused is self._table
         if action == "original":
             return bool(self._failure and self._failure.detail)
-        if action == "fleet":  # cancel while it runs; the ways on once it has failed
-            unfinished = self.fleet is not None and self.fleet.state in ("failed", "interrupted")
-            if not (not self.follower.ended if parameters == ("cancel",) else unfinished):
+        if action == "fleet" and parameters != ("inspect",):
+            has_failed = self.fleet is not None and self.fleet.state in ("failed", "interrupted")
+            if not (not self.follower.ended if parameters == ("cancel",) else has_failed):
                 return False
         return super().check_action(action, parameters)
 
-    def _poll(self) -> None:
+    async def _follow(self) -> None:
         try:
-            changed = self.follower.advance(_BYTES_PER_POLL)
+            await follow(self.follower, self._show_news)
         except EXPECTED as error:
-            self._unreadable = failure_of(error)
-            changed = self.follower.ended = True
+            self._unreadable, self.follower.ended = failure_of(error), True
+        self.tick()
+        self.app.attempt(self.app.reload())
+        if self._then and self.follower.outcome == "succeeded" and self.is_current:
+            self.action_fleet(self._then)
+
+    def _show_news(self, changed: bool) -> None:
         if changed:
             self._log.take_new()
         if changed or int(time.time()) != self._second:
             self._second = int(time.time())
             self.update()
-        if self.follower.ended:
-            self._timer.stop()
-            self.update_bars()
-            self.app.attempt(self.app.reload())
-            if self._then and self.follower.outcome == "succeeded" and self.is_current:
-                self.action_fleet(self._then)
 
     def update(self) -> None:
         follower, progress = self.follower, self.follower.progress
         now = progress.last_at if follower.ended else max(self._second, progress.last_at)
         if progress.started and self.heading == self.following:
-            self.heading = (
-                f"{verb_for(progress.started.action, progress.started.provider)} {self.following}"
-            )
+            verb = verb_for(progress.started.action, progress.started.provider)
+            self.heading = f"{verb} {self.following}"
             self.update_bars()
         done, total = progress.counts
-        filled = 20 * done // total if total else 20 * (follower.outcome == "succeeded")
+        filled = 20 * done // total if total else 20 if follower.outcome == "succeeded" else 0
         tone = OUTCOME_TONES.get(follower.outcome, "error")
         bar: Line = [("█" * filled, tone), ("░" * (20 - filled), "muted")]
         self._status.show(
             [(f" {follower.outcome:12}", tone), *bar, (f" {done} of {total}", "")],
             [(f"{format_duration(now - progress.first_at)} ", "")],
         )
-        as_begun = sorted(progress.rows.values(), key=lambda row: (not row.began, row.began))
-        rows = [self._row(row, now) for row in as_begun]
+        in_order = sorted(progress.rows.values(), key=lambda row: (not row.began, row.began))
+        rows = [self._row(row, now) for row in in_order]
         self._table.when_empty = "No resource changed." if follower.ended else "Starting…"
         self._table.fill(_COLUMNS, rows)
-        if not self._table.has_focus:  # keep the action in view
-            urgent = (
-                i
-                for state in ("failed", "running")
-                for i, r in enumerate(rows)
-                if r.value.state == state
-            )
+        if not self._table.has_focus:  # keep what failed or is running in view
+            states = [row.state for row in in_order]
+            urgent = (states.index(state) for state in ("failed", "running") if state in states)
             self._table.reveal(next(urgent, round(self._table.scroll_y)))
         self._result.show(() if self.has_class("full-log") else self._outcome())
 
@@ -168,17 +158,15 @@ class DeployPage(FleetKeys):
         token = fold.urn_type(row.urn)
         mark, tone = _MARKS[row.state]
         word, elapsed = row.word, row.elapsed(now)
-        if self.follower.ended and row.state in ("running", "waiting"):
-            mark, word = (
-                ("?", "never reported back") if row.state == "running" else ("·", "not begun")
-            )
+        if self.follower.ended:
+            mark, word = _UNFINISHED.get(row.state, (mark, word))
         cells = (
             fold.urn_name(row.urn),
             cloud.resource_type(token).title if cloud else token,
             f"{mark} {word}".ljust(12),
             "" if elapsed is None else format_duration(elapsed),
         )
-        return Row(row.urn, cells, row, tone)
+        return Row(row.urn, cells, tone=tone)
 
     def _outcome(self) -> Iterator[Line]:
         finished = self.follower.progress.finished
@@ -189,16 +177,13 @@ class DeployPage(FleetKeys):
                 yield from paragraphs(f"! {remark}", "warning")
             for node in finished.nodes:
                 private = f"  private {node.private_address}" if node.private_address else ""
-                yield [
-                    (f"{node.name}  ", "bold"),
-                    (node.address or node.state, ""),
-                    (private, "muted"),
-                ]
+                address = node.address or node.state
+                yield [(f"{node.name}  ", "bold"), (address, ""), (private, "muted")]
 
     def on_table_chosen(self, event: Table.Chosen) -> None:
         name = event.row.cells[0]
         self._log.resource = "" if self._log.resource == name else name
-        self._log.reconsider()
+        self._log.refilter()
 
     def searched(self) -> None:
         self._log.search = self.search
@@ -219,15 +204,15 @@ class DeployPage(FleetKeys):
     def action_severity(self) -> None:
         levels = fold.SEVERITIES
         self._log.severity = levels[(levels.index(self._log.severity) + 1) % len(levels)]
-        self._log.reconsider()
+        self._log.refilter()
 
     def action_wrap(self) -> None:
         self._log.wraps = not self._log.wraps
-        self._log.reconsider()
+        self._log.refilter()
 
     def action_stamps(self) -> None:
         self._log.stamps = not self._log.stamps
-        self._log.reconsider()
+        self._log.refilter()
 
     def action_full(self) -> None:
         self.toggle_class("full-log")
@@ -249,8 +234,3 @@ class DeployPage(FleetKeys):
     def action_original(self) -> None:
         if self._failure:
             self.app.push_screen(Reader.of(self._failure))
-
-    def action_inspect(self) -> None:
-        from gpu_tui.ui.screens.fleet import FleetPage
-
-        self.app.switch_screen(FleetPage(self.following))

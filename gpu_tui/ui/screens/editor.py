@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -25,9 +25,8 @@ from gpu_tui.profiles.model import KINDS, Profile
 from gpu_tui.profiles.schema import Key, keys
 from gpu_tui.profiles.toml_out import changed, edited
 from gpu_tui.profiles.values import BadValue
-from gpu_tui.ui import flows
+from gpu_tui.ui.dialogs import confirmed
 from gpu_tui.ui.page import Page, flow
-from gpu_tui.ui.screens.dialogs import confirmed
 from gpu_tui.ui.widgets.field import Field, line_input
 from gpu_tui.ui.widgets.lines import Line
 from gpu_tui.ui.widgets.price import price_lines
@@ -40,14 +39,7 @@ def _all_keys() -> dict[str, Key]:
 
 
 def _text(field: Field) -> str:
-    entry = field.entry
-    return (
-        entry.text
-        if isinstance(entry, TextArea)
-        else entry.value
-        if isinstance(entry, Input)
-        else ""
-    )
+    return field.entry.text if isinstance(field.entry, TextArea) else cast(Input, field.entry).value
 
 
 class _Form(VerticalScroll, can_focus=False, inherit_bindings=False):
@@ -55,7 +47,7 @@ class _Form(VerticalScroll, can_focus=False, inherit_bindings=False):
 
 
 class _Script(TextArea):
-    """Leaves at its first and last line, so that the arrow keys pass through the form."""
+    """A text area that passes the focus on when the cursor leaves its first or last line."""
 
     def action_cursor_up(self, select: bool = False) -> None:
         if self.cursor_at_first_line:
@@ -91,7 +83,7 @@ class EditorPage(Page):
             path: _field(path, key, forms.as_text(self._values[path], key))
             for path, key in self._keys.items()
         }
-        self._at_first = self._texts
+        self._initial = self._texts
         self._checked: dict[str, str] = {}
         self._mistakes: list[Mistake] = []
         self._help = TextPane(id="help", classes="plain")
@@ -104,7 +96,7 @@ class EditorPage(Page):
 
     @property
     def has_unsaved_work(self) -> bool:
-        return self._texts != self._at_first
+        return self._texts != self._initial
 
     def body(self) -> ComposeResult:
         yield _Form(*self._fields.values(), id="form", classes="boxed")
@@ -125,9 +117,6 @@ class EditorPage(Page):
     def on_input_submitted(self) -> None:
         self.focus_next()
 
-    def action_turn(self, step: int) -> None:
-        (self.focus_next if step > 0 else self.focus_previous)()
-
     def on_descendant_focus(self) -> None:
         for path, field in self._fields.items():
             if field.entry is self.focused:
@@ -137,18 +126,18 @@ class EditorPage(Page):
                 field.scroll_visible(animate=False)
 
     def _changes(self) -> tuple[dict[str, Any], list[Mistake]]:
-        """Only what was touched, so that all else stays as it was written."""
+        """Return the values of the changed fields only, so that all else stays as written."""
         changes, mistakes = {}, []
         for path, text in self._texts.items():
-            if text != self._at_first[path]:
+            if text != self._initial[path]:
                 try:
                     changes[path] = forms.as_value(text, self._keys[path], self._values[path])
                 except BadValue as problem:
                     mistakes.append(Mistake(path, str(problem)))
         return changes, mistakes
 
-    def _judge(self, table: dict[str, Any]) -> Cost | None:
-        """Note the mistakes that the table has with the form's changes, and return its price."""
+    def _validate(self, table: dict[str, Any]) -> Cost | None:
+        """Apply the form's changes to a table, keep its mistakes, and return its price."""
         changes, self._mistakes = self._changes()
         context = self.app.fleets.context(self._fleet.record.binding_spec)
         try:
@@ -156,17 +145,17 @@ class EditorPage(Page):
             if "name" in changes and profile.name != self._fleet.name:
                 self._mistakes.append(Mistake("name", "is changed with m, in the list of fleets."))
             return price(profile, context)
+        except InvalidFile as error:
+            self._mistakes += error.mistakes
         except GpuTuiError as error:
-            self._mistakes += (
-                error.mistakes if isinstance(error, InvalidFile) else [Mistake("", str(error))]
-            )
-            return None
+            self._mistakes.append(Mistake("", str(error)))
+        return None
 
     def _check(self) -> None:
         if self._checked == self._texts:  # each field reports a change when it is mounted
             return
         self._checked = self._texts
-        cost = self._judge(self._table)
+        cost = self._validate(self._table)
         beside: dict[str, str] = {}
         for mistake in self._mistakes:
             beside.setdefault(re.sub(r"\[.*", "", mistake.key), mistake.problem)
@@ -174,10 +163,10 @@ class EditorPage(Page):
         for path, field in self._fields.items():
             field.show_mistake(beside.get(path, ""))
             field.display = path not in hidden or bool(_text(field)) or field.entry is self.focused
-        lines: list[Line] = [
-            [(f"✗ {mistake}" + " (^o opens the file)" * (mistake.key not in self._fields), "error")]
-            for mistake in self._mistakes
-        ]
+        lines: list[Line] = []
+        for mistake in self._mistakes:
+            hint = "" if mistake.key in self._fields else " (^o opens the file)"
+            lines.append([(f"✗ {mistake}{hint}", "error")])
         self._price.show(lines or (price_lines(cost, self._fleet.cost) if cost else ()))
 
     def _inapplicable(self) -> Iterator[str]:
@@ -185,9 +174,8 @@ class EditorPage(Page):
             cloud = cloud_named(_text(self._fields["provider"]))
         except UsageError:
             return  # while the provider is being typed, every key may apply
-        yield from (
-            path for path in self._keys if path.partition(".")[0] in clouds().keys() - {cloud.name}
-        )
+        others = clouds().keys() - {cloud.name}
+        yield from (path for path in self._keys if path.partition(".")[0] in others)
         if (kind := _text(self._fields["kind"]).strip().lower()) in KINDS:
             yield from unsupported_keys(cloud, kind)
 
@@ -199,17 +187,16 @@ class EditorPage(Page):
             question = "The file was changed on disk meanwhile. Put your changes on top of those?"
             if not await confirmed(app, question):
                 return
-        self._judge(toml_in.parse(on_disk, self._path))
+        self._validate(toml_in.parse(on_disk, self._path))
         if self._mistakes:
-            raise UsageError(
-                "Not saved: the profile has mistakes.", "\n".join(map(str, self._mistakes))
-            )
+            mistakes = "\n".join(map(str, self._mistakes))
+            raise UsageError("Not saved: the profile has mistakes.", mistakes)
         if self.has_unsaved_work or not self._path.exists():
             write_atomically(self._path, edited(on_disk, self._changes()[0]))
         await app.pop_screen()
         await app.reload()
         if then_review:
-            await flows.up(app, app.fleets.find(self._fleet.name))
+            await app.run_flow("up", app.fleets.find(self._fleet.name))
 
     async def _may_leave(self) -> bool:
         question = "Leave, and lose the unsaved changes?"
@@ -225,7 +212,7 @@ class EditorPage(Page):
         app = self.app
         if await self._may_leave():
             await app.pop_screen()
-            await flows.edit_as_text(app, self._fleet)
+            await app.run_flow("edit_as_text", self._fleet)
 
 
 def _field(path: str, key: Key, text: str) -> Field:

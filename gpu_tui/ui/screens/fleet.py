@@ -6,29 +6,29 @@ from collections.abc import Iterator
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Container
-from textual.events import DescendantFocus
 
 from gpu_tui.base.errors import Failure, GpuTuiError
-from gpu_tui.base.text import format_duration, money
+from gpu_tui.base.text import money
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.fleets.health import describe_outdated
 from gpu_tui.fleets.history import past_operations
 from gpu_tui.fleets.overview import Fleet
 from gpu_tui.fleets.pricing import current_hourly
 from gpu_tui.fleets.record import FleetFolder
+from gpu_tui.fleets.rows import short_duration, shown_state
 from gpu_tui.fleets.spend import caveats, spend
 from gpu_tui.nodes.probe import boot_log
 from gpu_tui.operations.access import deployed_spec, login
 from gpu_tui.operations.backends import transport
 from gpu_tui.ui import terminal
+from gpu_tui.ui.dialogs import Prompt, Reader
 from gpu_tui.ui.page import flow
 from gpu_tui.ui.screens.deploy import OUTCOME_TONES, DeployPage
-from gpu_tui.ui.screens.dialogs import Prompt, Reader
-from gpu_tui.ui.screens.fleet_actions import FLEET_BINDINGS, FleetKeys
-from gpu_tui.ui.screens.fleets import STATE_TONES
+from gpu_tui.ui.screens.fleet_actions import FLEET_BINDINGS, STATE_TONES, FleetKeys
 from gpu_tui.ui.widgets.bar import Bar
 from gpu_tui.ui.widgets.lines import Line, Lines, Span
 from gpu_tui.ui.widgets.nodes_table import NodesTable
+from gpu_tui.ui.widgets.price import charge_label, per
 from gpu_tui.ui.widgets.table import Column, Row, Table, matches
 from gpu_tui.ui.widgets.text_pane import TextPane, failure_lines, paragraphs
 
@@ -43,11 +43,11 @@ _HISTORY = [
 
 class FleetPage(FleetKeys):
     AUTO_FOCUS = "#nodes"
-    CHANGING = frozenset({"shell", "forward"})
+    CHANGING = frozenset({"shell"})
     BINDINGS = [
         Binding("enter", "choose", "open", tooltip="Open a shell on the node, or the operation"),
         Binding("b", "boot_log", "boot log", tooltip="Show the node's boot log"),
-        Binding("F", "forward", "Open a shell, forwarding ports", show=False),
+        Binding("F", "shell(True)", "Open a shell, forwarding ports", show=False),
         *FLEET_BINDINGS,
         *(Binding(str(n + 1), f"tab({n})", tab, show=False) for n, tab in enumerate(_TABS)),
         Binding("tab,right", "turn(1)", "Next pane", show=False),
@@ -57,12 +57,12 @@ class FleetPage(FleetKeys):
 
     def __init__(self, name: str) -> None:
         super().__init__()
-        self.heading = name
+        self.heading = self.observing = name
         self._tab = 0
         self._read_for: object = None
         self._summary = TextPane(classes="plain fitted")
         self._tabs = Bar(id="tabs", classes="bar")
-        self._machines = NodesTable(self.app.home)
+        self._node_table = NodesTable(self.app.home)
         self._resources = Table(classes="boxed", title="Resources")
         self._outputs = TextPane(classes="boxed", title="Outputs")
         self._cost = TextPane(classes="boxed", title="Cost")
@@ -70,7 +70,7 @@ class FleetPage(FleetKeys):
         self._history.toned = 2
         self._detail = TextPane(id="detail", classes="plain")
         self._panes: list[Lines] = [
-            self._machines,
+            self._node_table,
             self._resources,
             self._outputs,
             self._cost,
@@ -96,10 +96,8 @@ class FleetPage(FleetKeys):
         labels: list[Span] = []
         for number, pane in enumerate(self._panes):
             pane.set_class(number == index, "chosen")
-            labels += [
-                (f" {number + 1} {_TABS[number]} ", "cursor" if number == index else ""),
-                (" ", ""),
-            ]
+            label = f" {number + 1} {_TABS[number]} "
+            labels += [(label, "cursor" if number == index else ""), (" ", "")]
         self._tabs.show(labels)
         self._panes[index].focus()
         self.on_table_highlighted()
@@ -107,16 +105,15 @@ class FleetPage(FleetKeys):
     def action_turn(self, step: int) -> None:
         self.action_tab((self._tab + step) % len(_TABS))
 
-    def on_descendant_focus(self, event: DescendantFocus | None = None) -> None:
+    def on_descendant_focus(self) -> None:
         if self.focused in self._panes and self.focused is not self._panes[self._tab]:
             self.action_tab(self._panes.index(self.focused))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "choose":
             return self.focused is self._history or self.check_action("shell", ())
-        if action in ("shell", "forward", "boot_log") and not (
-            self._tab == 0 and self._machines.node
-        ):
+        is_on_node = self._tab == 0 and self._node_table.node
+        if action in ("shell", "boot_log") and not is_on_node:
             return False
         return super().check_action(action, parameters)
 
@@ -124,7 +121,7 @@ class FleetPage(FleetKeys):
         if not (fleet := self.fleet):
             self._summary.show(paragraphs("This fleet's profile was renamed or deleted.", "muted"))
             return
-        self._machines.poll(fleet.record)
+        self._node_table.poll(fleet.record)
         self._summary.show(self._about(fleet))
         self._cost.show(self._spending(fleet))
         if self._read_for == (fleet, self.search):
@@ -137,55 +134,42 @@ class FleetPage(FleetKeys):
             for r in record.inventory.resources
             if cloud
         ]
-        past = [
-            Row(
-                p.path,
-                p.cells,
-                p,
-                OUTCOME_TONES.get(p.outcome, "error"),
-            )
-            for p in past_operations(FleetFolder(self.app.home, fleet.name))
-        ]
+        history = past_operations(FleetFolder(self.app.home, fleet.name))
+        past = [Row(p.path, p.cells, p, OUTCOME_TONES.get(p.outcome, "error")) for p in history]
         for table, columns, rows in (
             (self._resources, _RESOURCES, found),
             (self._history, _HISTORY, past),
         ):
             table.fill(columns, [row for row in rows if matches(self.search, " ".join(row.cells))])
-        self._outputs.show(
-            paragraphs(json.dumps(record.outputs, indent=2) if record.outputs else "None.")
-        )
+        outputs = json.dumps(record.outputs, indent=2) if record.outputs else "None."
+        self._outputs.show(paragraphs(outputs))
 
     def _about(self, fleet: Fleet) -> Iterator[Line]:
-        facts = [self._machines.tally] if fleet.record.live_spec else []
-        if deadline := fleet.record.deadline:
-            left = deadline - self.app.home.now()
-            facts.append(
-                f"ends in {format_duration(left if left < 60 else left // 60 * 60)}"
-                if left > 0
-                else "overdue"
-            )
-        yield [
-            (fleet.state, STATE_TONES.get(fleet.state, "bold")),
-            ("".join(f" · {f}" for f in facts), ""),
-        ]
+        state, record = shown_state(fleet, self.app.home), fleet.record
+        facts = f" · {self._node_table.tally}" if record.live_spec else ""
+        if record.deadline:
+            left = record.deadline - self.app.home.now()
+            facts += f" · ends in {short_duration(left)}" if left > 0 else " · overdue"
+        yield [(state, STATE_TONES.get(state, "bold")), (facts, "")]
         if fleet.spec:
             yield [(fleet.spec.summary, "muted")]
-        if unchanged := describe_outdated(fleet.record):
-            yield from paragraphs(f"! {unchanged}", "warning")
+        if outdated := describe_outdated(fleet.record):
+            yield from paragraphs(f"! {outdated}", "warning")
         if trouble := Failure.of(fleet.problem) if fleet.problem else fleet.trouble(self.app.home):
             yield from failure_lines(trouble)
-        elif (inventory := self._machines.inventory) and inventory.problem:
+        elif (inventory := self._node_table.inventory) and inventory.problem:
             if all(alarm.text != inventory.problem for alarm in self.app.board.alarms):
                 yield from paragraphs(f"! {inventory.problem}", "warning")
 
     def _spending(self, fleet: Fleet) -> Iterator[Line]:
         if not (cost := fleet.cost):
             return
+        now = money(current_hourly(fleet.record), cost.currency)
+        yield [("Now      ", "muted"), (per(now, "h"), "bold")]
         yield [
-            ("Now      ", "muted"),
-            (f"{money(current_hourly(fleet.record), cost.currency)}/h", "bold"),
+            ("Profile  ", "muted"),
+            (f"{per(cost.per_hour(), 'h')}, {per(cost.per_month(), 'month')}", ""),
         ]
-        yield [("Profile  ", "muted"), (f"{cost.per_hour()}/h, {cost.per_month()}/month", "")]
         try:
             spends = spend(
                 FleetFolder(self.app.home, fleet.name), fleet.record, self.app.home.now()
@@ -195,25 +179,19 @@ class FleetPage(FleetKeys):
             yield from failure_lines(Failure.of(error))
         for each in spends:
             months = ", ".join(f"{m} {money(x, each.currency)}" for m, x in each.months.items())
-            yield [
-                ("So far   ", "muted"),
-                (money(each.accrued, each.currency), "bold"),
-                (f"  {months}", ""),
-            ]
+            accrued = money(each.accrued, each.currency)
+            yield [("So far   ", "muted"), (accrued, "bold"), (f"  {months}", "")]
         yield ()
         for charge in cost.charges:
-            each_one = ", each" * (charge.per != "fleet")
-            yield [(f"{money(charge.hourly, cost.currency):>8} {charge.label}{each_one}", "")]
+            yield [(f"{money(charge.hourly, cost.currency):>8} {charge_label(charge)}", "")]
         yield ()
-        yield from paragraphs(
-            "\n".join([*caveats(spends), f"Prices per hour leave out {', '.join(cost.left_out)}."]),
-            "muted",
-        )
+        notes = [*caveats(spends), f"Prices per hour leave out {', '.join(cost.left_out)}."]
+        yield from paragraphs("\n".join(notes), "muted")
 
     def on_table_highlighted(self) -> None:
-        node, detail = self._machines.node, ""
+        node, detail = self._node_table.node, ""
         if self._tab == 0 and node:
-            reading = self._machines.readings.get(node)
+            reading = self._node_table.readings.get(node)
             shell = node.state if self.app.read_only else f"enter opens a shell as {node.user}."
             detail = f"{node.name}: {(reading and reading.detail) or shell}"
         elif isinstance(pane := self._panes[self._tab], Table) and pane.current:
@@ -231,7 +209,7 @@ class FleetPage(FleetKeys):
 
     @flow
     async def action_shell(self, forward: bool = False) -> None:
-        node, fleet = self._machines.node, self.fleet
+        node, fleet = self._node_table.node, self.fleet
         if not node or not fleet:
             return
         login(self.app.home, deployed_spec(fleet))
@@ -240,17 +218,12 @@ class FleetPage(FleetKeys):
             text = "Ports to forward while the shell is open, as PORT or LOCAL:REMOTE."
             ports = await self.app.push_screen_wait(Prompt(node.name, text, str.split, "8888"))
         if ports is not None:
-            forwards = [f"--forward={port}" for port in ports]
-            terminal.run_command(
-                self.app, "ssh", *forwards, "--", fleet.name, node.name, pause=False
-            )
-
-    def action_forward(self) -> None:
-        self.action_shell(forward=True)
+            words = (*(f"--forward={port}" for port in ports), "--", fleet.name, node.name)
+            terminal.run_command(self.app, "ssh", *words, pause=False)
 
     @flow
     async def action_boot_log(self) -> None:
-        if (node := self._machines.node) and self.fleet:
+        if (node := self._node_table.node) and self.fleet:
             self._detail.show(paragraphs(f"Asking {node.name} for its boot log…", "muted"))
             text = await boot_log(transport(self.app.home, deployed_spec(self.fleet)), node)
             await self.app.push_screen(Reader.text(f"Boot log of {node.name}", text))

@@ -1,16 +1,26 @@
-"""The keys for all that can be done to a fleet, the same in the list and on its own screen."""
-
-from importlib import import_module
+"""The keys that act on a fleet, which are the same in the list and on its own page."""
 
 from textual.binding import Binding
 
 from gpu_tui.fleets.overview import Fleet
 from gpu_tui.ui.page import Page, flow
+from gpu_tui.ui.widgets.lines import Tone
 
+STATE_TONES: dict[str, Tone] = {
+    "busy": "warning",
+    "degraded": "error",
+    "deployed": "success",
+    "failed": "error",
+    "interrupted": "error",
+    "invalid": "error",
+    "damaged": "error",
+    "saved": "muted",
+    "destroyed": "muted",
+}
 _DEPLOYED = ("deployed", "stopped", "failed")
 _IDLE = ("saved", "destroyed", "interrupted", *_DEPLOYED)
 _ANY = ("busy", *_IDLE)
-# Name, key, label in the key bar, what it does, and the states that it applies to.
+# The flow's name, key, label in the key bar and help, and the states that it applies to.
 _CHANGES = (
     ("recover", "v", "recover", "Recover after a crash", _IDLE),
     ("cancel", "c", "cancel", "Cancel the running operation", ("busy",)),
@@ -29,16 +39,17 @@ _CHANGES = (
     ("copy_files", "C", "copy", "Copy files to or from nodes", _DEPLOYED),
     ("pulumi", "P", "pulumi", "Run Pulumi's own CLI", ("interrupted", *_DEPLOYED)),
 )
-_LOOKS = (
+_VIEWS = (
     ("logs", "l", "logs", "Open the latest operation", tuple(set(_ANY) - {"saved"})),
     ("export", "x", "export", "Export for ssh, MPI, Ansible or kubectl", ("busy", *_DEPLOYED)),
 )
-_STATES = {name: states for name, _, _, _, states in (*_CHANGES, *_LOOKS)} | {"retry": _IDLE}
+_STATES = {name: states for name, _, _, _, states in (*_CHANGES, *_VIEWS)}
+_STATES |= {"retry": _IDLE, "inspect": _ANY}  # on an operation's page only
 _CHANGING = {name for name, *_ in _CHANGES} | {"retry"}
 _ALWAYS_IN_BAR = ("cancel", "up", "edit", "logs", "destroy")  # the rest, on wide terminals
 FLEET_BINDINGS = [
     Binding(key, f"fleet('{name}')", label, show=name in _ALWAYS_IN_BAR, tooltip=text)
-    for name, key, label, text, _ in (*_CHANGES[:4], _LOOKS[0], *_CHANGES[4:], *_LOOKS[1:])
+    for name, key, label, text, _ in (*_CHANGES[:4], _VIEWS[0], *_CHANGES[4:], *_VIEWS[1:])
 ]
 
 
@@ -63,6 +74,5 @@ class FleetKeys(Page):
     @flow
     async def action_fleet(self, name: str) -> None:
         if self.fleet:
-            flows = import_module("gpu_tui.ui.flows")  # on first use, to keep the first frame quick
-            await getattr(flows, name)(self.app, self.app.fleets.find(self.fleet.name))
+            await self.app.run_flow(name, self.app.fleets.find(self.fleet.name))
             await self.app.reload()

@@ -4,32 +4,21 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.timer import Timer
 
-from gpu_tui.fleets.health import describe_outdated, format_counts
+from gpu_tui.base.errors import InvalidFile
+from gpu_tui.fleets.health import degradation, describe_outdated
 from gpu_tui.fleets.overview import Fleet
 from gpu_tui.fleets.pricing import cost_now
 from gpu_tui.fleets.rows import HEADINGS, row, summarize
 from gpu_tui.ui.page import flow
-from gpu_tui.ui.screens.fleet_actions import FLEET_BINDINGS, FleetKeys
-from gpu_tui.ui.widgets.lines import Line, Tone
+from gpu_tui.ui.screens.fleet_actions import FLEET_BINDINGS, STATE_TONES, FleetKeys
+from gpu_tui.ui.widgets.lines import Line
 from gpu_tui.ui.widgets.table import Column, Row, Table, matches
-from gpu_tui.ui.widgets.text_pane import TextPane
+from gpu_tui.ui.widgets.text_pane import TextPane, paragraphs
 
-STATE_TONES: dict[str, Tone] = {
-    "busy": "warning",
-    "degraded": "error",
-    "deployed": "success",
-    "failed": "error",
-    "interrupted": "error",
-    "invalid": "error",
-    "damaged": "error",
-    "saved": "muted",
-    "destroyed": "muted",
-}
+_FIGURES = ("Nodes", "Per hour", "Seen")
 _COLUMNS = [
-    *(
-        Column(h, right=h in ("Nodes", "Per hour", "Seen"), least=12 * (h == "Name"))
-        for h in HEADINGS
-    ),
+    Column(HEADINGS[0], least=12),
+    *(Column(heading, right=heading in _FIGURES) for heading in HEADINGS[1:]),
     *(Column(heading, optional=True) for heading in ("Kind", "Location", "Machine")),
     Column("Per month", right=True, optional=True),
 ]
@@ -80,10 +69,8 @@ class FleetsPage(FleetKeys):
         self._shown = shown
         rows = []
         for fleet in fleets.values():
-            spec, cost = (
-                fleet.spec,
-                cost_now(fleet.record) if fleet.record.live_spec else fleet.cost,
-            )
+            spec, record = fleet.spec, fleet.record
+            cost = cost_now(record) if record.live_spec else fleet.cost
             cells = row(self.app.home, fleet, summarize(self.app.home, fleet), now)
             more = (spec.kind, spec.location, spec.offer.machine) if spec else ("", "", "")
             cells += (*more, cost.per_month() if cost else "")
@@ -92,25 +79,27 @@ class FleetsPage(FleetKeys):
         first_step = "Press o to see offers." if self.app.read_only else "Press n to make one."
         self._table.when_empty = "No fleet matches." if fleets else f"No fleets yet. {first_step}"
         self._table.fill(_COLUMNS, rows)
+        has_counts = any(fleet.record.live_spec for fleet in fleets.values())
+        self._table.border_subtitle = "Nodes: ready/running/wanted" if has_counts else None
         self._detail.show(self._about(self.fleet) if self.fleet else ())
 
     def _about(self, fleet: Fleet) -> list[Line]:
-        if fleet.problem:
-            said = getattr(fleet.problem, "mistakes", None) or [fleet.problem]
-            return [[(f"✗ {' '.join(str(said[0]).split())}", "error")]]
-        if trouble := fleet.trouble(self.app.home):
-            return [[(f"✗ {' '.join(trouble.message.split())}", "error")]]
-        summary = summarize(self.app.home, fleet)
-        if summary.problem:
-            return [[(f"✗ {' '.join(summary.problem.split())}", "error")]]
+        """Return the most pressing thing that there is to say about a fleet."""
+        error, trouble = fleet.problem, fleet.trouble(self.app.home)
+        first = error.mistakes[0] if isinstance(error, InvalidFile) else error
+        if (
+            problem := first
+            or (trouble and trouble.message)
+            or degradation(self.app.home, fleet.record)
+        ):
+            return paragraphs(f"✗ {' '.join(str(problem).split())}", "error")
         if fleet.has_unapplied_edits:
-            return [[("! The profile has edits that are not applied: u reviews them.", "warning")]]
-        if unchanged := describe_outdated(fleet.record):
-            return [[(f"! {unchanged}", "warning")]]
-        if fleet.record.live_spec:
-            counts = (summary.ready, summary.running, summary.wanted)
-            return [[(f"{format_counts(*counts)} · {fleet.record.live_spec.summary}", "muted")]]
-        return [[(fleet.spec.summary, "muted")]] if fleet.spec else []
+            return paragraphs(
+                "! The profile has edits that are not applied: u reviews them.", "warning"
+            )
+        if outdated := describe_outdated(fleet.record):
+            return paragraphs(f"! {outdated}", "warning")
+        return paragraphs(fleet.spec.summary if fleet.spec else "", "muted")
 
     def on_table_highlighted(self) -> None:
         self._detail.show(self._about(self.fleet) if self.fleet else ())

@@ -10,10 +10,10 @@ from gpu_tui.base.text import money
 from gpu_tui.base.threads import in_background
 from gpu_tui.catalog.offers import Offer
 from gpu_tui.clouds.registry import clouds
+from gpu_tui.ui.dialogs import Reader
 from gpu_tui.ui.page import Page, flow
-from gpu_tui.ui.screens.dialogs import Reader
 from gpu_tui.ui.widgets.table import Column, Row, Table
-from gpu_tui.ui.widgets.text_pane import TextPane
+from gpu_tui.ui.widgets.text_pane import TextPane, paragraphs
 
 _COLUMNS = [
     Column("Cloud"),
@@ -46,7 +46,7 @@ def _row(offer: Offer) -> Row:
     per_gpu = "-" if offer.hourly is None else money(_per_gpu(offer), offer.currency)
     cells = (
         offer.provider, offer.location or "unknown", offer.machine, f"{offer.gpus}×{offer.gpu}",
-        hourly + "+fee" * bool(offer.setup_fee), per_gpu, spot, *sizes, offer.note,
+        f"{hourly}+fee" if offer.setup_fee else hourly, per_gpu, spot, *sizes, offer.note,
     )  # fmt: skip
     searched = " ".join((*cells[:4], offer.note)).casefold()
     return Row(offer, cells, searched, "muted" if offer.in_stock is False else "")
@@ -58,20 +58,8 @@ class OffersPage(Page):
     BINDINGS = [
         Binding("slash", "search", "filter", tooltip="Filter as you type"),
         Binding("enter", "new", "new fleet", tooltip="Start a new fleet from it"),
-        Binding(
-            "greater_than_sign,right",
-            "sort(1)",
-            "sort",
-            key_display=">",
-            tooltip="Sort by the next column",
-        ),
-        Binding(
-            "less_than_sign,left",
-            "sort(-1)",
-            "Sort by the previous column",
-            key_display="<",
-            show=False,
-        ),
+        Binding(">,right", "sort(1)", "sort", key_display=">", tooltip="Sort by the next column"),
+        Binding("<,left", "sort(-1)", "Sort by the previous column", key_display="<", show=False),
         Binding("r", "reverse", "reverse", tooltip="Reverse the order"),
         Binding("ctrl+r", "fetch", "fetch prices", tooltip="Fetch today's prices and stock"),
     ]
@@ -99,7 +87,7 @@ class OffersPage(Page):
         self.action_sort(0)
 
     def action_sort(self, step: int) -> None:
-        """Prices are ranked within their currency, and what is unknown comes last either way."""
+        """Sort by another column. Prices rank within their currency, and unknowns come last."""
         column = self._column = (self._column + step) % len(_COLUMNS)
         values = {row.key: _sort_value(row.key, column) for row in self._rows}
         known = [row for row in self._rows if values[row.key] is not None]
@@ -118,11 +106,11 @@ class OffersPage(Page):
         rows = [row for row in self._rows if all(word in row.value for word in words)]
         by = _COLUMNS[self._column]
         columns = list(_COLUMNS)
-        if by.optional:  # where room is short, the lesser prices give way to it
+        if by.optional:  # where room is short, the per-GPU and Spot prices make way for it
             columns[5:7] = (replace(column, optional=True) for column in columns[5:7])
         columns[self._column] = Column(by.heading + "↑↓"[self._reverse], by.right, by.least)
         self._table.fill(columns, rows, at=rows[0].key if rows else None)
-        apart = ", each currency apart" * (self._column in _PRICES)
+        apart = ", each currency apart" if self._column in _PRICES else ""
         self._table.border_title = f"{len(rows)} offers{apart}"
 
     @property
@@ -137,16 +125,9 @@ class OffersPage(Page):
         sizes = f"{offer.gpu_memory_gb or '?'} GB per GPU, {offer.vcpus or '?'} vCPUs"
         date = self.app.fleets.catalog.date(cloud.name)
         dated = f"{offer.note or 'offered, stock unknown'}; price of {date}"
-        self._detail.show(
-            [
-                [(f"{offer.machine} in {offer.location or '?'}: {sizes}", "")],
-                [
-                    (f"{offer.note}: {cloud.order_url}", "warning")
-                    if cloud.order_url
-                    else (dated, "muted")
-                ],
-            ]
-        )
+        note = f"{offer.note}: {cloud.order_url}" if cloud.order_url else dated
+        place = paragraphs(f"{offer.machine} in {offer.location or '?'}: {sizes}")
+        self._detail.show([*place, *paragraphs(note, "warning" if cloud.order_url else "muted")])
 
     def action_new(self) -> None:
         from gpu_tui.ui.screens.wizard.page import WizardPage
@@ -161,11 +142,9 @@ class OffersPage(Page):
         from gpu_tui.clouds.refresh import refresh_prices
 
         self.app.tell("Fetching today's prices…")
-        results = await in_background(
-            lambda: refresh_prices(self.app.fleets.catalog, self.app.home.sandbox)
-        )
+        catalog, sandbox = self.app.fleets.catalog, self.app.home.sandbox
+        results = await in_background(lambda: refresh_prices(catalog, sandbox))
         if self.is_attached:
             self._load()
-        await self.app.push_screen(
-            Reader("Prices", [[(str(r), "warning" if r.problem else "")] for r in results])
-        )
+        reader = Reader("Prices", [[(str(r), "warning" if r.problem else "")] for r in results])
+        await self.app.push_screen(reader)

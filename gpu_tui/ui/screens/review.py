@@ -1,6 +1,7 @@
 """Pulumi's preview beside the cost, and the one key that applies it."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -11,14 +12,15 @@ from gpu_tui.base.text import money
 from gpu_tui.clouds.registry import verb_for
 from gpu_tui.clouds.resources import Harm
 from gpu_tui.fleets.overview import Fleet
-from gpu_tui.operations.client import Worker
+from gpu_tui.model.actions import TRAITS
+from gpu_tui.operations.client import Client
 from gpu_tui.operations.messages import SIGNS, Apply, Request, Review
-from gpu_tui.operations.requests import keep_profile_in_step
+from gpu_tui.ui.dialogs import Prompt, Reader, confirmed
 from gpu_tui.ui.failures import EXPECTED, failure_of
 from gpu_tui.ui.page import Page, flow
 from gpu_tui.ui.screens.deploy import DeployPage
-from gpu_tui.ui.screens.dialogs import Prompt, Reader, confirmed
 from gpu_tui.ui.widgets.lines import Line, Tone
+from gpu_tui.ui.widgets.price import charge_label, per
 from gpu_tui.ui.widgets.text_pane import TextPane, failure_lines, paragraphs
 from gpu_tui.watch.daemon import refresh_watcher
 
@@ -38,16 +40,14 @@ def tree(review: Review, all_properties: bool) -> Iterator[Line]:
         branch, trunk = ("└─ ", "   ") if change is review.changes[-1] else ("├─ ", "│  ")
         tone = _OP_TONES.get(change.op, "error")
         op = change.verb.upper() if tone == "error" else change.verb
-        label = (
-            change.name if review.action == "refresh" else f"{SIGNS[change.op]} {op} {change.name}"
-        )
+        is_step = TRAITS[review.action].changes_cloud  # else it is drift that was found
+        label = f"{SIGNS[change.op]} {op} {change.name}" if is_step else change.name
         what = "" if change.name.startswith(change.title) else f" ({change.title})"
         yield [(branch, "muted"), (label, tone), (what, "muted")]
         if change.effect:
-            harm: Tone = (
-                "error" if change.harm >= Harm.WIPE else "warning" if change.harm else "muted"
-            )
-            yield [(f"{trunk}  ", "muted"), ("! " * bool(change.harm) + change.effect.text, harm)]
+            warning: Tone = "error" if change.harm >= Harm.WIPE else "warning"
+            effect = f"! {change.effect.text}" if change.harm else change.effect.text
+            yield [(f"{trunk}  ", "muted"), (effect, warning if change.harm else "muted")]
         if all_properties or change.op != "create":
             for changed in change.properties:
                 yield [(f"{trunk}  ", "muted"), (f"• {changed}", "")]
@@ -55,20 +55,20 @@ def tree(review: Review, all_properties: bool) -> Iterator[Line]:
 
 def costs(review: Review) -> Iterator[Line]:
     changes_cost = bool(review.cost_lines)
-    sides = [("Now", review.cost_before), *[("After", review.cost_after)] * changes_cost]
-    for title, cost in sides:
-        yield [(f"{title:6}", "muted"), (f"{cost.per_hour()}/h" if cost else "nothing", "bold")]
-        if cost:
+    sides = {"Now": review.cost_before} | ({"After": review.cost_after} if changes_cost else {})
+    for title, cost in sides.items():
+        yield [(f"{title:6}", "muted"), (per(cost.per_hour(), "h") if cost else "nothing", "bold")]
+        if cost and cost.per_month() != "unknown":
             yield [(f"      {cost.per_month()} a month", "")]
     if review.cost_after and changes_cost:
         yield ()
         for charge in review.cost_after.charges:
             price = money(charge.hourly, review.cost_after.currency)
-            yield [(f"• {price} {charge.label}{', each' * (charge.per != 'fleet')}", "muted")]
+            yield [(f"• {price} {charge_label(charge)}", "muted")]
 
 
 def remarks(review: Review) -> Iterator[Line]:
-    """The most pressing first, since a small terminal shows only a few."""
+    """Yield warnings and notes, the most pressing first: a small terminal shows only a few."""
     if review.refusal:
         yield from failure_lines(review.refusal)
     if review.lost_disks:
@@ -78,7 +78,7 @@ def remarks(review: Review) -> Iterator[Line]:
         for check in review.checks:
             if check.result in results:
                 mark, tone = _MARKS[check.result]
-                unknown = "unknown. " * (check.result == "unknown")
+                unknown = "unknown. " if check.result == "unknown" else ""
                 yield [(f"{mark} {check.title}: {unknown}{check.detail} {check.hint}", tone)]
 
     yield from checks("failed")
@@ -100,19 +100,26 @@ class ReviewPage(Page):
     def __init__(self, fleet: Fleet, request: Request, then: str = "") -> None:
         super().__init__()
         self._then = then
-        self.following = fleet.name  # so that no notice of its last operation covers this
+        self.following = fleet.name
         self._verb = verb_for(request.action, fleet.spec.profile.provider if fleet.spec else "")
         self.heading = f"Review: {self._verb} {fleet.name}"
         self.review: Review | None = None
-        self._fleet, self._request = fleet, request
-        self._worker: Worker | None = None
+        self._fleet = fleet
+        warn = partial(self.app.tell, severity="warning")
+        self._client = Client(
+            self.app.home,
+            fleet,
+            request,
+            warn,
+            start_worker=self.app.take_worker,
+            on_begun=refresh_watcher,
+        )
         self._failure: Failure | None = None
-        self._all_properties = False
-        self._working = False
+        self._all_properties = self._working = self._is_applicable = False
         self._summary = TextPane(classes="plain fitted")
         self._tree = TextPane(classes="boxed", title="Plan")
         self._cost = TextPane(id="cost", classes="boxed", title="Cost")
-        self._notes = TextPane(id="review-notes", classes="boxed", title="Worth knowing")
+        self._notes = TextPane(id="review-notes", classes="boxed", title="Notes")
 
     def body(self) -> ComposeResult:
         yield self._summary
@@ -123,14 +130,12 @@ class ReviewPage(Page):
         self.action_again()
 
     def on_unmount(self) -> None:
-        if self._worker:
-            self._worker.close()
+        self._client.close()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         review = self.review
-        applicable = bool(review and not review.refusal and not review.needless)
         available = {
-            "apply": applicable and not self._working,
+            "apply": self._is_applicable and not self._working,
             "properties": bool(review and review.counts["create"]),
             "again": not self._working,
             "original": bool(self._failure and self._failure.detail),
@@ -142,17 +147,11 @@ class ReviewPage(Page):
         self._show("Starting Pulumi…")
         self.run_worker(self._ask())  # ends with this screen
 
-    def _take_worker(self) -> Worker:
-        worker = self.app.take_worker()
-        if self._fleet.spec and self._request.action in ("up", "scale", "stop", "start"):
-            worker.warm(self._fleet.spec.profile.provider)
-        return worker
-
     async def _ask(self) -> None:
         try:
-            self._worker = self._worker or self._take_worker()
-            self.review = await self._worker.review(self._request, lambda m: self._show(f"{m}…"))
-            self._failure = self.review.refusal
+            review = self.review = await self._client.review(lambda step: self._show(f"{step}…"))
+            self._failure = review.refusal
+            self._is_applicable = not review.refusal and self._client.accept(review)
         except EXPECTED as error:
             self._fail(error)
         self._working = False
@@ -160,9 +159,8 @@ class ReviewPage(Page):
 
     def _fail(self, error: GpuTuiError | OSError) -> None:
         """Keep the error to show. The next try gets a new worker, in case this one is at fault."""
-        if self._worker:
-            self._worker.close()
-        self.review, self._failure, self._worker = None, failure_of(error), None
+        self._client.close()
+        self.review, self._failure, self._is_applicable = None, failure_of(error), False
 
     def _show(self, status: str = "") -> None:
         review = self.review
@@ -172,7 +170,7 @@ class ReviewPage(Page):
         self._notes.show(remarks(review) if review else ())
         self._notes.display = bool(self._notes.text)
         if review:
-            nothing = paragraphs("There is nothing to apply.", "success") * review.needless
+            nothing = paragraphs("There is nothing to apply." if review.needless else "", "success")
             self._tree.show([*tree(review, self._all_properties), *nothing])
             self._cost.show(costs(review))
         else:
@@ -197,13 +195,13 @@ class ReviewPage(Page):
 
     @flow
     async def _apply(self) -> None:
-        app, review, worker = self.app, self.review, self._worker
-        assert review and worker
+        app, review = self.app, self.review
+        assert review
         try:
             if not await self._consents(review):
                 return
             consent = Apply(bool(review.lost_disks), review.has_foreign_lock, allow_replace=True)
-            journal = await worker.apply(consent)
+            journal = await self._client.apply(review, consent)
         except EXPECTED as error:
             self._fail(error)
             return
@@ -213,8 +211,6 @@ class ReviewPage(Page):
         if isinstance(app.screen_stack[-2], DeployPage):  # what it says is about to be outdated
             app.pop_screen()
         await app.switch_screen(DeployPage(review.name, journal, self._then))
-        app.call_later(refresh_watcher, app.home)  # apart, so that one's failure spares the other
-        keep_profile_in_step(app.fleets, self._fleet, self._request, review)
         await app.reload()
 
     async def _consents(self, review: Review) -> bool:
@@ -225,14 +221,13 @@ class ReviewPage(Page):
 
         if review.has_foreign_lock:
             question = "The lock is held from another host. Do you know that its holder is dead?"
-            return await confirmed(self.app, question)
+            if not await confirmed(self.app, question):
+                return False
         if review.asks_for_name:
             disks = ", ".join(review.lost_disks)
             loss = f" The data on {disks} is lost for good." if disks else ""
-            text = (
-                " ".join(filter(None, (review.unexplained, review.overrides, review.tally + loss)))
-                + "\nType the fleet's name to go on."
-            )
+            risks = filter(None, (review.unexplained, review.overrides, review.tally + loss))
+            text = f"{' '.join(risks)}\nType the fleet's name to go on."
             title = f"{self._verb.capitalize()} {review.name}"
             return bool(await self.app.push_screen_wait(Prompt(title, text, is_the_name)))
         return True

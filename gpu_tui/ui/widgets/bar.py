@@ -18,15 +18,12 @@ class Bar(Lines):
         self.redraw(1)
 
     def line_at(self, y: int) -> Line:
-        """The right side wins where there is no room for both."""
+        """Return the line, with the left side cut if there is no room for both."""
         room = max(0, self.size.width - length(self._right))
         left: list[Span] = []
         for text, tone in self._left:
-            fits = (
-                text
-                if cell_len(text) <= room
-                else set_cell_size(text, max(0, room - 2)) + "… "[:room]
-            )
-            left.append((fits, tone))
-            room -= cell_len(fits)
+            if cell_len(text) > room:
+                text = set_cell_size(text, max(0, room - 2)) + "… "[:room]
+            left.append((text, tone))
+            room -= cell_len(text)
         return [*left, (" " * room, ""), *self._right]

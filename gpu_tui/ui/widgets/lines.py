@@ -49,15 +49,15 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
 
     @property
     def width(self) -> int:
-        """Less a scrollbar's column, so that one appearing does not move the text."""
+        """The width without a scrollbar's column, so that one appearing moves no text."""
         return max(1, self.size.width - self.can_focus)
 
     def line_at(self, y: int) -> Line:
-        """What is on the widget's `y`th line now, with scrolling taken into account."""
+        """Return the widget's `y`th visible line."""
         raise NotImplementedError
 
     def lay_out(self) -> None:
-        """Work the lines out again for a new width."""
+        """Lay the lines out for a new width."""
 
     def redraw(self, length: int) -> None:
         if self.virtual_size.height != length:
@@ -91,9 +91,14 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
     def _style(self, tone: Tone) -> Style:
         if tone not in self._tones:
             marked = tone in ("cursor", "badge")
-            name = {"cursor": "primary", "badge": "warning"}.get(tone, tone)
             theme = self.app.current_theme
-            colour = theme.variables.get(name) or getattr(theme, name, None)
+            colour = {
+                **dict.fromkeys(("primary", "cursor"), theme.primary),
+                **dict.fromkeys(("warning", "badge"), theme.warning),
+                "success": theme.success,
+                "error": theme.error,
+                "muted": theme.variables.get("muted"),
+            }.get(tone)
             self._tones[tone] = self.rich_style + Style(
                 color=Color.parse(colour).rich_color if colour else None,
                 bold=tone in ("bold", "error", "badge") or None,

@@ -1,4 +1,4 @@
-"""An operation's log. It keeps only numbers of its own: which lines show, and where they wrap."""
+"""An operation's log. To save memory it holds no text, only the indexes of the lines shown."""
 
 import time
 from array import array
@@ -47,8 +47,8 @@ class LogPane(Lines):
             self._jump(len(self._shown))
         self._label()
 
-    def reconsider(self) -> None:
-        """After a change of filter or wrapping. Stays at the same place in the log."""
+    def refilter(self) -> None:
+        """Apply a changed filter or wrapping, and stay at the same place in the log."""
         top = self._shown[round(self.scroll_y)] if round(self.scroll_y) < len(self._shown) else 0
         following, waiting = self.following, self._waiting
         self._shown, self._taken, self._wrapped_at = array("I"), 0, self._room()
@@ -60,7 +60,7 @@ class LogPane(Lines):
 
     def lay_out(self) -> None:
         if self.wraps and self._room() != self._wrapped_at:
-            self.reconsider()
+            self.refilter()
         elif self.following:
             self._jump(len(self._shown))
 
@@ -90,20 +90,18 @@ class LogPane(Lines):
         self._label()
 
     def _jump(self, row: int) -> None:
-        """Not `scroll_to`, which would wait for a layout before believing the new length."""
+        """Scroll at once. `scroll_to` would not know the new length until the next layout."""
         self.scroll_target_y = self.scroll_y = max(0, min(row, len(self._shown) - self.size.height))
 
     def _room(self) -> int:
-        return max(10, self.width - _STAMP * self.stamps)
+        return max(10, self.width - (_STAMP if self.stamps else 0))
 
     def _label(self) -> None:
-        state = (
-            "following" if self.following else f"{pluralize(self._waiting, 'new line')}, G follows"
-        )
-        filters = [f"{self.severity} and up"] * (self.severity != "info") + ["one resource"] * bool(
-            self.resource
-        )
-        label = " · ".join([*filters, state])
+        parts = [] if self.severity == "info" else [f"{self.severity} and up"]
+        if self.resource:
+            parts.append("one resource")
+        waiting = f"{pluralize(self._waiting, 'new line')}, G follows"
+        label = " · ".join([*parts, "following" if self.following else waiting])
         if label != self.border_subtitle:
             self.border_subtitle = label
 

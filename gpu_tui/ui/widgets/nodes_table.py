@@ -1,7 +1,7 @@
 """A fleet's nodes and what their GPUs are doing. Only the nodes in view are asked."""
 
 import time
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Iterator
 from contextlib import aclosing
 
@@ -18,6 +18,7 @@ from gpu_tui.ui.widgets.table import Column, Row, Table
 
 _ASK_NODES_EVERY_S = 3
 _ASK_CLOUD_EVERY_S = 15
+_BEING_ASKED = float("inf")  # as a time when it is due
 _TONES: dict[str, Tone] = {
     "ready": "success",
     "booting": "warning",
@@ -54,9 +55,7 @@ class NodesTable(Table):
         self.readings: dict[Node, Reading] = {}
         self._home = home
         self._record: Record | None = None
-        self._samples: dict[tuple[Node, int], deque[float | None]] = defaultdict(
-            lambda: deque(maxlen=40)
-        )
+        self._samples: dict[tuple[Node, int], deque[float | None]] = {}  # by node and GPU
         self._due: dict[Node | None, float] = {}  # None stands for the cloud itself
 
     @property
@@ -69,20 +68,15 @@ class NodesTable(Table):
             return "asking the cloud"
         asked = [self.readings[node] for node in self.inventory.nodes if node in self.readings]
         unasked = sum(node not in self._due for node in self.inventory.nodes)
-        others = {
-            "being asked": len(self.inventory.nodes) - len(asked) - unasked,
-            "not asked": unasked,
-        }
+        waiting = len(self.inventory.nodes) - len(asked) - unasked
+        others = {"being asked": waiting, "not asked": unasked}
         counts = [f"{count} {word}" for word, count in others.items() if count]
         return ", ".join([format_counts(**count_nodes(self.inventory, asked)), *counts])
 
     def poll(self, record: Record) -> None:
         """Ask whatever is due. Each node has its own turn, so a hung one delays no other."""
-        if (
-            self._record
-            and self._record.state != record.state
-            and self._due.get(None) != float("inf")
-        ):
+        has_changed = self._record and self._record.state != record.state
+        if has_changed and self._due.get(None) != _BEING_ASKED:
             self._due[None] = 0
         self._record = record
         if self._take_turn(None):
@@ -94,7 +88,7 @@ class NodesTable(Table):
 
     def _take_turn(self, who: Node | None) -> bool:
         if is_due := time.monotonic() >= self._due.get(who, 0):
-            self._due[who] = float("inf")
+            self._due[who] = _BEING_ASKED
         return is_due
 
     async def _ask_cloud(self, record: Record) -> None:
@@ -115,7 +109,8 @@ class NodesTable(Table):
                 self._due[node] = time.monotonic() + pause - 0.5  # polls come a second apart
                 uses = {gpu.index: gpu.utilization for gpu in reading.gpus}
                 for index in {*uses, *(index for known, index in self._samples if known == node)}:
-                    self._samples[node, index].append(uses.get(index))
+                    samples = self._samples.setdefault((node, index), deque(maxlen=40))
+                    samples.append(uses.get(index))
                 self._show()
 
     def _show(self) -> None:
@@ -125,31 +120,21 @@ class NodesTable(Table):
         self.post_message(self.Highlighted())
 
     def _rows(self, node: Node) -> Iterator[Row]:
-        reading = self.readings.get(node)
+        reading, spec = self.readings.get(node), self._record and self._record.live_spec
         unanswered = "asking" if node in self._due else "not asked"
         state = reading.state if reading else unanswered
+        tone = _TONES.get(state, "error" if reading else "muted")
+        if spec and spec.is_outdated(node.machine):
+            state, tone = f"{state}, outdated", "warning" if tone == "success" else tone
+        machine = node.machine.type if node.machine else "?"
         width = 40 if self.size.width > 140 else 8
         # A lost GPU keeps its row, so that the node's own row is always GPU 0.
         listed = {gpu.index: gpu for gpu in reading.gpus} if reading else {}
-        for position in range(max(listed, default=0) + 1):
-            gpu = listed.get(position, Gpu(position, ""))
-            own = (
-                (node.name, node.address or "-", state)
-                if position == 0
-                else (f"  GPU {gpu.index}", "", "")
-            )
+        for index in range(max(listed, default=0) + 1):
+            gpu = listed.get(index, Gpu(index, ""))
+            own = (f"  GPU {index}", "", "") if index else (node.name, node.address or "-", state)
             memory = f"{_whole(gpu.memory_used, 1024)}/{_whole(gpu.memory_total, 1024)}"
-            recent = sparkline(list(self._samples.get((node, gpu.index), ()))[-width:]).ljust(width)
+            recent = sparkline(list(self._samples.get((node, index), ()))[-width:]).ljust(width)
             figures = (gpu.use.rjust(4), recent, memory, _whole(gpu.temperature), _whole(gpu.power))
-            more = (
-                gpu.name,
-                node.machine.type if node.machine else "?",
-                node.private_address or "-",
-                gpu.driver or "",
-            )
-            yield Row(
-                (node.name, position),
-                (*own, *figures, *more),
-                node,
-                _TONES.get(state, "error" if reading else "muted"),
-            )
+            more = (gpu.name, machine, node.private_address or "-", gpu.driver or "")
+            yield Row((node.name, index), (*own, *figures, *more), node, tone)

@@ -1,37 +1,34 @@
-"""A fleet's price, as the wizard and the editor show it."""
+"""Prices, as the screens show them."""
 
-from gpu_tui.base.text import HOURS_PER_MONTH, money
-from gpu_tui.model.cost import Cost
+from gpu_tui.base.text import HOURS_PER_MONTH, money, pluralize
+from gpu_tui.model.cost import Charge, Cost
 from gpu_tui.ui.widgets.lines import Line
 
 
+def per(price: str, unit: str) -> str:
+    return price if price == "unknown" else f"{price}/{unit}"
+
+
+def charge_label(charge: Charge) -> str:
+    return charge.label if charge.per == "fleet" else f"{charge.label}, each"
+
+
 def price_lines(cost: Cost, before: Cost | None = None) -> list[Line]:
-    def line(label: str, nodes: int, hourly: float | None, was: float | None) -> Line:
-        monthly = None if hourly is None else hourly * HOURS_PER_MONTH
-        size = f"{label}{nodes} node{'s' * (nodes != 1)}"
-        prices = f"{money(hourly, cost.currency):>9}/h {money(monthly, cost.currency):>10}/month"
-        change = ""
-        if (
-            before
-            and before.currency == cost.currency
-            and None not in (was, hourly)
-            and was != hourly
-        ):
-            difference = (hourly or 0) - (was or 0)
-            change = f"   {'+' * (difference > 0)}{money(difference, cost.currency)}/h"
+    """Return a line for the fleet's size, or for each of its bounds, with any change in price."""
+
+    def line(size: str, hourly: float | None, was: float | None) -> Line:
+        prices, change = f"{'unknown':>11}", ""
+        if hourly is not None:
+            monthly = money(hourly * HOURS_PER_MONTH, cost.currency)
+            prices = f"{money(hourly, cost.currency):>9}/h {monthly:>10}/month"
+            if was is not None and was != hourly:
+                change = f"   {'+' if hourly > was else ''}{money(hourly - was, cost.currency)}/h"
         return [(f"{size:20}", ""), (prices, "bold"), (change, "warning")]
 
-    low = line(
-        "Minimum, " * (cost.fewest != cost.most),
-        cost.fewest,
-        cost.min_hourly,
-        before.min_hourly if before else None,
-    )
-    high = line(
-        "Maximum, " * (cost.fewest != cost.most),
-        cost.most,
-        cost.max_hourly,
-        before.max_hourly if before else None,
-    )
-    sizes = [high] if cost.fewest == cost.most else [low, high]
-    return [*sizes, [(f"Without {', '.join(cost.left_out)}.", "muted")]]
+    old = before if before and before.currency == cost.currency else cost
+    fewest, most = pluralize(cost.fewest, "node"), pluralize(cost.most, "node")
+    left_out: Line = [(f"Without {', '.join(cost.left_out)}.", "muted")]
+    if fewest == most:
+        return [line(most, cost.max_hourly, old.max_hourly), left_out]
+    low = line(f"Minimum, {fewest}", cost.min_hourly, old.min_hourly)
+    return [low, line(f"Maximum, {most}", cost.max_hourly, old.max_hourly), left_out]

@@ -65,7 +65,7 @@ def matches(words: str, text: str) -> bool:
 
 
 class Table(Lines):
-    """Its screen binds Enter to `choose`, so that the key bar can say what that does there."""
+    """Rows with a cursor. Each screen binds Enter to `choose` itself, with its own label."""
 
     class Highlighted(Message):
         pass
@@ -93,7 +93,7 @@ class Table(Lines):
         return self.rows[top : top + max(0, self.size.height - 1)]
 
     def fill(self, columns: Sequence[Column], rows: Sequence[Row], at: Any = None) -> None:
-        """The cursor goes to the row whose key is `at`, else stays on its row."""
+        """Replace the rows. The cursor goes to the key `at`, or else stays on its row."""
         was = self.current.key if self.current else None
         self._last_key = self._last_key if was is None else was  # outlasts a filter with no match
         wanted = self._last_key if at is None else at
@@ -119,7 +119,7 @@ class Table(Lines):
             self.post_message(self.Highlighted())
 
     def reveal(self, index: int) -> None:
-        """By half a page, since scrolling repaints every line and moving the cursor only two."""
+        """Scroll a row to the middle if it is out of view. Each scroll repaints every line."""
         height = self.size.height - 1
         if height > 0 and not 0 <= index - round(self.scroll_y) < height:
             self.scroll_to(y=index - height // 2, animate=False, immediate=True)
@@ -136,9 +136,8 @@ class Table(Lines):
         if not self.rows:
             return [(f" {self.when_empty}", "muted")] if y == 1 else ()
         if y == 0:
-            return [
-                (" " + "".join(self._fitted([c.heading for c in self.columns]).values()), "bold")
-            ]
+            headings = self._fitted([column.heading for column in self.columns])
+            return [(" " + "".join(headings.values()), "bold")]
         index = y - 1 + round(self.scroll_y)
         if index >= len(self.rows):
             return ()
@@ -146,19 +145,17 @@ class Table(Lines):
         cells = self._fitted(row.cells)
         if index == self.cursor and self._is_steered:
             return [(set_cell_size("›" + "".join(cells.values()), self.size.width), "cursor")]
-        return [
-            (" ", ""),
-            *((text, row.tone if self.toned in (None, i) else "") for i, text in cells.items()),
-        ]
+        spans = [(text, row.tone if self.toned in (None, i) else "") for i, text in cells.items()]
+        return [(" ", ""), *spans]
 
     @property
     def _is_steered(self) -> bool:
-        """A search field steers the table under it without taking its cursor away."""
+        """Whether the arrow keys move the cursor, as they also do from the search field."""
         focused = self.screen.focused
         return focused is self or (focused is not None and focused.id == "search-input")
 
     def _fitted(self, cells: Sequence[str]) -> dict[int, str]:
-        # Worked out here, since the first frame is drawn before any word of its size arrives.
+        # Worked out here, since the first frame is drawn before the first resize event.
         widths, gap = fit(tuple(self.columns), self._natural, self.width - 1)
         fitted = {}
         for index, width in widths.items():
@@ -167,7 +164,6 @@ class Table(Lines):
                 tail = "" if " " in text else text[len(text) - width // 3 :]
                 text = f"{set_cell_size(text, max(0, width - 1 - cell_len(tail)))}…{tail}"
             padding = " " * (width - cell_len(text))
-            fitted[index] = (
-                padding + text if self.columns[index].right else text + padding
-            ) + " " * gap
+            aligned = padding + text if self.columns[index].right else text + padding
+            fitted[index] = aligned + " " * gap
         return fitted

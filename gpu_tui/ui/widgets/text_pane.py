@@ -27,7 +27,7 @@ def failure_lines(failure: Failure) -> list[Line]:
 
 
 def wrapped(line: Line, width: int) -> Iterator[Line]:
-    """Later lines hang under the first one's text, and carry a tree's branches down."""
+    """Yield a line's parts. Later ones are indented like its text, and continue a tree's trunk."""
     line = as_drawn(line)
     text = "".join(piece for piece, _ in line)
     if cell_len(text) <= width:
@@ -59,7 +59,7 @@ class TextPane(Lines):
         return "\n".join("".join(piece for piece, _ in line) for line in self._source)
 
     def show(self, lines: Iterable[Line]) -> None:
-        """A `fitted` pane with nothing to show takes no room."""
+        """Replace the text. An empty `fitted` pane is hidden."""
         source = tuple(lines)
         if self.has_class("fitted"):
             self.display = bool(source)
@@ -79,7 +79,7 @@ class TextPane(Lines):
         self._lines = tuple(part for line in self._source for part in wrapped(line, width))
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        if self._wrapped_at != self.width:  # Textual paints at a new size before it tells of it
+        if self._wrapped_at != self.width:  # Textual paints at a new size before the resize event
             self._wrap()
         return super().render_lines(crop)
 

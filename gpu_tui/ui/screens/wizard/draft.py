@@ -24,7 +24,7 @@ _PREFERRED_GPU = "L4"  # the cheapest that has no announced end
 
 
 class Draft:
-    """An answer is never dropped: one that no longer fits is passed over until it fits again."""
+    """The wizard's answers. One that an earlier answer rules out is kept, and ignored meanwhile."""
 
     def __init__(self, fleets: Fleets) -> None:
         self.fleets = fleets
@@ -44,7 +44,7 @@ class Draft:
 
     @property
     def _sample(self) -> tuple[str, dict[str, Any]]:
-        """Its text, and the answers that it implies."""
+        """The chosen sample's text, and the answers that it implies."""
         path = self.answers.get(SAMPLE) if self.answers.get("provider") == SAMPLE else None
         if path and path not in self._samples:
             text = toml_in.read_text(path)
@@ -67,13 +67,12 @@ class Draft:
 
     @property
     def offers(self) -> list[Offer]:
-        """Those that the cloud's own rules accept for this kind of fleet, cheapest first."""
+        """The offers that the cloud accepts for this kind of fleet, cheapest first."""
         cloud, kind = self.cloud, self.kind
 
         def accepted(offer: Offer) -> bool:
-            profile = Profile(
-                kind=kind, location=offer.location, node=NodeSettings(offer.gpu, offer.gpus)
-            )
+            node = NodeSettings(offer.gpu, offer.gpus)
+            profile = Profile(kind=kind, location=offer.location, node=node)
             return bool(offer.location) and not any(cloud.check(profile, offer))
 
         if (cloud.name, kind) not in self._sellable:
@@ -83,9 +82,7 @@ class Draft:
 
     @property
     def gpu(self) -> str:
-        return str(
-            self.answer("gpu", list(dict.fromkeys(o.gpu for o in self.offers)), _PREFERRED_GPU)
-        )
+        return str(self.answer("gpu", [offer.gpu for offer in self.offers], _PREFERRED_GPU))
 
     @property
     def location(self) -> str:
@@ -95,7 +92,7 @@ class Draft:
 
     @property
     def machines(self) -> dict[tuple[str, int, bool], Offer]:
-        """By machine, GPUs and Spot."""
+        """The offers for this GPU and location, by machine type, GPU count and whether Spot."""
         cloud, wanted = self.cloud, (self.gpu, self.location)
         here = [offer for offer in self.offers if (offer.gpu, offer.location) == wanted]
         has_spot = "node.spot" not in unsupported_keys(cloud, self.kind)
@@ -107,17 +104,13 @@ class Draft:
     @property
     def machine(self) -> tuple[str, int, bool]:
         machines = list(self.machines)
-        like_the_sample = (m for m in machines if m[1:] == self._sample[1].get("gpus and spot"))
-        chosen: tuple[str, int, bool] = self.answer(
-            "machine", machines, next(like_the_sample, None)
-        )
+        similar = (m for m in machines if m[1:] == self._sample[1].get("gpus and spot"))
+        chosen: tuple[str, int, bool] = self.answer("machine", machines, next(similar, None))
         return chosen
 
     @property
     def scalings(self) -> list[str]:
-        return {"group": ["fixed", "cpu", "gpu"], "kubernetes": ["fixed", "pods"]}.get(
-            self.kind, ["fixed"]
-        )
+        return ["fixed", *{"group": ["cpu", "gpu"], "kubernetes": ["pods"]}.get(self.kind, [])]
 
     @property
     def scaling(self) -> str:
@@ -125,7 +118,7 @@ class Draft:
 
     @property
     def ending(self) -> str:
-        """With a data disk, what keeps it, if the cloud can."""
+        """What an expiry does: a stop if that can keep a data disk, else a destroy."""
         can_keep = self._has_data_disk and not why_not_stoppable(self.cloud, self.kind)
         return "stop" if can_keep else "destroy"
 
@@ -143,15 +136,11 @@ class Draft:
             what = "servers" if self.kind == "servers" else self.gpu.lower()
             stem = self._sample[1].get("stem") or f"{self.cloud.name}-{what}"
             names = (f"{stem}-{n}" if n > 1 else stem for n in range(1, len(self._taken_names) + 2))
-            return str(
-                self.answer("name", default=next(n for n in names if n not in self._taken_names))
-            )
+            free = next(name for name in names if name not in self._taken_names)
+            return str(self.answer("name", default=free))
         count = self.answers.get("count", "1")
-        defaults = {
-            "count": "1",
-            "min": count,
-            "max": str(int(count) * 4) if count.isdecimal() and len(count) < 4 else "4",
-        }
+        most = str(int(count) * 4) if count.isdecimal() and len(count) < 4 else "4"
+        defaults = {"count": "1", "min": count, "max": most}
         if question in ("min", "max") and count.isdecimal() and "count" in self.answers:
             if self._sample[1].get("scaling", "fixed") != "fixed":  # its bounds follow the count
                 most = max(count, self._sample[1]["max"], key=float)
@@ -173,9 +162,8 @@ class Draft:
             changes |= self._cloud_changes()
             if (self.gpu, self.location) != (sample.get("gpu"), sample.get("location")):
                 changes["fallback_locations"] = None
-        return edited(
-            base or "version = 1\n", dict.fromkeys(unsupported_keys(cloud, self.kind)) | changes
-        )
+        removed = dict.fromkeys(unsupported_keys(cloud, self.kind))
+        return edited(base or "version = 1\n", removed | changes)
 
     def _cloud_changes(self) -> dict[str, Any]:
         (machine, gpus, spot), scaling = self.machine, self.scaling
@@ -193,16 +181,13 @@ class Draft:
             "scale.metric": scaling if scaling in ("cpu", "gpu") else None,
         }
         for size in ("count", "min", "max"):
-            applies = (size == "count") == (scaling == "fixed")
-            changes[f"scale.{size}"] = (
-                self._value(f"scale.{size}", self.typed(size)) if applies else None
-            )
+            key, applies = f"scale.{size}", (size == "count") == (scaling == "fixed")
+            changes[key] = self._value(key, self.typed(size)) if applies else None
         if scaling == "fixed":
             changes |= dict.fromkeys(("scale.target", "scale.cooldown"))
         if self.cloud.project_variables:
-            changes[f"{self.cloud.name}.project"] = (
-                self.typed(f"{self.cloud.name}.project").strip() or None
-            )
+            key = f"{self.cloud.name}.project"
+            changes[key] = self.typed(key).strip() or None
         return changes
 
     @staticmethod

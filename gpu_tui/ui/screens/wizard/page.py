@@ -14,9 +14,8 @@ from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.fleets.saved import free_path
 from gpu_tui.planning.resolve import outline
 from gpu_tui.profiles.ssh_keys import default_key_files, make_default_key
-from gpu_tui.ui import flows
+from gpu_tui.ui.dialogs import Chooser, confirmed
 from gpu_tui.ui.page import Page, flow
-from gpu_tui.ui.screens.dialogs import Chooser, confirmed
 from gpu_tui.ui.screens.wizard import questions
 from gpu_tui.ui.screens.wizard.draft import SAMPLE, Draft
 from gpu_tui.ui.widgets.field import Field, line_input
@@ -81,11 +80,8 @@ class WizardPage(Page):
         self._text.show(paragraphs(asked.text, "bold"))
         self._table.display, self._form.display = bool(asked.rows), bool(asked.fields)
         if asked.rows:
-            self._table.fill(
-                asked.columns,
-                asked.rows,
-                at=asked.rows[0].key if asked.chosen is None else asked.chosen,
-            )
+            at = asked.rows[0].key if asked.chosen is None else asked.chosen
+            self._table.fill(asked.columns, asked.rows, at)
         for index, (field, entry) in enumerate(zip(self._fields, self._inputs, strict=True)):
             field.display = index < len(asked.fields)
             if field.display:
@@ -95,13 +91,13 @@ class WizardPage(Page):
                     entry.value = draft.typed(name)
                 entry.select_all()
         self.set_focus(self._inputs[0] if asked.fields else self._table)
-        self._take()
+        self._read_answer()
         if self._step:
             self.app.warm_worker(draft.cloud.name)
 
-    def _take(self, settled: bool = False) -> list[Mistake]:
-        """Price what is on screen. A default is no answer until the user settles on it, so that
-        it can still follow a change to an earlier one. Returns this question's own mistakes."""
+    def _read_answer(self, settled: bool = False) -> list[Mistake]:
+        """Put the answer into the draft, show its price, and return this question's mistakes.
+        A default counts only once `settled`, so until then it follows the earlier answers."""
         asked, draft = self._question, self._draft
         if asked.rows and (row := self._table.current):
             self._has_moved |= row.key != asked.chosen
@@ -138,32 +134,28 @@ class WizardPage(Page):
         except InvalidFile as error:
             waits = self._draft.kind == "servers" and not self._draft.typed("servers")
             self._price.border_title = "Price"
-            said = "It follows from the servers." if waits else "\n".join(map(str, error.mistakes))
-            self._price.show(paragraphs(said, "muted"))
+            text = (
+                "It is shown once the servers are given."
+                if waits
+                else "\n".join(map(str, error.mistakes))
+            )
+            self._price.show(paragraphs(text, "muted"))
             return list(error.mistakes)
-        self._price.border_title = (
-            f"Price of {spec.gpus}, {spec.offer.machine}, {spec.location}"
-            if spec.location
-            else "Price"
-        )
+        where = f" of {spec.gpus}, {spec.offer.machine}, {spec.location}" if spec.location else ""
+        self._price.border_title = f"Price{where}"
         self._price.show(price_lines(cloud_of(spec).cost(spec)))
         return []
 
     def on_table_highlighted(self) -> None:
-        self._take()
+        self._read_answer()
 
     def on_input_changed(self, event: Input.Changed) -> None:
         if event.input in self._inputs:
-            self._take()
+            self._read_answer()
 
     def searched(self) -> None:
-        asked = self._question
-        self._table.fill(
-            asked.columns, [r for r in asked.rows if matches(self.search, " ".join(r.cells))]
-        )
-
-    def action_turn(self, step: int) -> None:
-        (self.focus_next if step > 0 else self.focus_previous)()
+        rows = [row for row in self._question.rows if matches(self.search, " ".join(row.cells))]
+        self._table.fill(self._question.columns, rows)
 
     def action_back(self) -> None:
         if self.query("#search"):
@@ -184,7 +176,7 @@ class WizardPage(Page):
         asked = self._question
         if len(asked.fields) > 1 and self.focused is self._inputs[0]:
             self.set_focus(self._inputs[1])
-        elif (asked.rows and not self._table.current) or self._take(settled=True):
+        elif (asked.rows and not self._table.current) or self._read_answer(settled=True):
             self.app.bell()
         elif asked.name == "name":
             self._finish()
@@ -207,8 +199,8 @@ class WizardPage(Page):
         write_atomically(free_path(app.fleets, name), self._draft.text())
         while len(app.screen_stack) > 1:
             app.pop_screen()
-        await flows.up(app, app.fleets.find(name))
-        await app.select(name)
+        await app.run_flow("up", app.fleets.find(name))
+        await app.reload(select=name)
 
     @flow
     async def action_pick_rented(self) -> None:

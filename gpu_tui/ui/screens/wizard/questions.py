@@ -1,6 +1,6 @@
 """Which questions a draft leads to, and what each one offers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -25,10 +25,15 @@ _SCALINGS = {
     "gpu": "Yes, on GPU use",
     "pods": "Yes, as pods ask for GPUs",
 }
+_WHICH_SERVERS = (
+    "Which servers? Type user@host:port, with commas between several. Any machine with SSH will "
+    "do. ^r lists those in your Robot account."
+)
+_WHICH_NAME = "What is the fleet called? Enter saves it and opens the review."
 
 
 class Question(Struct, frozen=True):
-    """With rows it is a choice; with `fields`, each an answer's name, label and profile key."""
+    """A choice among `rows`, or `fields` to type in: each an answer's name, label and key."""
 
     name: str
     text: str
@@ -59,62 +64,54 @@ def names(draft: Draft) -> Iterator[str]:
 
 
 def question(draft: Draft, name: str) -> Question:
-    cloud = draft.cloud
-    project = f"{cloud.name}.project"
-    typed = {
+    if name in _CHOICES:
+        return _CHOICES[name](draft)
+    project = f"{draft.cloud.name}.project"
+    bounds = [("min", "Fewest nodes", "scale.min"), ("max", "Most nodes", "scale.max")]
+    text, fields = {
         "count": ("How many nodes?", [("count", "Nodes", "scale.count")]),
-        "bounds": (
-            "Between which sizes?",
-            [("min", "Fewest nodes", "scale.min"), ("max", "Most nodes", "scale.max")],
+        "bounds": ("Between which sizes?", bounds),
+        "project": (
+            f"Which {draft.cloud.title} project?",
+            [(project, "The project's id", project)],
         ),
-        "project": (f"Which {cloud.title} project?", [(project, "The project's id", project)]),
-        "servers": (
-            "Which servers? Type user@host:port, with commas between several. Any machine with "
-            "SSH will do. ^r lists those in your Robot account.",
-            [("servers", "Servers", "servers")],
-        ),
-        "name": (
-            "What is the fleet called? Enter saves it and opens the review.",
-            [("name", "Name", "name")],
-        ),
-    }
-    if name in typed:
-        return Question(name, typed[name][0], fields=typed[name][1])
-    return _CHOICES[name](draft)
+        "servers": (_WHICH_SERVERS, [("servers", "Servers", "servers")]),
+        "name": (_WHICH_NAME, [("name", "Name", "name")]),
+    }[name]
+    return Question(name, text, fields=fields)
 
 
 def _plain(name: str, text: str, options: dict[Any, str], chosen: Any) -> Question:
     return Question(name, text, [Column("")], [Row(k, [v]) for k, v in options.items()], chosen)
 
 
-def _from(offers: Sequence[Offer]) -> str:
-    """The lowest on-demand price per GPU."""
+def _figures(*headings: str) -> list[Column]:
+    return [Column(heading, right=True) for heading in headings]
+
+
+def _lowest_price(offers: Sequence[Offer]) -> str:
+    """Return the lowest on-demand price per GPU."""
     known = [offer.hourly / offer.gpus for offer in offers if offer.hourly is not None]
     if not known and all(clouds()[offer.provider].spot_only(offer) for offer in offers):
         return "Spot only"
     return money(min(known, default=None), offers[0].currency)
 
 
-def _grouped(offers: Sequence[Offer], attribute: str) -> dict[str, list[Offer]]:
+def _grouped(offers: Iterable[Offer], key: Callable[[Offer], str]) -> dict[str, list[Offer]]:
     groups: dict[str, list[Offer]] = {}
     for offer in offers:
-        groups.setdefault(getattr(offer, attribute), []).append(offer)
+        groups.setdefault(key(offer), []).append(offer)
     return groups
 
 
 def _provider(draft: Draft) -> Question:
-    rows = []
+    rows, adopts = [], "Adopt servers that you rent, or any machine with SSH"
     for cloud in clouds().values():
-        gpus = ", ".join(
-            _grouped([o for o in draft.fleets.catalog.offers(cloud.name) if o.location], "gpu")
-        )
-        sells = "Adopt servers that you rent, or any machine with SSH" if cloud.order_url else gpus
-        rows.append(Row(cloud.name, (cloud.title, sells)))
+        gpus = dict.fromkeys(o.gpu for o in draft.fleets.catalog.offers(cloud.name) if o.location)
+        rows.append(Row(cloud.name, (cloud.title, adopts if cloud.order_url else ", ".join(gpus))))
     rows.append(Row(SAMPLE, ("From a sample", "Ready-made fleets to adjust")))
-    columns = [Column("Provider"), Column("GPUs", least=20)]
-    return Question(
-        "provider", "Where should it run?", columns, rows, draft.answers.get("provider")
-    )
+    columns, chosen = [Column("Provider"), Column("GPUs", least=20)], draft.answers.get("provider")
+    return Question("provider", "Where should it run?", columns, rows, chosen)
 
 
 def _sample(draft: Draft) -> Question:
@@ -130,87 +127,53 @@ def _kind(draft: Draft) -> Question:
 
 def _gpu(draft: Draft) -> Question:
     rows = []
-    for gpu, offers in _grouped(draft.offers, "gpu").items():
-        places = list(_grouped(offers, "location"))
+    for gpu, offers in _grouped(draft.offers, lambda offer: offer.gpu).items():
+        places = list(dict.fromkeys(offer.location for offer in offers))
         where = ", ".join(places) if len(places) < 4 else f"{places[0]} and {len(places) - 1} more"
-        rows.append(Row(gpu, (gpu, f"{offers[0].gpu_memory_gb or '?'} GB", _from(offers), where)))
-    columns = [
-        Column("GPU"),
-        Column("Memory", True),
-        Column("From, per GPU", True),
-        Column("Sold in", least=10),
-    ]
+        memory = f"{offers[0].gpu_memory_gb or '?'} GB"
+        rows.append(Row(gpu, (gpu, memory, _lowest_price(offers), where)))
+    columns = [Column("GPU"), *_figures("Memory", "From, per GPU"), Column("Sold in", least=10)]
     return Question("gpu", "Which GPU?", columns, rows, draft.gpu)
 
 
 def _location(draft: Draft) -> Question:
-    gpu, word = draft.gpu, draft.cloud.location_word
-    rows = [
-        Row(place, (place, _from(offers), ", ".join(map(str, sorted({o.gpus for o in offers})))))
-        for place, offers in sorted(
-            _grouped([o for o in draft.offers if o.gpu == gpu], "location").items()
-        )
-    ]
-    columns = [Column(word.capitalize()), Column("From, per GPU", True), Column("GPUs per node")]
-    return Question(
-        "location",
-        f"Which {word}? {pluralize(len(rows), word)} with {gpu}.",
-        columns,
-        rows,
-        draft.location,
-    )
+    gpu, word, rows = draft.gpu, draft.cloud.location_word, []
+    by_place = _grouped((o for o in draft.offers if o.gpu == gpu), lambda offer: offer.location)
+    for place, offers in sorted(by_place.items()):
+        counts = ", ".join(map(str, sorted({offer.gpus for offer in offers})))
+        rows.append(Row(place, (place, _lowest_price(offers), counts)))
+    columns = [Column(word.capitalize()), *_figures("From, per GPU"), Column("GPUs per node")]
+    text = f"Which {word}? {pluralize(len(rows), word)} with {gpu}."
+    return Question("location", text, columns, rows, draft.location)
 
 
 def _machine(draft: Draft) -> Question:
     rows = []
-    for key, o in draft.machines.items():
-        price = money(o.price(key[2]), o.currency)
-        terms = " ".join(filter(None, ("Spot" * key[2], o.note)))
-        rows.append(
-            Row(
-                key,
-                (
-                    str(o.gpus),
-                    o.machine,
-                    str(o.vcpus or "?"),
-                    f"{o.memory_gb or '?'} GB",
-                    price,
-                    terms,
-                ),
-            )
-        )
-    columns = [
-        Column("GPUs", True),
-        Column("Machine"),
-        *(Column(h, True) for h in ("vCPUs", "RAM", "Per hour")),
-        Column(""),
-    ]
-    return Question(
-        "machine", "How many GPUs per node, on which machine?", columns, rows, draft.machine
-    )
+    for key, offer in draft.machines.items():
+        _, gpus, is_spot = key
+        sizes = (str(offer.vcpus or "?"), f"{offer.memory_gb or '?'} GB")
+        price = money(offer.price(is_spot), offer.currency)
+        terms = f"Spot {offer.note}".strip() if is_spot else offer.note
+        rows.append(Row(key, (str(gpus), offer.machine, *sizes, price, terms)))
+    columns = [Column("GPUs", True), Column("Machine"), *_figures("vCPUs", "RAM", "Per hour")]
+    text = "How many GPUs per node, on which machine?"
+    return Question("machine", text, [*columns, Column("")], rows, draft.machine)
 
 
 def _scaling(draft: Draft) -> Question:
-    return _plain(
-        "scaling", "Should it autoscale?", {s: _SCALINGS[s] for s in draft.scalings}, draft.scaling
-    )
+    options = {scaling: _SCALINGS[scaling] for scaling in draft.scalings}
+    return _plain("scaling", "Should it autoscale?", options, draft.scaling)
 
 
 def _key(draft: Draft) -> Question:
-    options = {
-        True: "Make ~/.ssh/id_ed25519 now, without a passphrase",
-        False: "No: I will add one",
-    }
-    return _plain(
-        "key", "You have no SSH key to log in with. Make one?", options, draft.answers.get("key")
-    )
+    text = "You have no SSH key to log in with. Make one?"
+    yes, no = "Make ~/.ssh/id_ed25519 now, without a passphrase", "No: I will add one"
+    return _plain("key", text, {True: yes, False: no}, draft.answers.get("key"))
 
 
 def _expiry(draft: Draft) -> Question:
-    fate = {"stop": "Stop it", "destroy": "Destroy it, with its disks,"}[draft.ending]
-    options = {
-        lifetime: f"{fate} after {lifetime}" for lifetime in ("1h", "4h", "8h", "24h", "3d", "7d")
-    }
+    ending = {"stop": "Stop it", "destroy": "Destroy it, with its disks,"}[draft.ending]
+    options = {time: f"{ending} after {time}" for time in ("1h", "4h", "8h", "24h", "3d", "7d")}
     options["never"] = "Never: it bills until I destroy it"
     text = "When should it end by itself? You can extend that later."
     return _plain("expiry", text, options, draft.answer("expiry", default="8h"))
@@ -218,15 +181,10 @@ def _expiry(draft: Draft) -> Question:
 
 def _rented(draft: Draft) -> Question:
     rows = [Row("other", ("Another machine", "", "unknown", ""))]
-    for machine, (o, *_) in _grouped(draft.offers, "machine").items():
-        prices = (money(amount, o.currency) for amount in (o.hourly, o.setup_fee))
-        rows.append(Row(machine, (machine, f"{o.gpus}×{o.gpu}", *prices)))
-    columns = [
-        Column("Server"),
-        Column("GPUs"),
-        Column("Per hour", True),
-        Column("Set-up fee", True),
-    ]
+    for machine, (offer, *_) in _grouped(draft.offers, lambda offer: offer.machine).items():
+        prices = (money(amount, offer.currency) for amount in (offer.hourly, offer.setup_fee))
+        rows.append(Row(machine, (machine, f"{offer.gpus}×{offer.gpu}", *prices)))
+    columns = [Column("Server"), Column("GPUs"), *_figures("Per hour", "Set-up fee")]
     text = (
         f"{draft.cloud.title}'s GPUs are dedicated servers with a set-up fee, so gpu-tui never "
         f"orders one. Order at {draft.cloud.order_url} and adopt it here. Which do you have?"
@@ -235,13 +193,9 @@ def _rented(draft: Draft) -> Question:
 
 
 def _driver(draft: Draft) -> Question:
-    options = {
-        False: "No: change nothing on them",
-        True: "Yes: driver, Docker and toolkit; may reboot",
-    }
-    return _plain(
-        "driver", "Install NVIDIA's driver on the servers?", options, draft.answers.get("driver")
-    )
+    text = "Install NVIDIA's driver on the servers?"
+    no, yes = "No: change nothing on them", "Yes: driver, Docker and toolkit; may reboot"
+    return _plain("driver", text, {False: no, True: yes}, draft.answers.get("driver"))
 
 
 _CHOICES = {

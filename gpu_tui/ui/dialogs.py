@@ -1,7 +1,7 @@
 """Small screens that ask one thing or show one text."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -13,30 +13,28 @@ from textual.widgets import Input
 
 from gpu_tui.base.errors import Failure
 from gpu_tui.base.text import printable
-from gpu_tui.ui.failures import EXPECTED, ReportsFailures, failure_of
+from gpu_tui.ui.failures import EXPECTED, ReportsFailures, ShowsFailures, failure_of
 from gpu_tui.ui.widgets.field import line_input
 from gpu_tui.ui.widgets.lines import Line
 from gpu_tui.ui.widgets.table import Column, Row, Table
 from gpu_tui.ui.widgets.text_pane import TextPane, failure_lines, paragraphs
 
-if TYPE_CHECKING:
-    from gpu_tui.ui.app import GpuTui
-
 Answer = TypeVar("Answer")
 
 
-def copy_text(app: "GpuTui", text: str) -> None:
+def copy_text(app: ShowsFailures, text: str) -> None:
     app.copy_to_clipboard(printable(text))
     app.tell("Sent to your terminal's clipboard. In tmux that needs: set -g set-clipboard on")
 
 
 class Dialog(ModalScreen[Answer | None], ReportsFailures):
-    app: "GpuTui"
+    app: ShowsFailures
     BINDINGS = [Binding("escape", "answer(None)", show=False)]
 
     def frame(self, title: str, keys: str, *children: Widget) -> Vertical:
         frame = Vertical(*children, classes="boxed frame")
-        frame.border_title = Content(printable(title + " (sandbox)" * self.app.home.sandbox))
+        mode = f" ({self.app.sub_title})" if self.app.sub_title else ""
+        frame.border_title = Content(printable(title + mode))
         frame.border_subtitle = keys
         return frame
 
@@ -51,7 +49,7 @@ class Dialog(ModalScreen[Answer | None], ReportsFailures):
 
 
 class _Confirm(Dialog[bool]):
-    """Only `y` agrees, so that Enter pressed once too often does no harm."""
+    """A yes-or-no question. Only `y` agrees, so that one Enter too many does no harm."""
 
     BINDINGS = [Binding("y", "answer(True)"), Binding("n,enter", "answer(False)")]
 
@@ -63,13 +61,13 @@ class _Confirm(Dialog[bool]):
         yield self.frame("Are you sure?", "y yes · n no", self.pane(paragraphs(self._question)))
 
 
-async def confirmed(app: "GpuTui", question: str) -> bool:
+async def confirmed(app: ShowsFailures, question: str) -> bool:
     answer: bool | None = await app.push_screen_wait(_Confirm(question))
     return bool(answer)
 
 
 class Prompt(Dialog[Answer]):
-    """`accept` turns the text into the answer, or raises the reason why not."""
+    """Asks for a line of text. `accept` turns it into the answer, or raises why it cannot."""
 
     def __init__(
         self, title: str, text: str, accept: Callable[[str], Answer], value: str = ""
@@ -117,7 +115,7 @@ class Reader(Dialog[None]):
 
     def __init__(self, title: str, lines: Sequence[Line], exact: str = "") -> None:
         large = len(lines) > 9 or sum(len(text) for line in lines for text, _ in line) > 600
-        super().__init__(classes="large" * large)
+        super().__init__(classes="large" if large else "")
         self._title, self._exact = title, exact
         self._pane = self.pane(lines, "" if large else "fitted")
         self._pane.can_focus = True

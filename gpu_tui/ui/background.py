@@ -1,0 +1,83 @@
+"""The jobs that recur while the app is open. They load and start after its first frame."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from gpu_tui.base.errors import Failed
+from gpu_tui.operations.environment import records_may_lag
+from gpu_tui.ui.base_app import BaseApp
+from gpu_tui.ui.failures import EXPECTED, failure_of
+from gpu_tui.ui.page import Page
+from gpu_tui.watch.daemon import ensure_watcher
+
+RELOAD_EVERY_S = 1.0
+OBSERVE_EVERY_S = 60.0
+_SYNC_EVERY_S = 60
+_RESTART_WATCHER_AFTER_S = 10
+
+
+@contextmanager
+def _alarm_on_failure(app: BaseApp, what: str) -> Iterator[None]:
+    """Show a job's failure as an alarm, until the job succeeds again."""
+    before = app.failing_jobs.get(what)
+    try:
+        yield
+    except EXPECTED as error:
+        app.failing_jobs[what] = failure_of(error).message
+    else:
+        app.failing_jobs.pop(what, None)
+    if app.failing_jobs.get(what) != before and isinstance(app.screen, Page):
+        app.screen.update_bars()
+
+
+async def keep_reloading(app: BaseApp) -> None:
+    """Reload the fleets, and start the watcher whenever one is needed and none is alive."""
+    watcher_due = 0.0
+    while True:
+        is_wanted = app.board.watcher_alive is False and not app.read_only
+        if not is_wanted or time.monotonic() >= watcher_due:
+            with _alarm_on_failure(app, "The watcher cannot start"):
+                if is_wanted:
+                    watcher_due = time.monotonic() + _RESTART_WATCHER_AFTER_S
+                    ensure_watcher(app.home, [fleet.record for fleet in app.board.fleets.values()])
+        await asyncio.sleep(RELOAD_EVERY_S)
+        with _alarm_on_failure(app, "This screen is out of date"):
+            await app.reload()
+
+
+async def keep_syncing(app: BaseApp) -> None:
+    """Update the records from a shared backend, and report each problem once."""
+    reported: tuple[str, ...] = ()
+    while records_may_lag(app.home):
+        from gpu_tui.operations.client import sync
+
+        try:
+            problems = await sync(app.home)
+        except EXPECTED as error:
+            problems = (f"{Failed(failure_of(error))}\nShowing what this machine last saw.",)
+        for problem in set(problems) - set(reported):
+            app.tell(problem, "warning")
+        reported = problems
+        await asyncio.sleep(_SYNC_EVERY_S)
+
+
+async def keep_observing(app: BaseApp) -> None:
+    """Ask each fleet's cloud and nodes regularly, and as soon as an operation has changed it."""
+    observed: dict[str, tuple[str, float]] = {}  # by fleet, at which revision and when
+    while True:
+        await asyncio.sleep(2 * RELOAD_EVERY_S)
+        due, now = [], time.monotonic()
+        on_screen = app.screen.observing if isinstance(app.screen, Page) else ""
+        for record in (fleet.record for fleet in app.board.fleets.values()):
+            revision, then = observed.get(record.name, (None, now))
+            is_due = revision != record.revision or now - then >= OBSERVE_EVERY_S
+            if is_due and record.live_spec and not record.operation and record.name != on_screen:
+                observed[record.name] = record.revision, now
+                due.append(record)
+        if due:
+            from gpu_tui.operations.observe import observe_all
+
+            with _alarm_on_failure(app, "The nodes cannot be asked"):
+                await observe_all(app.home, due)
