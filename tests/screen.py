@@ -36,7 +36,7 @@ class Screen:
         while not condition():
             assert not self.app.crash, self.app.crash
             assert time.monotonic() < deadline, f"never saw {what}:\n{self.text}"
-            await asyncio.sleep(0.03)
+            await asyncio.sleep(0.02)
 
     async def sees(self, *texts):
         await self.until(lambda: all(text in self.words for text in texts), texts)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, cast
 from textual._context import active_app
 from textual.app import ComposeResult
 from textual.binding import Binding
+from textual.events import ScreenResume
 from textual.screen import Screen
 
 from gpu_tui.ui.base_app import BaseApp
@@ -46,7 +47,7 @@ def key_name(binding: Binding) -> str:
 class Page(Screen[None], ReportsFailures):
     app: BaseApp
     ALLOW_SELECT = False
-    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (150, "-wide")]
+    HORIZONTAL_BREAKPOINTS = [(150, "-wide")]
     CHANGING: frozenset[str] = frozenset()  # the actions that --read-only removes
     BINDINGS = [
         Binding("escape", "back", "back"),
@@ -82,7 +83,8 @@ class Page(Screen[None], ReportsFailures):
         self.update()
         self.update_bars()
 
-    def on_screen_resume(self) -> None:
+    def on_screen_resume(self, event: ScreenResume) -> None:
+        event.refresh_styles = False  # each widget has just been styled, as it was mounted
         self.tick()
 
     @property

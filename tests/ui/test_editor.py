@@ -94,19 +94,24 @@ async def test_duplicate_rename_and_delete(user, path):
     assert left == path
 
 
-async def test_the_form_has_every_key_and_hides_those_that_do_not_apply(user, path):
+async def test_the_form_has_every_key_that_applies_and_checks_once_a_change(
+    user, path, monkeypatch
+):
     own = [
         name for cloud in clouds().values() for name, _ in keys(cloud.settings, f"{cloud.name}.")
     ]
+    checks = Mock(wraps=editor.profile_from_table)
+    monkeypatch.setattr(editor, "profile_from_table", checks)
     async with opened(user.home) as screen:
         await screen.step("e", "Edit lab")
         fields = screen.app.screen._fields
         assert {"version", *fields} == {*dict(keys(Profile)), *own}
-        assert [fields[key].display for key in ("linode.tags", "gcp.tags", "scale.min")] == [
-            True,
-            False,
-            False,
-        ]
+        assert fields["linode.tags"].display
+        assert not any(fields[key].display for key in ("gcp.tags", "scale.min"))
+        await go_to(screen, "location")
+        assert checks.call_count == 1
+        await screen.press(*"us-sea")
+        assert checks.call_count == 2
 
 
 async def test_editing_one_part_of_a_field_leaves_the_others_as_written(user, path):
@@ -127,14 +132,3 @@ stackscript_data = { flags = 'a=1,b=2', motd = " hi\\n", none = "", user = "bob"
     assert path.read_text().endswith(own.replace("bob", "eve"))
     saved = tomllib.loads(path.read_text())["node"]["startup_script"]
     assert saved == "printf '\x1b[1m\r\n'\n#echo one"
-
-
-async def test_opening_the_form_checks_the_profile_once(user, path, monkeypatch):
-    checks = Mock(wraps=editor.profile_from_table)
-    monkeypatch.setattr(editor, "profile_from_table", checks)
-    async with opened(user.home) as screen:
-        await screen.step("e", "Edit lab")
-        await go_to(screen, "location")
-        assert checks.call_count == 1
-        await screen.press(*"us-sea")
-        assert checks.call_count == 2

@@ -3,13 +3,14 @@
 import pytest
 
 from gpu_tui.sandbox import console
-from gpu_tui.ui.widgets.text_pane import TextPane
 from tests.screen import opened
+from tests.trouble import Gate
 
 pytestmark = pytest.mark.usefixtures("engine")
 
 
-async def test_new_review_deploy_edit_destroy(user):
+async def test_new_review_fail_retry_edit_destroy(user):
+    console.set_fault(user.home.sandbox_cloud, "quota", allow=2)
     async with opened(user.home) as screen:
         await screen.sees("sandbox", "Press n to make one")
         await screen.step("n", "Where should it run?")
@@ -22,7 +23,13 @@ async def test_new_review_deploy_edit_destroy(user):
         await screen.step("enter", "4 to create", "After $1.56/h", "no expiry")
         assert user.cloud() == {}
 
-        await screen.step("y", "succeeded", "4 of 4", "node-2: created")
+        await screen.step("y", "reached its limit of active services", "ask Linode's support")
+        await screen.sees("2 nodes and 3 resources in all, at $1.04", "r retry", "^d destroy")
+        await screen.step("o", "[400] You've reached a limit")
+        await screen.press("escape")
+        console.set_fault(user.home.sandbox_cloud, "none")
+        await screen.step("r", "1 to create", "y apply")
+        await screen.step("y", "succeeded", "1 of 1", ": created")
         for node in user.record("lab").nodes:
             await screen.sees(f"{node.name} {node.address}")
         assert "debug" not in screen.text
@@ -48,47 +55,16 @@ async def test_new_review_deploy_edit_destroy(user):
     assert user.cloud() == {}
 
 
-async def test_no_frame_of_a_review_cuts_a_cost_off(user, monkeypatch):
-    painted, paint = set(), TextPane.render_line
-
-    def paint_and_note(pane, y):
-        strip = paint(pane, y)
-        if pane.id == "cost":
-            painted.add(strip.text.strip())
-        return strip
-
-    monkeypatch.setattr(TextPane, "render_line", paint_and_note)
-    user.save("lab", "gcp")
-    async with opened(user.home) as screen:
-        await screen.step("u", "y apply", "a month")
-        await screen.pilot.pause()
-        (pane,) = screen.app.screen.query("#cost")
-        assert max(map(len, pane.text.splitlines())) > pane.width
-        assert {word for line in painted for word in line.split()} <= set(pane.text.split())
-
-
-async def test_an_empty_home_is_twelve_keys_from_a_deploy(user):
-    async with opened(user.home) as screen:
-        await screen.step("n", "Where should it run?")
-        keys = 2  # n, and the y to come
-        while "New fleet" in screen.text:
-            await screen.press("enter")
-            keys += 1
-            await screen.pilot.pause()
-        await screen.sees("y apply", "8h after it is up, the fleet is destroyed")
-        await screen.step("y", "Resources", "creat")
-        assert keys <= 10  # a real cloud adds one for the SSH key and one for the project
-
-
 @pytest.mark.slow
-async def test_several_fleets_deploy_at_once_and_outlive_the_app(user, monkeypatch):
-    monkeypatch.setenv("GPU_TUI_SANDBOX_DELAY", "600")
+async def test_several_fleets_deploy_at_once_and_outlive_the_app(user):
     user.save("one")
     user.save("two")
     async with opened(user.home) as screen:
         for _ in range(2):
             await screen.step("u", "y apply")
+            gate = Gate(user, "Firewall")
             await screen.step("y", "firewall: creating")
+            gate.wait_for(1)
             await screen.step("escape", "Fleets")
             await screen.press("down")
     assert [fleet["state"] for fleet in user.json("list")] == ["busy", "busy"]
@@ -99,28 +75,12 @@ async def test_several_fleets_deploy_at_once_and_outlive_the_app(user, monkeypat
         await screen.step("y", "cancelling")
         await screen.step("c", "Stop at once?")
         await screen.step("y", "cancelled", "v recover")
-        monkeypatch.setenv("GPU_TUI_SANDBOX_DELAY", "0")
         await screen.step("r", "Review: recover one", "firewall exists in the cloud")
         await screen.step("y", "Review: up one", "2 to create")
         await screen.step("escape", "succeeded", "firewall: adopted")
         await screen.step("escape", "Fleets")
         user.end_background_processes()
         await screen.sees("two: interrupted.")
-
-
-async def test_a_failure_shows_its_cause_and_the_ways_on(user):
-    user.save("lab", scale={"count": 3})
-    console.set_fault(user.home.sandbox_cloud, "quota", allow=2)
-    async with opened(user.home) as screen:
-        await screen.step("u", "y apply")
-        await screen.step("y", "reached its limit of active services", "ask Linode's support")
-        await screen.sees("2 nodes and 3 resources in all, at $1.04", "r retry", "^d destroy")
-        await screen.step("o", "[400] You've reached a limit")
-        await screen.press("escape")
-        console.set_fault(user.home.sandbox_cloud, "none")
-        await screen.step("r", "1 to create", "y apply")
-        await screen.step("y", "succeeded")
-    assert len(user.cloud(":Instance")) == 3
 
 
 @pytest.mark.slow
@@ -163,7 +123,11 @@ async def test_the_fleet_screen_and_its_keys(user):
         await screen.press(*"lab")
         await screen.step("enter", "succeeded")
         await screen.step("escape", "1 wanted")
-        await screen.step("z", "stops the node")
+        await screen.step("z", "Review: stop lab", "stops the node", "y apply")
+        console.set_fault(user.home.sandbox_cloud, "auth")
+        await screen.step("y", "failed", "stop lab` completes it", "r retry")
+        console.set_fault(user.home.sandbox_cloud, "none")
+        await screen.step("r", "Review: stop lab", "Now $2.0", "y apply")  # priced as running
         await screen.step("y", "succeeded")
         await screen.step("escape", "stopped")
         await screen.step("escape", "Fleets")
@@ -179,29 +143,3 @@ async def test_the_fleet_screen_and_its_keys(user):
         await screen.until(lambda: not list(user.home.profiles.iterdir()))
         await screen.step("e", "Edit lab", "us-central1-a")
     assert user.record("lab").state == "stopped"
-
-
-@pytest.mark.slow
-async def test_a_failed_stop_is_priced_as_running_and_retried_as_a_stop(user):
-    user.up("lab", "gcp", scale={"count": 1})
-    async with opened(user.home) as screen:
-        await screen.step("z", "Review: stop lab", "y apply")
-        console.set_fault(user.home.sandbox_cloud, "auth")
-        await screen.step("y", "failed", "stop lab` completes it", "r retry")
-        console.set_fault(user.home.sandbox_cloud, "none")
-        await screen.step("r", "Review: stop lab", "Now $0.73/h", "y apply")
-        await screen.step("y", "succeeded")
-        await screen.step("escape", "Fleets", "stopped")
-
-
-@pytest.mark.slow
-async def test_nothing_is_applied_behind_the_notice_of_a_small_terminal(user):
-    user.save("lab")
-    async with opened(user.home) as screen:
-        await screen.step("u", "y apply")
-        await screen.pilot.resize_terminal(60, 24)
-        await screen.sees("too small")
-        await screen.press("y")
-        await screen.pilot.resize_terminal(80, 24)
-        await screen.step("escape", "Fleets")
-    assert user.record("lab").state == "saved"

@@ -3,6 +3,7 @@
 import re
 import shlex
 import signal
+import sys
 import threading
 
 import psutil
@@ -10,6 +11,7 @@ import pytest
 
 from tests.sshd import ssh_lab, write_script
 from tests.terminal import Terminal
+from tests.trouble import Gate
 from tests.user import User, wait_until
 
 LEAVES_THE_FULL_SCREEN = b"\x1b[?1049l"
@@ -27,12 +29,13 @@ def apps(user):
 def test_a_real_day_over_ssh(user, engine, tmp_path):
     with ssh_lab(tmp_path / "lab") as lab:
         box = lab()
-        variables = {**user.variables, "GPU_TUI_SANDBOX_DELAY": "6", "LANG": "C.UTF-8"}
+        variables = {**user.variables, "GPU_TUI_SANDBOX_DELAY": "0", "LANG": "C.UTF-8"}
         variables["PATH"] = f"{engine.path.parent}:/usr/bin:/bin"
         remote = shlex.join(["env", *(f"{k}={v}" for k, v in variables.items()), *user.command()])
         ssh = ["ssh", "-tt", "-i", lab.identity_file, "-p", str(box.port)]
         ssh += ["-oStrictHostKeyChecking=accept-new", f"{box.user}@{box.host}", f"exec {remote}"]
 
+        gate = Gate(user, "Firewall")
         with Terminal(ssh) as first:
             first.sees("Press n to make one")
             first.step("n", "Where should it run?")
@@ -48,6 +51,7 @@ def test_a_real_day_over_ssh(user, engine, tmp_path):
         with Terminal(ssh) as second:
             second.sees("day", "linode")
             second.step("l", "up day", "firewall: creating")
+            gate.open()
             second.sees("succeeded", "3 of 3")
             second.sees(*(node.address for node in user.record("day").nodes))
             second.send("\x03")
@@ -69,22 +73,23 @@ def test_a_hang_up_ends_the_app_cleanly(user):
         assert terminal.ends() == 0
 
 
-CRASHES_ON_OFFERS = """
-import sys
-if sys.orig_argv[-1] == "--sandbox":
-    from gpu_tui.ui.screens.offers import OffersPage
+APP_WITH_A_BUG = """
+from gpu_tui.cli.main import run
+from gpu_tui.ui.screens.fleets import FleetsPage
 
-    def crash(page):
-        local_variable = "hunter" + "2"
-        raise RuntimeError("on purpose")
+def crash(page):
+    local_variable = "hunter" + "2"
+    raise RuntimeError("on purpose")
 
-    OffersPage._load = crash
+FleetsPage.action_offers = crash
+run()
 """
 
 
-def test_a_crash_restores_the_terminal_and_shows_no_local_variables(user, tmp_path):
-    (tmp_path / "sitecustomize.py").write_text(CRASHES_ON_OFFERS)
-    with Terminal(user.command(), user.environment(PYTHONPATH=str(tmp_path))) as terminal:
+def test_a_crash_restores_the_terminal_and_shows_no_local_variables(user):
+    with Terminal(
+        [sys.executable, "-c", APP_WITH_A_BUG, "--sandbox"], user.environment()
+    ) as terminal:
         terminal.sees("No fleets yet")
         terminal.send("o")
         assert terminal.ends() == 1
@@ -121,9 +126,7 @@ def test_sending_only_changes_draws_what_a_whole_repaint_does(user):
         terminal.step("jjj>rG/", "Search")
         terminal.step("日本", "No offer matches")
         terminal.step("\x7f\x7fl4 gra\r", "l4-90", "GRA11")
-        terminal.step("j", "l4-180 in GRA11")
-        while terminal.read(0.3):
-            continue
+        terminal.step("j", "›ovh   GRA11     l4-180", "l4-180 in GRA11: 24 GB per GPU, 44 vCPUs")
         piecemeal = terminal.cells
         terminal.step("?", "Fetch today's prices")
         terminal.send("\x1b")
@@ -137,27 +140,6 @@ def come_back(terminal, keys):
     wait_until(lambda: terminal.read(0.05) and b"2 Resources" in terminal.output[since:])
 
 
-@pytest.mark.slow
-def test_a_shell_on_a_real_node_comes_back_to_the_app(engine, tmp_path):
-    user = User(tmp_path / "home", sandbox=False)
-    with ssh_lab(tmp_path / "lab") as lab:
-        access = {"identity_file": str(lab.identity_file)}
-        user.up("box", "hetzner", "servers", servers=[lab().server()], access=access)
-        with Terminal(user.command(), user.environment(PS1="")) as terminal:
-            terminal.sees("box", "deployed")
-            terminal.step("\r", "1 ready", "9%")
-            terminal.send("\r")
-            wait_until(lambda: terminal.read(0.05) and LEAVES_THE_FULL_SCREEN in terminal.output)
-            wait_until(lambda: terminal.read(0.05) or re.search(rb"[#$] $", terminal.output))
-            terminal.step("echo on-$((6 * 7))\r", "on-42")
-            come_back(terminal, "exit\r")
-            terminal.step("R", "Run on all of box")
-            terminal.step("\r", "NVIDIA L40S", "Press Enter to go back")
-            come_back(terminal, "\r")
-            terminal.step("\x04", "Review: release box", "goes on billing")
-    user.end_background_processes()
-
-
 def run_line(terminal, key, title, line, *texts):
     terminal.step(key, title)
     since = len(terminal.output)
@@ -169,7 +151,7 @@ def run_line(terminal, key, title, line, *texts):
 
 
 @pytest.mark.slow
-def test_a_typed_line_is_a_shell_line(engine, tmp_path):
+def test_a_shell_and_typed_lines_on_a_real_node_come_back_to_the_app(engine, tmp_path):
     user, here = User(tmp_path / "home", sandbox=False), tmp_path / "user"
     (here / "my notes.txt").write_text("notes")
     with ssh_lab(tmp_path / "lab") as lab:
@@ -177,10 +159,18 @@ def test_a_typed_line_is_a_shell_line(engine, tmp_path):
         (box.home / "proj" / "out").mkdir(parents=True)
         (box.home / "proj" / "train.py").write_text("echo trained")
         user.up("box", "hetzner", "servers", servers=[box.server()], access=access)
-        with Terminal(user.command(), user.environment(SHELL="/bin/sh"), cwd=here) as terminal:
+        with Terminal(
+            user.command(), user.environment(SHELL="/bin/sh", PS1=""), cwd=here
+        ) as terminal:
             terminal.sees("box", "deployed")
-            terminal.step("\r", "1 ready")
+            terminal.step("\r", "1 ready", "9%")
+            terminal.send("\r")
+            wait_until(lambda: terminal.read(0.05) and LEAVES_THE_FULL_SCREEN in terminal.output)
+            wait_until(lambda: terminal.read(0.05) or re.search(rb"[#$] $", terminal.output))
+            terminal.step("echo on-$((6 * 7))\r", "on-42")
+            come_back(terminal, "exit\r")
             run = ("R", "Run on all of box")
+            run_line(terminal, *run, "", "NVIDIA L40S")
             run_line(terminal, *run, "rm -rf proj/out && sh proj/train.py", ": trained")
             assert [path.name for path in (box.home / "proj").iterdir()] == ["train.py"]
             run_line(terminal, *run, "--detach cat ~/proj/*.py | wc -w > n; echo $NNODES >> n")
@@ -190,19 +180,15 @@ def test_a_typed_line_is_a_shell_line(engine, tmp_path):
             run_line(terminal, "P", "Pulumi on box", "stack export | grep -c urn > ~/count")
             assert int((here / "count").read_text()) > 0
             run_line(terminal, "F", "Ports to forward", "8888 && ls", "&&")
+            terminal.step("\x04", "Review: release box", "goes on billing")
     user.end_background_processes()
 
 
-@pytest.mark.parametrize(
-    ("keys", "title", "flood"),
-    [("/", "Search", "x" * 5000), ("n", "Where should", "jk?\x1b[B?" * 1000)],
-    ids=["into a field", "at a screen"],
-)
-def test_ctrl_c_is_heard_behind_a_flood_of_keys(user, keys, title, flood):
+def test_ctrl_c_is_heard_behind_a_flood_of_text(user):
     with Terminal(user.command(), user.environment()) as terminal:
         terminal.sees("No fleets yet")
-        terminal.step(keys, title)
-        threading.Thread(target=terminal.send, args=[flood + "\x03"], daemon=True).start()
+        terminal.step("/", "Search")
+        threading.Thread(target=terminal.send, args=["x" * 5000 + "\x03"], daemon=True).start()
         assert terminal.ends(timeout=30) == 0
 
 

@@ -128,6 +128,7 @@ async def test_a_theme_that_cannot_be_remembered_is_used_all_the_same(user, monk
 async def test_a_worker_that_cannot_start_stops_no_screen(user, monkeypatch):
     user.save("lab")
     monkeypatch.setattr(Worker, "_start", full_disk)
+    monkeypatch.setattr("gpu_tui.ui.screens.fleets._WARM_AFTER_S", 0.01)
     async with opened(user.home) as screen:
         await screen.sees("/full/disk: No space left on device")  # from a timer
         screen.app.clear_notifications()

@@ -44,6 +44,21 @@ async def test_the_price_follows_each_key_and_going_back_loses_nothing(user):
         }
 
 
+async def test_an_empty_home_is_twelve_keys_from_a_deploy(user):
+    async with opened(user.home) as screen:
+        await screen.step("n", "Where should it run?")
+        keys = 2  # n, and the y to come
+        while "New fleet" in screen.text:
+            await screen.press("enter")
+            keys += 1
+            await screen.pilot.pause()
+        await screen.sees("Review: up gcp-l4")
+        assert keys <= 10  # a real cloud adds one for the SSH key and one for the project
+        assert (await saved_profile(screen, user.home, "gcp-l4"))["limits"] == {
+            "expires_after": "8h"
+        }
+
+
 async def test_a_filter_with_no_match_keeps_the_answer(user):
     async with opened(user.home) as screen:
         await screen.press("n", "enter", "enter", "enter", "/", *"zzz")

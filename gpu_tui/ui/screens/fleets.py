@@ -2,6 +2,7 @@
 
 from textual.app import ComposeResult
 from textual.binding import Binding
+from textual.events import ScreenResume
 from textual.timer import Timer
 
 from gpu_tui.base.errors import InvalidFile
@@ -106,7 +107,7 @@ class FleetsPage(FleetKeys):
         self.update_bars()
         self._warm_soon()
 
-    def on_screen_resume(self) -> None:
+    def on_screen_resume(self, event: ScreenResume) -> None:
         self._warm_soon()
 
     def _warm_soon(self) -> None:
