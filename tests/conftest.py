@@ -84,8 +84,8 @@ def engine(isolated, monkeypatch, fork_server, vault_url):
         pytest.skip("NO PULUMI ENGINE: nothing was deployed. Run `gpu-tui setup`.")
     monkeypatch.setenv("PATH", f"{ENGINE.path.parent}{os.pathsep}{os.environ['PATH']}")
     if ENGINE.version == engines.PINNED:  # where `setup` puts it, it is not asked for its version
-        engines._own().parent.mkdir(parents=True)
-        engines._own().symlink_to(ENGINE.path)
+        engines._installed_path().parent.mkdir(parents=True)
+        engines._installed_path().symlink_to(ENGINE.path)
     monkeypatch.setenv("GOGC", "800")  # a tenth of an engine call is collecting garbage
     monkeypatch.setenv(vault.ADDRESS, vault_url)
     vault.use_for_new_stacks(monkeypatch.setattr)
