@@ -35,7 +35,7 @@ from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.operations.client import Worker
 from gpu_tui.operations.engine import ensure_engine
 from gpu_tui.operations.messages import Apply, Request
-from gpu_tui.operations.worker import matching, recovery
+from gpu_tui.operations.worker import matching
 from gpu_tui.operations.worker.serving import serve
 from gpu_tui.sandbox.console import everything
 from gpu_tui.sandbox.store import SimulatedResource
@@ -230,7 +230,7 @@ def main() -> int:
     parser.add_argument("--control", action="store_true", help="adopt nothing: this must fail")
     options = parser.parse_args()
     if options.control:
-        recovery.is_made_from = matching.is_made_from = lambda *_: False
+        matching.is_made_from = lambda *_: False
     os.environ.pop("GPU_TUI_SANDBOX_CLOUD", None)
     print(f"Pulumi {ensure_engine(print).version}, gpu-tui from {Path(gpu_tui.__file__).parent}")
     load_sdks()

@@ -6,7 +6,7 @@ import sys
 from datetime import date
 from pathlib import Path
 
-from gpu_tui.base.errors import GpuTuiError, UsageError, from_os_error
+from gpu_tui.base.errors import GpuTuiError, UsageError, explained
 from gpu_tui.catalog.offers import BUNDLED, Offer, PriceList, as_bundled, read_bundled
 from gpu_tui.clouds.cloud import HasLivePrices
 from gpu_tui.clouds.refresh import fetch_prices, flaw_in
@@ -82,7 +82,7 @@ def main() -> int:
             unpriced = sum(offer.hourly is None for offer in prices.offers)
             print(f"{path}: {len(prices.offers)} offers, {unpriced} with no on-demand price")
     except (GpuTuiError, OSError) as error:
-        problem = from_os_error(error) if isinstance(error, OSError) else error
+        problem = explained(error)
         print(problem, file=sys.stderr)
         return problem.exit_status
     return 0

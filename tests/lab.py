@@ -11,9 +11,9 @@ from gpu_tui.base.errors import Failure, GpuTuiError
 from gpu_tui.clouds.resources import Harm
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.operations.messages import Apply, Request
+from gpu_tui.operations.worker.actions import ACTIONS
 from gpu_tui.operations.worker.engine.runner import Runner
 from gpu_tui.operations.worker.execute import apply
-from gpu_tui.operations.worker.review import propose
 from gpu_tui.sandbox import console
 from gpu_tui.sandbox.groups import is_member
 from tests.specs import PLACES
@@ -105,7 +105,7 @@ class Lab:
 
     def review(self, action="up", **options):
         with Runner(self.home) as runner:
-            return self.propose(runner, action, options).review
+            return self.action(runner, action, options).propose()
 
     def attempt(self, action="up", **options):
         """Return the review, if there was one, and why it was refused or failed, if it was."""
@@ -113,10 +113,10 @@ class Lab:
         review = None
         try:
             with Runner(self.home) as runner:
-                proposal = self.propose(runner, action, options)
-                review = proposal.review
+                prepared = self.action(runner, action, options)
+                review = prepared.propose()
                 if review.refusal or not review.needless:
-                    apply(proposal, Apply(delete_data=True), lambda operation: None)
+                    apply(prepared, review, Apply(delete_data=True), lambda operation: None)
         except GpuTuiError as error:
             return review, Failure.of(error)
         finally:
@@ -139,7 +139,7 @@ class Lab:
         assert not changes, changes
         return True
 
-    def propose(self, runner, action, options):
+    def action(self, runner, action, options):
         text = self.text() if action == "up" else None
         request = Request(action, "lab", text, str(self.home.profiles / "lab.toml"), **options)
-        return propose(runner, request, lambda message: None, lambda: None)
+        return ACTIONS[action](runner, request, lambda message: None, lambda: None)

@@ -9,7 +9,7 @@ from tests.user import Terminal
 
 ASKING = """
 import click, select, signal, sys, threading
-from gpu_tui.cli.questions import confirm
+from gpu_tui.cli.output import confirm
 
 # Another thread takes the signal, so it interrupts no read: as when it comes just before one.
 threading.Thread(target=threading.Event().wait, daemon=True).start()

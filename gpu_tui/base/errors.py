@@ -1,7 +1,8 @@
 """Errors that a user can act on. Anything else is a bug."""
 
 import errno
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 from msgspec import Struct
@@ -81,18 +82,14 @@ _NEXT_STEPS = {
 }
 
 
-def from_os_error(error: OSError) -> GpuTuiError:
-    """Return an error whose message gives the path, the cause and the next step."""
+def explained(error: GpuTuiError | OSError) -> GpuTuiError:
+    """Return an `OSError` as an error with the path, cause and next step, and ours as it is."""
+    if isinstance(error, GpuTuiError):
+        return error
     if not error.filename:
         return GpuTuiError(f"{error.strerror or error}.")
     step = _NEXT_STEPS.get(error.errno or 0, "Check the path and its permissions.")
     return GpuTuiError(f"{error.filename}: {error.strerror}. {step}")
-
-
-def explained(error: Exception) -> GpuTuiError:
-    """Return a `GpuTuiError` as it is, and an `OSError` converted to one."""
-    assert isinstance(error, OSError | GpuTuiError)
-    return from_os_error(error) if isinstance(error, OSError) else error
 
 
 def nearest(value: str, allowed: Iterable[str], cutoff: float = 0.0) -> str | None:
@@ -106,3 +103,24 @@ def choices(value: str, allowed: Iterable[str], most: int = 16) -> str:
     options = list(allowed)
     more = f" and {len(options) - most} more" if len(options) > most else ""
     return f"Nearest: {nearest(value, options)}. Allowed: {', '.join(options[:most])}{more}."
+
+
+def error_text(error: GpuTuiError) -> str:
+    """Return an error's cause and next step on one line."""
+    return f"{error.message} {error.hint}".strip()
+
+
+@contextmanager
+def reported_to(report: Callable[[str], object]) -> Iterator[None]:
+    """Report an expected error and go on, for work whose failure must stop nothing else."""
+    with reported_to(report):
+        yield
+
+
+@contextmanager
+def explaining() -> Iterator[None]:
+    """Turn an `OSError` into a `GpuTuiError`."""
+    try:
+        yield
+    except OSError as error:
+        raise explained(error) from error

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from gpu_tui.base.errors import from_os_error
+from gpu_tui.base.errors import explained
 
 
 def private_folder(path: Path) -> Path:
@@ -58,7 +58,7 @@ def why_not_writable(folder: Path) -> str:
             write_atomically(probe, os.urandom(64 << 10))
             probe.unlink()
     except OSError as error:
-        return from_os_error(error).message
+        return explained(error).message
     return ""
 
 

@@ -8,7 +8,7 @@ import click
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.paths import Home
-from gpu_tui.cli.common import find_fleet, fleet_argument, refuse_if_read_only, wait_for
+from gpu_tui.cli.common import command, find_fleet, fleet_argument, refuse_if_read_only, wait_for
 from gpu_tui.cli.output import print_bytes, print_err, print_out
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.model.inventory import Node
@@ -60,22 +60,19 @@ class _OptionalNode(click.Command):
         return rest
 
 
-@click.command(cls=_OptionalNode)
+@command(
+    "gpu-tui ssh trainers 0 -L 8888",
+    "gpu-tui ssh trainers -- 'tail -f train.log | grep loss'",
+    cls=_OptionalNode,
+)
 @fleet_argument()
 @click.argument("node", default="")
 @click.argument("command", nargs=-1, metavar="[-- COMMAND...]")
 @click.option("--forward", "-L", "forwards", multiple=True, metavar="PORT", help="Or LOCAL:REMOTE.")
-@click.pass_obj
 def ssh(
     home: Home, fleet: str, node: str, command: tuple[str, ...], forwards: tuple[str, ...]
 ) -> None:
-    """Open a shell or run a command on a node, and forward ports.
-
-    \b
-    Examples:
-      gpu-tui ssh trainers 0 -L 8888
-      gpu-tui ssh trainers -- 'tail -f train.log | grep loss'
-    """
+    """Open a shell or run a command on a node, and forward ports."""
     from gpu_tui.nodes.execute import remote_command
 
     login, nodes = _logged_in(home, fleet)
@@ -90,20 +87,15 @@ def ssh(
         raise GpuTuiError("ssh is not installed.", "Install OpenSSH's client.") from error
 
 
-@click.command("exec")
+@command("gpu-tui exec trainers -- nvidia-smi -L", name="exec")
 @fleet_argument()
 @click.argument("command", nargs=-1, required=True)
 @click.option("--detach", is_flag=True, help="Outlive the connection, and log on the node.")
-@click.pass_obj
 def run_everywhere(home: Home, fleet: str, command: tuple[str, ...], detach: bool) -> int:
     """Run a command on all nodes at once.
 
     One COMMAND argument is a shell line. Several arrive as they are.
     It gets NODE_RANK, NNODES, MASTER_ADDR, NCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME.
-
-    \b
-    Example:
-      gpu-tui exec trainers -- nvidia-smi -L
     """
     from gpu_tui.nodes.execute import execute
 
@@ -113,21 +105,16 @@ def run_everywhere(home: Home, fleet: str, command: tuple[str, ...], detach: boo
     return _report(wait_for(execute(*_logged_in(home, fleet), command, on_line, detach=detach)))
 
 
-@click.command()
+@command("gpu-tui cp code trainers: --exclude .git")
 @click.argument("source")
 @click.argument("destination")
 @click.option(
     "--exclude", "excludes", multiple=True, metavar="PATTERN", help="Leave out, as rsync does."
 )
-@click.pass_obj
 def cp(home: Home, source: str, destination: str, excludes: tuple[str, ...]) -> int:
     """Copy files to or from nodes, with rsync.
 
     One side is FLEET:PATH for all nodes, or FLEET/NODE:PATH for one.
-
-    \b
-    Example:
-      gpu-tui cp code trainers: --exclude .git
     """
     from gpu_tui.nodes.copy import Transfer, copy, upload_warning
 
@@ -138,17 +125,11 @@ def cp(home: Home, source: str, destination: str, excludes: tuple[str, ...]) -> 
     return _report(wait_for(copy(login, nodes, transfer)))
 
 
-@click.command()
+@command("gpu-tui export trainers --as ssh-config > ~/.ssh/trainers.conf")
 @fleet_argument()
 @click.option("--as", "form", type=click.Choice(EXPORT_FORMATS), required=True)
-@click.pass_obj
 def export(home: Home, fleet: str, form: str) -> None:
-    """Print a fleet as ssh, MPI, Ansible or kubectl take it.
-
-    \b
-    Example:
-      gpu-tui export trainers --as ssh-config > ~/.ssh/trainers.conf
-    """
+    """Print a fleet as ssh, MPI, Ansible or kubectl take it."""
     from gpu_tui.operations.access import exported
 
     text = wait_for(exported(home, *deployed_nodes(home, fleet), form)).rstrip("\n")
@@ -158,17 +139,11 @@ def export(home: Home, fleet: str, form: str) -> None:
         print_bytes(os.fsencode(text) if form == "ssh-config" else text.encode())
 
 
-@click.command()
+@command("gpu-tui pulumi trainers -- stack output --json")
 @fleet_argument()
 @click.argument("arguments", nargs=-1, required=True)
-@click.pass_obj
 def pulumi(home: Home, fleet: str, arguments: tuple[str, ...]) -> int:
-    """Run Pulumi's own CLI on a fleet's stack.
-
-    \b
-    Example:
-      gpu-tui pulumi trainers -- stack output --json
-    """
+    """Run Pulumi's own CLI on a fleet's stack."""
     from gpu_tui.operations.worker.passthrough import run_pulumi
 
     refuse_if_read_only()

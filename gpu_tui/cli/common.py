@@ -1,5 +1,6 @@
 """What many commands share."""
 
+import inspect
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
@@ -33,6 +34,18 @@ def _fleet_names(context: click.Context, _parameter: click.Parameter, typed: str
     return names or [CompletionItem(typed, type="file")]
 
 
+def command(*examples: str, **options: Any) -> Callable[[Callable[..., Any]], click.Command]:
+    """Return a decorator that makes a command, gives it the home, and adds examples to its help."""
+
+    def decorate(function: Callable[..., Any]) -> click.Command:
+        lines = [f"Example{'s' if examples[1:] else ''}:", *(f"  {e}" for e in examples)]
+        text = "\n".join([inspect.getdoc(function) or "", "", "\b", *lines])  # \b: do not rewrap
+        made: click.Command = click.command(help=text, **options)(click.pass_obj(function))
+        return made
+
+    return decorate
+
+
 def fleet_argument(name: str = "fleet", **options: Any) -> Callable[[Function], Function]:
     return click.argument(name, shell_complete=_fleet_names, **options)
 
@@ -58,9 +71,7 @@ def check_watcher(home: Home, command: str) -> None:
     records, unguarded = read_records(home)
     context = click.get_current_context()
     if command != "watch" and not context.params["read_only"]:
-        if (
-            command == "extend"
-        ):  # afterwards, or it would end the overdue fleet that is being extended
+        if command == "extend":  # afterwards, or it would end the overdue fleet first
             context.call_on_close(lambda: ensure_watcher(home, watched_records(home)))
         else:
             ensure_watcher(home, records, (alarm.fleet for alarm in unguarded))

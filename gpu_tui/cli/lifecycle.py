@@ -1,15 +1,15 @@
 """Commands that change a fleet."""
 
-from collections.abc import Callable
 from typing import Any
 
 import click
-import msgspec
 
 from gpu_tui.base.errors import Failed, GpuTuiError
 from gpu_tui.base.paths import Home
 from gpu_tui.cli import operation
 from gpu_tui.cli.common import (
+    Function,
+    command,
     find_fleet,
     fleet_argument,
     json_option,
@@ -18,12 +18,19 @@ from gpu_tui.cli.common import (
     yes_option,
 )
 from gpu_tui.cli.operation import Answers, operate, print_review
-from gpu_tui.cli.output import has_terminal, print_err, print_failure, print_json, print_out
-from gpu_tui.cli.questions import confirm
+from gpu_tui.cli.output import (
+    confirm,
+    has_terminal,
+    print_err,
+    print_failure,
+    print_json,
+    print_out,
+)
 from gpu_tui.fleets import saved
 from gpu_tui.fleets.overview import Fleet, Fleets
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.model.actions import ActionName
+from gpu_tui.operations.messages import Change
 from gpu_tui.operations.requests import recovery_comes_first, request_for, scale_request
 from gpu_tui.profiles.model import MAX_NODES
 
@@ -34,16 +41,10 @@ _allow_replace_option = click.option(
 )
 
 
-def _changes_a_fleet(command: Callable[..., None]) -> click.Command:
-    for decorate in (
-        click.pass_obj,
-        click.option("--delete-data", is_flag=True, help="Allow deleting data disks."),
-        click.option("--detach", is_flag=True, help="Return as soon as it has begun."),
-        yes_option,
-        fleet_argument(),
-    ):
-        command = decorate(command)
-    return click.command()(command)
+def _changes_a_fleet(function: Function) -> Function:
+    data = click.option("--delete-data", is_flag=True, help="Allow deleting data disks.")
+    detach = click.option("--detach", is_flag=True, help="Return as soon as it has begun.")
+    return fleet_argument()(yes_option(detach(data(function))))
 
 
 def _recovered_fleet(home: Home, reference: str, answers: Answers) -> Fleet:
@@ -64,39 +65,17 @@ def _run(home: Home, action: ActionName, reference: str, flags: dict[str, Any]) 
     operate(home, fleet, request_for(home, fleet, action), answers)
 
 
-@click.command()
+@command("gpu-tui preview trainers")
 @fleet_argument()
 @json_option
-@click.pass_obj
 def preview(home: Home, fleet: str, as_json: bool) -> None:
-    """Show what `up` would change.
-
-    \b
-    Example:
-      gpu-tui preview trainers
-    """
+    """Show what `up` would change."""
     found = find_fleet(home, fleet)
     review = operation.preview(home, found, request_for(home, found, "up"))
     if as_json:
-        steps = [
-            {
-                "name": c.name,
-                "op": c.op,
-                "harm": c.harm.name.lower(),
-                "effect": c.effect and c.effect.text,
-                "unexplained": c.unexplained,
-            }
-            for c in review.changes
-        ]
-        checks = msgspec.to_builtins(review.checks)
-        print_json(
-            {
-                "changes": review.counts,
-                "steps": steps,
-                "warnings": review.warnings,
-                "checks": checks,
-            }
-        )
+        steps = list(map(_step_json, review.changes))
+        remarks = {"warnings": review.warnings, "checks": review.checks}
+        print_json({"changes": review.counts, "steps": steps, **remarks})
     else:
         print_review(review)
     if review.refusal:
@@ -104,18 +83,19 @@ def preview(home: Home, fleet: str, as_json: bool) -> None:
         print_failure(Failed(review.refusal))
 
 
+def _step_json(change: Change) -> dict[str, object]:
+    harm = {"harm": change.harm.name.lower(), "effect": change.effect and change.effect.text}
+    return {"name": change.name, "op": change.op, **harm, "unexplained": change.unexplained}
+
+
+@command("gpu-tui up trainers.toml --yes --wait")
 @_changes_a_fleet
 @click.option("--wait", is_flag=True, help="Return only when the minimum of nodes is ready.")
 @click.option("--timeout", default="20m", show_default=True, help="How long --wait waits.")
 @click.option("--overwrite", is_flag=True, help="Replace a different profile, or a teammate's.")
 @_allow_replace_option
 def up(home: Home, fleet: str, wait: bool, timeout: str, **flags: Any) -> None:
-    """Deploy a profile, or apply its changes.
-
-    \b
-    Example:
-      gpu-tui up trainers.toml --yes --wait
-    """
+    """Deploy a profile, or apply its changes."""
     answers, timeout_s = Answers(**flags), seconds(timeout)
     if wait and answers.detach:
         raise click.UsageError("Give --wait or --detach, not both.")
@@ -131,6 +111,7 @@ def up(home: Home, fleet: str, wait: bool, timeout: str, **flags: Any) -> None:
         wait_for(wait_until_ready(home, FleetFolder(home, found.name).load(), timeout_s, print_out))
 
 
+@command("gpu-tui scale trainers --count 5", "gpu-tui scale trainers --min 1 --max 10")
 @_changes_a_fleet
 @click.option("--count", type=click.IntRange(1, MAX_NODES), help="A fixed size.")
 @click.option("--min", "fewest", type=click.IntRange(0, MAX_NODES), help="Fewest nodes.")
@@ -139,59 +120,38 @@ def up(home: Home, fleet: str, wait: bool, timeout: str, **flags: Any) -> None:
 def scale(
     home: Home, fleet: str, count: int | None, fewest: int | None, most: int | None, **flags: Any
 ) -> None:
-    """Change a fleet's size, and nothing else.
-
-    \b
-    Examples:
-      gpu-tui scale trainers --count 5
-      gpu-tui scale trainers --min 1 --max 10
-    """
+    """Change a fleet's size, and nothing else."""
     answers = Answers(**flags)
     found = _recovered_fleet(home, fleet, answers)
     operate(home, found, scale_request(home, found, count, fewest, most), answers)
 
 
+@command("gpu-tui stop workbench")
 @_changes_a_fleet
 def stop(home: Home, fleet: str, **flags: Any) -> None:
-    """Stop Google Cloud instances, keeping their disks.
-
-    \b
-    Example:
-      gpu-tui stop workbench
-    """
+    """Stop Google Cloud instances, keeping their disks."""
     _run(home, "stop", fleet, flags)
 
 
+@command("gpu-tui start workbench")
 @_changes_a_fleet
 def start(home: Home, fleet: str, **flags: Any) -> None:
-    """Start stopped instances.
-
-    \b
-    Example:
-      gpu-tui start workbench
-    """
+    """Start stopped instances."""
     _run(home, "start", fleet, flags)
 
 
+@command("gpu-tui refresh trainers --yes")
 @_changes_a_fleet
 def refresh(home: Home, fleet: str, **flags: Any) -> None:
-    """Find what changed in the cloud, and record it.
-
-    \b
-    Example:
-      gpu-tui refresh trainers --yes
-    """
+    """Find what changed in the cloud, and record it."""
     _run(home, "refresh", fleet, flags)
 
 
+@command("gpu-tui destroy trainers")
 @_changes_a_fleet
 def destroy(home: Home, fleet: str, **flags: Any) -> None:
     """Delete a fleet's resources, or release adopted servers.
 
     The profile stays.
-
-    \b
-    Example:
-      gpu-tui destroy trainers
     """
     _run(home, "destroy", fleet, flags)

@@ -7,7 +7,7 @@ import msgspec
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.paths import Home
-from gpu_tui.cli.common import fleet_argument, json_option, sync_records, wait_for
+from gpu_tui.cli.common import command, fleet_argument, json_option, sync_records, wait_for
 from gpu_tui.cli.output import print_err, print_json, print_out, print_table
 from gpu_tui.fleets.health import degradation
 from gpu_tui.fleets.overview import Fleet, Fleets
@@ -28,18 +28,13 @@ def _as_json(fleet: Fleet, summary: Summary) -> dict[str, object]:
     }
 
 
-@click.command("list")
+@command("gpu-tui list --json", name="list")
 @click.option("--refresh", is_flag=True, help="Ask the clouds and the nodes first.")
 @json_option
-@click.pass_obj
 def list_fleets(home: Home, refresh: bool, as_json: bool) -> None:
     """List saved profiles and deployed fleets, as last seen.
 
     NODES is how many are ready, running and wanted.
-
-    \b
-    Example:
-      gpu-tui list --json
     """
     sync_records(home)
     if refresh:
@@ -64,19 +59,13 @@ def list_fleets(home: Home, refresh: bool, as_json: bool) -> None:
             print_err(f"{fleet.name}: {problem_seen}", "yellow")
 
 
-@click.command()
+@command("gpu-tui logs trainers --follow")
 @fleet_argument()
 @click.option("--follow", "-f", is_flag=True, help="Go on until the operation ends.")
 @click.option("--debug", is_flag=True, help="Include the engine's debug messages.")
 @click.option("--history", is_flag=True, help="List past operations and their journals instead.")
-@click.pass_obj
 def logs(home: Home, fleet: str, follow: bool, debug: bool, history: bool) -> None:
-    """Show the log of a fleet's latest operation.
-
-    \b
-    Example:
-      gpu-tui logs trainers --follow
-    """
+    """Show the log of a fleet's latest operation."""
     from gpu_tui.cli import operation
     from gpu_tui.fleets.history import past_operations
 
@@ -90,22 +79,17 @@ def logs(home: Home, fleet: str, follow: bool, debug: bool, history: bool) -> No
         operation.print_log(home, past[0].path, debug=debug, to_the_end=follow)
 
 
-@click.command()
+@command("gpu-tui replay events.jsonl --json")
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @json_option
-def replay(file: Path, as_json: bool) -> None:
-    """List the steps in a journal, or in a Pulumi --event-log.
-
-    \b
-    Example:
-      gpu-tui replay events.jsonl --json
-    """
+def replay(_home: Home, file: Path, as_json: bool) -> None:
+    """List the steps in a journal, or in a Pulumi --event-log."""
     from gpu_tui.fleets import follower
     from gpu_tui.fleets.progress import urn_name, urn_type
 
     progress = follower.replay(file)
     if as_json:
-        print_json({"steps": msgspec.to_builtins(progress.steps)})
+        print_json({"steps": progress.steps})
     else:
         rows = ((urn_name(s.urn), urn_type(s.urn), s.op, s.state) for s in progress.steps)
         print_table(("RESOURCE", "TYPE", "OP", "STATE"), rows)

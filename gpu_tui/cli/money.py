@@ -1,12 +1,12 @@
 """Commands about what is being spent."""
 
 import click
-import msgspec
 from msgspec.structs import replace
 
 from gpu_tui.base.paths import Home
 from gpu_tui.base.text import money
 from gpu_tui.cli.common import (
+    command,
     find_fleet,
     fleet_argument,
     json_option,
@@ -24,20 +24,14 @@ from gpu_tui.watch.alarms import extension
 from gpu_tui.watch.daemon import ensure_watcher, systemd_unit, watched_records
 
 
-@click.command()
+@command("gpu-tui cost --json")
 @json_option
-@click.pass_obj
 def cost(home: Home, as_json: bool) -> None:
-    """Estimate what each fleet has cost, by month.
-
-    \b
-    Example:
-      gpu-tui cost --json
-    """
+    """Estimate what each fleet has cost, by month."""
     sync_records(home)
     spends, problems = all_spend(home, home.now())
     if as_json:
-        print_json(msgspec.to_builtins(spends))
+        print_json(spends)
     else:
         months = sorted({month for spend in spends for month in spend.months})
         rows = []
@@ -49,19 +43,14 @@ def cost(home: Home, as_json: bool) -> None:
         print_err(line)
 
 
-@click.command()
+@command("gpu-tui extend trainers 2h")
 @fleet_argument()
 @click.argument("duration")
 @yes_option
-@click.pass_obj
 def extend(home: Home, fleet: str, duration: str, yes: bool) -> None:
     """Give a fleet more time before it expires.
 
     No machine is touched, so it never asks.
-
-    \b
-    Example:
-      gpu-tui extend trainers 2h
     """
     more, found = seconds(duration), find_fleet(home, fleet)
     request = request_for(home, found, "extend")
@@ -69,18 +58,13 @@ def extend(home: Home, fleet: str, duration: str, yes: bool) -> None:
     operate(home, found, request, Answers(yes=True))
 
 
-@click.command()
+@command("gpu-tui watch --once")
 @click.option("--once", is_flag=True, help="Check once, act if need be, and return.")
 @click.option("--systemd", is_flag=True, help="Print a systemd user unit instead.")
-@click.pass_obj
 def watch(home: Home, once: bool, systemd: bool) -> int:
     """Enforce expiry, idle limits and autoscaling.
 
     This starts by itself when a fleet needs it. Run it yourself to outlast a reboot.
-
-    \b
-    Example, for cron:
-      gpu-tui watch --once
     """
     if systemd:
         print_out(systemd_unit(home).rstrip())

@@ -1,29 +1,28 @@
 """Commands that need no engine and no cloud."""
 
 import click
-import msgspec
+from msgspec.structs import asdict
 
-from gpu_tui.base.errors import GpuTuiError, UsageError, choices
+from gpu_tui.base.errors import GpuTuiError, UsageError, choices, error_text
 from gpu_tui.base.paths import Home
 from gpu_tui.base.text import money
 from gpu_tui.catalog.gpu_names import gpu_choices
 from gpu_tui.catalog.offers import Catalog, Offer, cheapest_first, gpus_named
-from gpu_tui.cli.common import fleet_argument, json_option
+from gpu_tui.cli.common import command, fleet_argument, json_option
 from gpu_tui.cli.output import print_err, print_failure, print_json, print_out, print_table
 from gpu_tui.clouds.registry import cloud_named, cloud_of, clouds
 from gpu_tui.fleets.overview import Fleets
-from gpu_tui.fleets.saved import require_profile
+from gpu_tui.fleets.saved import planned_spec
 from gpu_tui.model.spec import Spec
 from gpu_tui.planning import resolve
 
 
-@click.command()
+@command("gpu-tui offers --provider gcp --gpu L4 --location us-central1")
 @click.option("--provider", help="Only this cloud.")
 @click.option("--gpu", help="Only this GPU.")
 @click.option("--location", help="Only this zone or region.")
 @click.option("--refresh", is_flag=True, help="First fetch today's prices and stock.")
 @json_option
-@click.pass_obj
 def offers(
     home: Home,
     provider: str | None,
@@ -32,12 +31,7 @@ def offers(
     refresh: bool,
     as_json: bool,
 ) -> int:
-    """List GPU machines and their prices, cheapest first.
-
-    \b
-    Example:
-      gpu-tui offers --provider gcp --gpu L4 --location us-central1
-    """
+    """List GPU machines and their prices, cheapest first."""
     catalog = Catalog(home.cache)
     failed = refresh and _refresh(catalog, home.sandbox)
     providers = [cloud_named(provider).name] if provider else list(clouds())
@@ -67,7 +61,7 @@ def offers(
 
 
 def _as_json(offer: Offer, date: str) -> dict[str, object]:
-    return {**msgspec.structs.asdict(offer), "location": offer.location or None, "date": date}
+    return {**asdict(offer), "location": offer.location or None, "date": date}
 
 
 def _cells(offer: Offer) -> tuple[str, ...]:
@@ -85,23 +79,14 @@ def _refresh(catalog: Catalog, sandbox: bool) -> bool:
 
 
 def _spec(fleets: Fleets, reference: str) -> tuple[Spec, list[str]]:
-    fleet = fleets.find(reference)
-    context = fleets.context(fleet.record.binding_spec)
-    spec = resolve.resolve(require_profile(fleet), context, resolve.STAND_IN_ID)
-    missing = [] if fleets.home.sandbox else resolve.missing_parts(spec)
-    return spec, [*(f"{part.message} {part.hint}" for part in missing), *resolve.warnings(spec)]
+    spec, missing = planned_spec(fleets, reference)
+    return spec, [*map(error_text, missing), *resolve.warnings(spec)]
 
 
-@click.command()
+@command("gpu-tui validate sample_fleets/*.toml")
 @fleet_argument("references", nargs=-1, required=True, metavar="FLEET...")
-@click.pass_obj
 def validate(home: Home, references: tuple[str, ...]) -> int:
-    """Check profiles, and report every mistake.
-
-    \b
-    Example:
-      gpu-tui validate sample_fleets/*.toml
-    """
+    """Check profiles, and report every mistake."""
     fleets, status = Fleets(home), 0
     for reference in references:
         try:
@@ -117,32 +102,19 @@ def validate(home: Home, references: tuple[str, ...]) -> int:
     return status
 
 
-@click.command()
+@command("gpu-tui plan trainers --json")
 @fleet_argument()
 @json_option
-@click.pass_obj
 def plan(home: Home, fleet: str, as_json: bool) -> None:
-    """Show a profile's cost and resources, with no engine or account.
-
-    \b
-    Example:
-      gpu-tui plan trainers --json
-    """
+    """Show a profile's cost and resources, with no engine or account."""
     spec, warnings = _spec(Fleets(home), fleet)
     from gpu_tui.operations.plan import planned_resources
 
     cost, resources = cloud_of(spec).cost(spec), planned_resources(spec)
     if as_json:
         totals = {"min_hourly": cost.min_hourly, "max_hourly": cost.max_hourly}
-        print_json(
-            {
-                "name": spec.name,
-                "offer": msgspec.to_builtins(spec.offer),
-                "cost": msgspec.to_builtins(cost) | totals | {"date": spec.price_date},
-                "warnings": warnings,
-                "resources": resources,
-            }
-        )
+        priced = {"offer": spec.offer, "cost": asdict(cost) | totals | {"date": spec.price_date}}
+        print_json({"name": spec.name, **priced, "warnings": warnings, "resources": resources})
         return
     print_out(f"{spec.name}: {spec.summary}\n")
     print_table(("RESOURCE", "TYPE"), ((r["name"], r["type"]) for r in resources))

@@ -1,11 +1,14 @@
-"""Results go to stdout and messages to stderr, and neither can drive the terminal."""
+"""Results on stdout, messages and questions on stderr. No text can drive the terminal."""
 
 import json
 import os
+import select
 import sys
+import termios
 from collections.abc import Iterable, Sequence
 
 import click
+import msgspec
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.files import naming
@@ -44,7 +47,7 @@ def print_bytes(content: bytes) -> None:
 
 
 def print_json(value: object) -> None:
-    print_out(json.dumps(value, indent=2))
+    print_out(json.dumps(msgspec.to_builtins(value), indent=2))
 
 
 def _as_shown(cell: object) -> str:
@@ -57,3 +60,22 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     cells = [list(headings), *(list(map(_as_shown, row)) for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     print_out("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
+
+
+def ask(question: str) -> str:
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed earlier is no answer to this
+    click.echo(f"{printable(question)}: ", nl=False, err=True)
+    # With `input`, a Ctrl+C that lands between the prompt and the read goes unseen until Enter.
+    while not select.select([sys.stdin], [], [], 0.1)[0]:
+        continue
+    if not (line := sys.stdin.buffer.readline()):
+        click.echo(err=True)
+        raise click.Abort
+    return line.decode(errors="replace").strip()
+
+
+def confirm(question: str) -> bool:
+    """Enter alone means no."""
+    while (answer := ask(f"{question} [y/N]").lower()) not in ("y", "yes", "n", "no", ""):
+        click.echo("Type y or n.", err=True)
+    return answer in ("y", "yes")

@@ -4,28 +4,22 @@ import click
 
 from gpu_tui.base.errors import GpuTuiError, UsageError
 from gpu_tui.base.paths import Home
-from gpu_tui.cli.common import find_fleet, fleet_argument, refuse_if_read_only, yes_option
+from gpu_tui.cli.common import command, find_fleet, fleet_argument, refuse_if_read_only, yes_option
 from gpu_tui.cli.operation import Answers, operate
-from gpu_tui.cli.output import has_terminal, print_err
-from gpu_tui.cli.questions import confirm
+from gpu_tui.cli.output import confirm, has_terminal, print_err
 from gpu_tui.fleets.overview import Fleets
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.operations import cancel as cancelling
 from gpu_tui.operations.requests import request_for
 
 
-@click.command()
+@command("gpu-tui cancel trainers")
 @fleet_argument()
 @yes_option
-@click.pass_obj
 def cancel(home: Home, fleet: str, yes: bool) -> None:
     """Stop an operation once its running steps finish.
 
     A second `cancel`, confirmed, stops it at once.
-
-    \b
-    Example:
-      gpu-tui cancel trainers
     """
     refuse_if_read_only()
     folder = FleetFolder(home, Fleets(home).find(fleet).name)
@@ -42,17 +36,11 @@ def cancel(home: Home, fleet: str, yes: bool) -> None:
     print_err(f"Stopping at once. Next: {home.command(f'recover {folder.name}')}")
 
 
-@click.command()
+@command("gpu-tui recover trainers")
 @fleet_argument()
 @yes_option
 @click.option("--break-lock", is_flag=True, help="Remove a lock that is held from another host.")
-@click.pass_obj
 def recover(home: Home, fleet: str, yes: bool, break_lock: bool) -> None:
-    """After a crash, clear the lock and adopt what was created.
-
-    \b
-    Example:
-      gpu-tui recover trainers
-    """
+    """After a crash, clear the lock and adopt what was created."""
     found = find_fleet(home, fleet)
     operate(home, found, request_for(home, found, "recover"), Answers(yes, break_lock=break_lock))

@@ -1,46 +1,33 @@
 """Commands about this machine."""
 
-import click
-
 from gpu_tui.base.paths import Home, engine_folder
-from gpu_tui.cli.common import fleet_argument
+from gpu_tui.cli.common import command, fleet_argument
 from gpu_tui.cli.operation import print_checks
 from gpu_tui.cli.output import print_err, print_out, print_table
 from gpu_tui.clouds.api import Check
 from gpu_tui.clouds.registry import cloud_of, clouds
 from gpu_tui.fleets.daemon import is_alive
 from gpu_tui.fleets.overview import Fleets
-from gpu_tui.fleets.saved import require_profile
-from gpu_tui.planning.resolve import STAND_IN_ID, missing_parts, resolve
+from gpu_tui.fleets.saved import planned_spec
 from gpu_tui.profiles.config import shared_backend
 
 
-@click.command()
-def setup() -> None:
-    """Install the version of Pulumi's engine that gpu-tui is tested with.
-
-    \b
-    Example:
-      GPU_TUI_PULUMI_FROM=go gpu-tui setup
-    """
+@command("GPU_TUI_PULUMI_FROM=go gpu-tui setup")
+def setup(_home: Home) -> None:
+    """Install the version of Pulumi's engine that gpu-tui is tested with."""
     from gpu_tui.operations.engine import set_up_engine
 
     engine = set_up_engine(print_err)
     print_out(f"Pulumi {engine.version} is ready: {engine.path}")
 
 
-@click.command()
+@command("gpu-tui doctor trainers")
 @fleet_argument(required=False)
-@click.pass_obj
 def doctor(home: Home, fleet: str | None) -> int:
     """Show the folders, and check the engine and credentials.
 
     With a FLEET, also checks its cloud's APIs, permissions and quota. Fails if the engine is
     missing, or if one of that fleet's checks fails.
-
-    \b
-    Example:
-      gpu-tui doctor trainers
     """
     from gpu_tui.operations.environment import local_state, passphrase_file
     from gpu_tui.operations.preflight import cloud_checks, engine_check, preflight
@@ -60,11 +47,7 @@ def doctor(home: Home, fleet: str | None) -> int:
     print_out("\nThis machine")
     print_checks(required := [engine_check()])
     if fleet:
-        fleets = Fleets(home)
-        found = fleets.find(fleet)
-        context = fleets.context(found.record.binding_spec)
-        spec = resolve(require_profile(found), context, STAND_IN_ID)
-        missing = [] if home.sandbox else missing_parts(spec)
+        spec, missing = planned_spec(Fleets(home), fleet)
         checks = [Check("Profile", "failed", part.message, part.hint) for part in missing]
         checks += cloud_checks(home, cloud_of(spec), None) if missing else preflight(home, spec)
         print_out(f"{cloud_of(spec).title}, for {spec.name}")

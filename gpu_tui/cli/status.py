@@ -3,12 +3,11 @@
 from typing import TYPE_CHECKING
 
 import click
-import msgspec
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.paths import Home
 from gpu_tui.base.text import format_duration, money
-from gpu_tui.cli.common import find_fleet, fleet_argument, json_option, wait_for
+from gpu_tui.cli.common import command, find_fleet, fleet_argument, json_option, wait_for
 from gpu_tui.cli.output import print_err, print_json, print_out, print_table
 from gpu_tui.fleets.health import describe_outdated, format_counts, running_though_stopped
 from gpu_tui.fleets.pricing import current_hourly
@@ -19,18 +18,12 @@ if TYPE_CHECKING:
     from gpu_tui.nodes.reading import Reading
 
 
-@click.command()
+@command("gpu-tui status trainers")
 @fleet_argument()
 @click.option("--check", is_flag=True, help="Exit with 1 unless every wanted node is ready.")
 @json_option
-@click.pass_obj
 def status(home: Home, fleet: str, check: bool, as_json: bool) -> None:
-    """Ask a fleet's nodes whether their GPUs work, and how busy they are.
-
-    \b
-    Example:
-      gpu-tui status trainers
-    """
+    """Ask a fleet's nodes whether their GPUs work, and how busy they are."""
     from gpu_tui.operations.observe import count_nodes, observe, why_unhealthy
 
     found = find_fleet(home, fleet)
@@ -96,7 +89,7 @@ def _node_json(spec: Spec, reading: "Reading") -> dict[str, object]:
         "outdated": spec.is_outdated(machine),
         "state": reading.state,
         "detail": reading.detail,
-        "gpus": msgspec.to_builtins(reading.gpus),
+        "gpus": reading.gpus,
     }
 
 
@@ -108,17 +101,11 @@ def _node_cells(spec: Spec, reading: "Reading") -> tuple[str, ...]:
     return node.name, node.address or "-", reading.state, use or "-", machine
 
 
-@click.command("boot-log")
+@command("gpu-tui boot-log trainers 0", name="boot-log")
 @fleet_argument()
 @click.argument("node", default="")
-@click.pass_obj
 def boot_log(home: Home, fleet: str, node: str) -> None:
-    """Show the end of a node's first-boot logs.
-
-    \b
-    Example:
-      gpu-tui boot-log trainers 0
-    """
+    """Show the end of a node's first-boot logs."""
     from gpu_tui.cli.access import deployed_nodes
     from gpu_tui.nodes import probe
     from gpu_tui.nodes.names import pick_node

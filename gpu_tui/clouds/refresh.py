@@ -4,7 +4,7 @@ from functools import partial
 
 from msgspec import Struct
 
-from gpu_tui.base.errors import GpuTuiError, from_os_error
+from gpu_tui.base.errors import GpuTuiError, explained
 from gpu_tui.base.text import pluralize
 from gpu_tui.base.threads import on_thread
 from gpu_tui.catalog.offers import Catalog, PriceList
@@ -70,8 +70,7 @@ def _refresh(cloud: Cloud, catalog: Catalog) -> Refreshed:
             catalog.store(name, prices)
             note = _gaps(prices)
         except (GpuTuiError, OSError) as error:
-            cause = from_os_error(error) if isinstance(error, OSError) else error
-            problem = f"The prices of {catalog.date(name)} are kept. {cause}"
+            problem = f"The prices of {catalog.date(name)} are kept. {explained(error)}"
     return Refreshed(name, catalog.date(name), len(catalog.offers(name)), problem, note)
 
 

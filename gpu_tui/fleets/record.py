@@ -9,7 +9,7 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gpu_tui.base.errors import Failed, Failure, from_os_error
+from gpu_tui.base.errors import Failed, Failure, explaining
 from gpu_tui.base.files import try_lock
 from gpu_tui.base.formats import Format
 from gpu_tui.base.paths import Home
@@ -56,9 +56,7 @@ class Record(Struct, frozen=True, kw_only=True):
     outputs: dict[str, Any] = {}
     inventory: Inventory = Inventory(source="record")
     clock: Clock | None = None
-    clock_origin: tuple[float, SystemBoot] | None = (
-        None  # a `clock.started` set here, and in which boot
-    )
+    clock_origin: tuple[float, SystemBoot] | None = None  # a start set here, and in which boot
     changed_elsewhere: bool = False  # by a teammate, since this home last applied its own profile
     drifted: dict[str, tuple[str, ...]] = {}  # by URN, the paths that `refresh` found changed
     tuned: tuple[str, ...] = ()  # the ids of nodes that were given host settings after their boot
@@ -138,13 +136,10 @@ class FleetFolder:
         record = self.stored()
         if record.state != "busy":
             return record
-        try:
-            with try_lock(self._lock, shared=True) as unattended:
-                if not unattended:
-                    return record
-                record = self.stored()  # it may have finished between the two looks
-        except OSError as error:
-            raise from_os_error(error) from error
+        with explaining(), try_lock(self._lock, shared=True) as unattended:
+            if not unattended:
+                return record
+            record = self.stored()  # it may have finished between the two looks
         return replace(record, state="interrupted") if record.state == "busy" else record
 
     def stored(self) -> Record:

@@ -10,6 +10,8 @@ from gpu_tui.base.files import write_atomically
 from gpu_tui.base.paths import Home, bundled
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.fleets.overview import Fleet, Fleets
+from gpu_tui.model.spec import Spec
+from gpu_tui.planning.resolve import STAND_IN_ID, missing_parts, resolve
 from gpu_tui.profiles import toml_in
 from gpu_tui.profiles.model import Profile, Scale, fleet_name
 from gpu_tui.profiles.toml_out import as_toml, edited
@@ -144,3 +146,10 @@ def require_profile(fleet: Fleet) -> Profile:
     profile = fleet.profile or (fleet.record.spec and fleet.record.spec.profile)
     assert profile
     return profile
+
+
+def planned_spec(fleets: Fleets, reference: str) -> tuple[Spec, list[UsageError]]:
+    """Return the spec that `up` would deploy, and the parts for which it has only stand-ins."""
+    fleet = fleets.find(reference)
+    spec = resolve(require_profile(fleet), fleets.context(fleet.record.binding_spec), STAND_IN_ID)
+    return spec, [] if fleets.home.sandbox else missing_parts(spec)

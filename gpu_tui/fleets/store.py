@@ -1,6 +1,6 @@
 """The only writer of a fleet's record and ledger, and the only remover of its host keys."""
 
-from gpu_tui.base.errors import GpuTuiError, explained
+from gpu_tui.base.errors import reported_to
 from gpu_tui.base.files import write_json
 from gpu_tui.fleets.record import FleetFolder, Record
 from gpu_tui.fleets.spend import ledger_file, load_ledger, record_usage
@@ -19,17 +19,14 @@ class FleetStore:
         The record comes last: whoever sees the new one also finds its usage in the ledger, and
         after a crash in between, the next save enters only what is still missing.
         """
-        problems, now = [], self._folder.home.now()
-        try:
+        problems: list[str] = []
+        now = self._folder.home.now()
+        with reported_to(problems.append):
             ledger = load_ledger(self._folder)
             record_usage(ledger, before, after, since or now, now)
             write_json(ledger_file(self._folder), ledger)
-        except (GpuTuiError, OSError) as error:
-            problems.append(str(explained(error)))
-        try:
+        with reported_to(problems.append):
             self._forget_former_host_keys(after)
-        except OSError as error:
-            problems.append(str(explained(error)))
         self.save_progress(after)
         return problems
 

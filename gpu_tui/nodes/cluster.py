@@ -5,13 +5,12 @@ from collections.abc import Iterable
 import msgspec
 from msgspec import Struct
 
-from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.base.errors import GpuTuiError, error_text
 from gpu_tui.base.text import pluralize
 from gpu_tui.model.inventory import Node
 from gpu_tui.model.machine import Machine
 from gpu_tui.model.spec import Spec
 from gpu_tui.nodes.nvidia import Gpu, number
-from gpu_tui.nodes.probe import error_text
 from gpu_tui.nodes.reading import Reading
 from gpu_tui.nodes.transport import Transport, last_line
 

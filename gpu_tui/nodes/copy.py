@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from gpu_tui.base.errors import UsageError, from_os_error
+from gpu_tui.base.errors import UsageError, explaining
 from gpu_tui.model.inventory import Node
 from gpu_tui.nodes import rsync
 from gpu_tui.nodes.execute import WORK_MARK, Outcome, on_each
@@ -196,10 +196,8 @@ class _NodeCopier:
             receiver = f"--rsync-path={sh(_RECEIVE_IN, folder, inside)}"
             arguments = [self._shell, receiver, source, f"{self._host}:./{name}"]
         else:
-            try:
+            with explaining():
                 Path(folder, inside).mkdir(parents=True, exist_ok=True)
-            except OSError as error:
-                raise from_os_error(error) from error
             arguments = [*self._from(source), posixpath.join(folder, inside, name)]
         return await run_process([*rsync.RSYNC, *options, *arguments])
 

@@ -12,11 +12,10 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 from msgspec import Struct
 
-from gpu_tui.base.errors import GpuTuiError, UsageError
+from gpu_tui.base.errors import GpuTuiError, UsageError, error_text
 from gpu_tui.base.text import printable
 from gpu_tui.model.inventory import Node
 from gpu_tui.nodes.names import checked_address, require_nodes
-from gpu_tui.nodes.probe import error_text
 from gpu_tui.nodes.process import STDERR, STDOUT, run_process
 from gpu_tui.nodes.ssh import Ssh
 from gpu_tui.nodes.ssh_errors import error_summary

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.base.errors import GpuTuiError, error_text
 from gpu_tui.base.text import pluralize, printable
 from gpu_tui.model.inventory import Node
 from gpu_tui.model.spec import Spec
@@ -53,10 +53,6 @@ _STAGE_NOTES = {
     "data-disk": "The set-up is still waiting for the data disk.",
     "startup-script": "The start-up script has not finished.",
 }
-
-
-def error_text(error: GpuTuiError) -> str:
-    return f"{error.message} {error.hint}".strip()
 
 
 async def probe(transport: Transport, spec: Spec, node: Node) -> Reading:

@@ -6,7 +6,7 @@ import signal
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from gpu_tui.base.errors import GpuTuiError, from_os_error
+from gpu_tui.base.errors import GpuTuiError, explained
 from gpu_tui.nodes.transport import NO_CONNECTION, Reply
 
 MAX_OUTPUT_BYTES = 256 * 1024
@@ -65,7 +65,7 @@ async def run_process(
     except FileNotFoundError as error:
         raise GpuTuiError(f"{argv[0]} is not installed.", "Install it, on your PATH.") from error
     except OSError as error:
-        raise from_os_error(error) from error
+        raise explained(error) from error
     try:
         pipe = process.get_pipe_transport(0)
         if stdin is not None and isinstance(pipe, asyncio.WriteTransport):

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from gpu_tui.base.errors import GpuTuiError, UsageError, from_os_error
+from gpu_tui.base.errors import GpuTuiError, UsageError, explaining
 from gpu_tui.base.files import private_folder
 from gpu_tui.base.paths import Home
 from gpu_tui.model.inventory import Node
@@ -105,10 +105,8 @@ class Ssh:
         """Return ssh and its options, to be followed by the node's address and a command."""
         if not reuse:
             return self._command(node, _BATCH | _OWN_CONNECTION)
-        try:
+        with explaining():
             socket = socket_path(repr((node, self._pins, self._identity_file)))
-        except OSError as error:
-            raise from_os_error(error) from error
         shared = {"ControlMaster": "auto", "ControlPath": _quoted(socket), "ControlPersist": "120"}
         return self._command(node, _BATCH | shared)
 
@@ -129,10 +127,8 @@ class Ssh:
         """Return the ssh_config settings for the login and the pinned host key."""
         checked_address(node)
         alias = _alias(node)
-        try:
+        with explaining():
             private_folder(self._pins)  # without it ssh would go on, and pin nothing
-        except OSError as error:
-            raise from_os_error(error) from error
         settings = {
             "User": node.user,
             "Port": str(node.port),

@@ -1,17 +1,21 @@
 """Host settings for nodes whose user data predates them. New user data would replace the node."""
 
+import asyncio
+
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.text import printable
 from gpu_tui.clouds.boot.cloud_config import TUNE_PATH, tune_file, writes_file
 from gpu_tui.model.inventory import Node
 from gpu_tui.model.spec import Spec
-from gpu_tui.nodes.probe import BOOT_LOG, run_probe
+from gpu_tui.nodes.execute import Outcome, on_each
+from gpu_tui.nodes.probe import BOOT_LOG, MAX_PARALLEL, run_probe
 from gpu_tui.nodes.server_setup import AS_ROOT_COMMAND, write_command
 from gpu_tui.nodes.transport import Transport, last_line, require_connection
 
-TUNING_SUMMARY = (
-    "turn on GPU persistence mode, start the fabric manager where one is needed, "
-    "stop unattended kernel upgrades, and rename the container toolkit's apt source"
+NOTE = (
+    "Logs in to {nodes} that an earlier release set up, to turn on GPU persistence mode, start the "
+    "fabric manager where one is needed, stop unattended kernel upgrades, and rename the container "
+    "toolkit's apt source. Nothing restarts."
 )
 TIMEOUT_S = 15 * 60.0  # it may have to install the fabric manager
 
@@ -40,3 +44,15 @@ async def tune(transport: Transport, node: Node) -> None:
             f"Tuning needs root, or sudo without a password. Its log is {BOOT_LOG} on the node.",
             printable(reply.stderr),
         )
+
+
+async def tune_all(transport: Transport, nodes: list[Node]) -> dict[Node, str]:
+    """Return each node's problem, which is empty if it was tuned."""
+    turns = asyncio.Semaphore(MAX_PARALLEL)
+
+    async def tune_one(node: Node) -> Outcome:
+        async with turns:
+            await tune(transport, node)
+        return Outcome(node, 0)
+
+    return {outcome.node: outcome.problem for outcome in await on_each(nodes, tune_one)}

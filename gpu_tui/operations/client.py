@@ -13,7 +13,7 @@ from typing import TypeVar
 
 import msgspec
 
-from gpu_tui.base.errors import Failed, GpuTuiError, explained
+from gpu_tui.base.errors import Failed, GpuTuiError, explained, reported_to
 from gpu_tui.base.paths import Home
 from gpu_tui.base.processes import spawn_detached
 from gpu_tui.fleets import saved
@@ -143,11 +143,9 @@ class Client:
         """Begin the operation, and return its journal."""
         assert self._worker, "nothing was reviewed"
         journal = await self._worker.apply(consent)
-        try:
+        with reported_to(self._warn):
             if self._on_begun:
                 self._on_begun(self._home)
-        except (GpuTuiError, OSError) as error:
-            self._warn(str(explained(error)))
         self._save_profile(review)
         return journal
 

@@ -92,6 +92,9 @@ class Change(Struct, frozen=True):
         return self.effect.harm if self.effect else Harm.NONE
 
 
+Changes = tuple[Change, ...]
+
+
 class LockHolder(Struct, frozen=True):
     who: str
     since: str
@@ -121,7 +124,7 @@ class Review(Struct, frozen=True, tag=True, kw_only=True):
     spec: Spec | None  # as it will be
     deployed: Spec | None
     clock: Clock | None = None
-    changes: tuple[Change, ...] = ()
+    changes: Changes = ()
     unchanged: int = 0
     cost_before: Cost | None = None
     cost_after: Cost | None = None

@@ -7,7 +7,7 @@ from contextlib import aclosing
 
 from msgspec.structs import replace
 
-from gpu_tui.base.errors import GpuTuiError, from_os_error
+from gpu_tui.base.errors import GpuTuiError, error_text, explained
 from gpu_tui.base.paths import Home
 from gpu_tui.base.text import format_duration, format_time, pluralize
 from gpu_tui.base.threads import in_background
@@ -18,7 +18,7 @@ from gpu_tui.fleets.store import FleetStore
 from gpu_tui.model.inventory import Inventory, Node, Probe, merge
 from gpu_tui.model.spec import Spec
 from gpu_tui.nodes.cluster import probe_cluster
-from gpu_tui.nodes.probe import error_text, probe_all
+from gpu_tui.nodes.probe import probe_all
 from gpu_tui.nodes.reading import Reading
 from gpu_tui.operations.backends import cloud_api, transport
 
@@ -81,10 +81,8 @@ def _save(home: Home, record: Record, news: Inventory) -> str:
                     FleetStore(folder).save(before, after)  # `cost` reports a damaged ledger
     except Busy:
         pass  # its worker will save what it finds
-    except GpuTuiError as error:
-        return error.message
-    except OSError as error:
-        return from_os_error(error).message
+    except (GpuTuiError, OSError) as error:
+        return explained(error).message
     return ""
 
 

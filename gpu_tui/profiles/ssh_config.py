@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from gpu_tui.base.errors import GpuTuiError, from_os_error
+from gpu_tui.base.errors import GpuTuiError, explained, explaining
 from gpu_tui.base.text import printable
 from gpu_tui.profiles.model import DEFAULT_SSH_USER, Server
 
@@ -35,10 +35,8 @@ def server_login(server: Server) -> tuple[str, int]:
         return user, port
     # ssh reports a configured User and the local one alike. So ask again, with our default last.
     read = re.search(r"(?m)^debug1: Reading configuration data (.+?)\r?$", done.stderr)
-    try:
+    with explaining():
         text = os.fsdecode(Path(unescaped(read[1])).read_bytes()) if read else ""
-    except OSError as error:
-        raise from_os_error(error) from error
     again = _query(host, ["-F/dev/stdin", *stated], f"{text}\nHost *\nUser {DEFAULT_SSH_USER}\n")
     return _settings(again.stdout)["user"][0], port
 
@@ -72,7 +70,7 @@ def run_openssh(
     except subprocess.TimeoutExpired as error:
         raise GpuTuiError(f"{argv[0]} gave no answer within {_TIMEOUT_S} s.") from error
     except OSError as error:
-        raise from_os_error(error) from error
+        raise explained(error) from error
 
 
 def _query(host: str, options: Sequence[str], stdin: str = "") -> subprocess.CompletedProcess[str]:

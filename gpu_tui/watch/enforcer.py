@@ -4,13 +4,12 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from gpu_tui.base.errors import Failed, GpuTuiError, explained
+from gpu_tui.base.errors import Failed, GpuTuiError, error_text, explained, reported_to
 from gpu_tui.base.text import format_duration, format_time
 from gpu_tui.fleets import reserve
 from gpu_tui.fleets.history import last_change
 from gpu_tui.fleets.record import FleetFolder, Record
 from gpu_tui.model.spec import Spec, resized, slot_of
-from gpu_tui.nodes.probe import error_text
 from gpu_tui.nodes.reading import Reading
 from gpu_tui.operations.messages import Apply, Request, Review
 from gpu_tui.operations.observe import list_nodes, observe
@@ -57,10 +56,8 @@ class LimitEnforcer:
 
     def _save(self, record: Record) -> str:
         """Top up the disk reserve and save the state. Return why saving failed, if it did."""
-        try:
+        with reported_to(self._report):
             reserve.top_up(self._folder, record)  # an earlier release, or a crash, left none
-        except OSError as error:
-            self._report(str(explained(error)))
         return save_watch_state(self._folder, self._state)
 
     async def _attempt(self, action: str, work: Callable[[], Awaitable[None]]) -> None:

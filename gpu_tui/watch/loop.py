@@ -4,7 +4,7 @@ import asyncio
 import time
 from contextlib import suppress
 
-from gpu_tui.base.errors import GpuTuiError, explained
+from gpu_tui.base.errors import GpuTuiError, explained, reported_to
 from gpu_tui.base.files import try_lock
 from gpu_tui.base.paths import Home
 from gpu_tui.fleets import daemon
@@ -49,12 +49,10 @@ class Watcher:
 
     async def catch_up(self, name: str | None = None) -> None:
         """Update the records with teammates' changes, and rebuild any that has been lost."""
-        try:
+        with reported_to(self._report):
             if name or records_may_lag(self._home):
                 for problem in await sync(self._home, name):
                     self._report(problem)
-        except (GpuTuiError, OSError) as error:
-            self._report(str(explained(error)))
 
     async def run(self) -> bool:
         """Watch until no fleet needs it. Return False if another watcher is running."""
@@ -65,10 +63,10 @@ class Watcher:
             with try_lock(daemon.lock_file(home), timeout=2) as ours:
                 if not ours:
                     return False
-                try:
+                with reported_to(
+                    self._report
+                ):  # then it cannot be replaced, but it can still watch
                     daemon.announce(home)
-                except OSError as error:  # then it cannot be replaced, but it can still watch
-                    self._report(str(explained(error)))
                 await self._watch_fleets()
         return True
 
@@ -136,8 +134,9 @@ class Watcher:
         return True
 
     async def _raise_alarm(self, folder: FleetFolder, error: Exception) -> None:
-        is_expected = isinstance(error, GpuTuiError | OSError)
-        cause = str(explained(error)) if is_expected else f"gpu-tui has a bug: {error!r}"
+        cause = f"gpu-tui has a bug: {error!r}"
+        if isinstance(error, GpuTuiError | OSError):
+            cause = str(explained(error))
         await self._tell_once(unguarded_alarm(folder.name, cause))
 
     async def _tell_once(self, alarm: Alarm | None) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from gpu_tui.base.errors import GpuTuiError, from_os_error
+from gpu_tui.base.errors import GpuTuiError, explained
 from gpu_tui.base.files import write_json
 from gpu_tui.base.formats import Format
 from gpu_tui.fleets.record import FleetFolder, Record
@@ -86,6 +86,6 @@ def save_watch_state(folder: FleetFolder, state: WatchState) -> str:
         write_json(folder.path / "watch.json", state)
     except OSError as error:
         _unsaved[folder.path] = state
-        return from_os_error(error).message
+        return explained(error).message
     _unsaved.pop(folder.path, None)
     return ""

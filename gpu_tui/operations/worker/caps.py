@@ -102,15 +102,11 @@ def _other_stacks(current: CurrentState) -> Iterator[tuple[Claim | None, Current
                 folder = FleetFolder(home, name)
                 # The claim first: by the time that it is gone, the stack shows its result.
                 claim = _claim_on(FleetStack(runner, folder, shared_backend(home)))
-                yield claim, _with_members(load_state(runner, folder))
+                yield claim, load_state(runner, folder).with_pool_listed()
         except BadValue:
             continue  # no fleet can have this name
         except GpuTuiError as error:
             raise uncountable(name, error) from error
-
-
-def _with_members(other: CurrentState) -> CurrentState:
-    return other.with_nodes_listed() if other.has_cloud_made_nodes else other
 
 
 def _claim_on(stack: FleetStack) -> Claim | None:

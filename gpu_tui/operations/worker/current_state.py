@@ -4,9 +4,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import Damaged, GpuTuiError
+from gpu_tui.clouds.existing import Existing
 from gpu_tui.clouds.registry import cloud_of
+from gpu_tui.fleets.pricing import cost_now
+from gpu_tui.fleets.progress import urn_name
 from gpu_tui.fleets.record import Clock, FleetFolder, Record
 from gpu_tui.fleets.store import FleetStore
+from gpu_tui.model.cost import Cost
 from gpu_tui.model.inventory import Inventory, merge
 from gpu_tui.model.spec import Spec, slot_of
 from gpu_tui.operations.observe import ask_cloud
@@ -80,10 +84,10 @@ class CurrentState(Struct, frozen=True):
         remembered = self.record.clock if self.is_remembered else None
         return stored or remembered or (Clock(created) if created else None)
 
-    @property
-    def has_cloud_made_nodes(self) -> bool:
-        """Whether it is a group or pool, whose nodes Pulumi's state does not hold."""
-        return bool(self.spec and not cloud_of(self.spec).declares_nodes(self.spec.kind))
+    def with_pool_listed(self) -> "CurrentState":
+        """Return this with its nodes listed if it is a group or pool, which the state lacks."""
+        is_pool = self.spec and not cloud_of(self.spec).declares_nodes(self.spec.kind)
+        return self.with_nodes_listed() if is_pool else self
 
     def with_nodes_listed(self) -> "CurrentState":
         """Return this with the cloud's list of nodes, or with why there is none."""
@@ -99,6 +103,18 @@ class CurrentState(Struct, frozen=True):
         said = "The cloud cannot be asked for the fleet's nodes, so they are counted as last seen."
         return [f"{said} {self.listing_error.message}"] if self.listing_error else []
 
+    def cost(self) -> Cost | None:
+        """Return what it costs now, if it exists."""
+        if not self.spec:
+            return None
+        record = self.recorded()
+        is_known = self.is_remembered and record.live_spec
+        return cost_now(record if is_known else replace(record, state="deployed"))
+
+    def existing(self, listed: Inventory | None = None) -> Existing:
+        outputs = {urn_name(r["urn"]): r.get("outputs") or {} for r in self.snapshot.resources}
+        return Existing(self.spec, outputs, listed)
+
     def recorded(self) -> Record:
         """Return the record with the news of the stack and the cloud, in its former `state`."""
         record = self.record
@@ -107,6 +123,8 @@ class CurrentState(Struct, frozen=True):
             record = Record(name=record.name, state=record.state, inventory=unseen)
         stated = self.snapshot.inventory(self.spec)
         inventory = merge(record.inventory, stated, earlier=stated if self.is_as_recorded else None)
+        if self.listed:
+            inventory = merge(inventory, self.listed, now=self.stack.folder.home.now())
         return replace(
             record,
             spec=self.spec or record.spec,
@@ -114,9 +132,7 @@ class CurrentState(Struct, frozen=True):
             revision=self.snapshot.revision,
             outputs=self.snapshot.outputs,
             changed_elsewhere=self.changed_elsewhere,
-            inventory=merge(inventory, self.listed, now=self.stack.folder.home.now())
-            if self.listed
-            else inventory,
+            inventory=inventory,
         )
 
 

@@ -1,47 +1,41 @@
 """Carrying out a reviewed action, and leaving a true record however it ends."""
 
-import os
-import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Literal
 
 from msgspec.structs import replace
 
-from gpu_tui.base.errors import Failed, Failure, GpuTuiError, explained
+from gpu_tui.base.errors import Failed, Failure, GpuTuiError, reported_to
 from gpu_tui.base.files import locked
 from gpu_tui.base.text import money, pluralize
 from gpu_tui.fleets import reserve
 from gpu_tui.fleets.health import describe_outdated
 from gpu_tui.fleets.history import next_steps_hint
-from gpu_tui.fleets.journal import Entry, Finished, JournalWriter, Planned, Started
+from gpu_tui.fleets.journal import Entry, Finished
 from gpu_tui.fleets.pricing import current_hourly
 from gpu_tui.fleets.record import (
     LOCKED,
     FleetFolder,
-    Operation,
     Record,
     State,
     interruption,
-    this_host,
 )
 from gpu_tui.fleets.store import FleetStore
 from gpu_tui.model.actions import TRAITS
-from gpu_tui.operations.messages import Apply
+from gpu_tui.operations.messages import Apply, Review
 from gpu_tui.operations.worker import caps
 from gpu_tui.operations.worker.actions.base import Action
-from gpu_tui.operations.worker.current_state import CurrentState
 from gpu_tui.operations.worker.engine.runner import EngineKilled
 from gpu_tui.operations.worker.engine.stack import prune_backups
 from gpu_tui.operations.worker.execution import Execution
-from gpu_tui.operations.worker.review import Proposal
 
 _CANCELLED = Failure("Cancelled. What was already done stays, and bills.", kind="cancelled")
 
 
-def apply(proposal: Proposal, consent: Apply, on_begun: Callable[[str], None]) -> None:
+def apply(action: Action, review: Review, consent: Apply, on_begun: Callable[[str], None]) -> None:
     """Run the action. This raises only before anything has begun; later, the journal tells."""
-    action, review, stack = proposal.action, proposal.review, proposal.current.stack
+    stack = action.stack
     review.check_consent(consent)
     with stack.folder.locked(), ExitStack() as claim:
         current = action.reload()
@@ -52,7 +46,7 @@ def apply(proposal: Proposal, consent: Apply, on_begun: Callable[[str], None]) -
         with locked(stack.runner.home.state / "caps.lock"):  # or two fleets could both slip under
             if review.spec and TRAITS[review.action].adds_nodes:
                 claim.enter_context(caps.claimed(current, review.spec))
-            execution = _begin(proposal, consent, current)
+            execution = Execution(action.request, review, consent, current)
         on_begun(execution.operation.id)
         for warning in current.listing_warnings:
             execution.journal.note(warning, "warning")
@@ -73,40 +67,6 @@ def apply(proposal: Proposal, consent: Apply, on_begun: Callable[[str], None]) -
         _finish(action, execution, failure, killed)
 
 
-def _begin(proposal: Proposal, consent: Apply, current: CurrentState) -> Execution:
-    review, request, stack = proposal.review, proposal.action.request, current.stack
-    provider = review.spec.profile.provider if review.spec else ""
-    journal = JournalWriter(
-        stack.folder, Started(review.action, review.name, provider, request.reason)
-    )
-    if TRAITS[review.action].changes_cloud:
-        journal.write(Entry(planned=tuple(Planned(c.urn, c.op) for c in review.changes)))
-    # From a thread, since a signal can arrive in the middle of a write.
-    stack.runner.on_cancel = lambda: threading.Thread(
-        target=journal.write, args=(Entry(cancelling=True),)
-    ).start()
-    record = current.recorded() if current.spec else Record(name=review.name, backend=stack.backend)
-    record = replace(
-        record,
-        state="busy",
-        spec=review.spec or current.record.spec,
-        operation=Operation(
-            journal.id,
-            review.action,
-            stack.folder.home.now(),
-            os.getpid(),
-            this_host(),
-            stack.runner.marker,
-        ),
-        failure=None,
-        clock=review.clock,
-        changed_elsewhere=record.changed_elsewhere and request.text is None,
-    )
-    execution = Execution(review, consent, current, journal, record)
-    execution.save()
-    return execution
-
-
 def _finish(action: Action, execution: Execution, failure: Failure | None, killed: bool) -> None:
     before, folder, journal = execution.before.record, execution.stack.folder, execution.journal
     record = before
@@ -115,7 +75,7 @@ def _finish(action: Action, execution: Execution, failure: Failure | None, kille
         state: State = "interrupted"
         if not (killed or execution.record.inventory.is_uncertain):
             state = action.resulting_state(execution.record, is_empty, succeeded=not failure)
-        if state == "interrupted" and failure and not action.recovers:
+        if state == "interrupted" and failure and not TRAITS[action.request.action].recovers:
             failure = replace(failure, hint=interruption(folder.home, before.name).hint)
         record = replace(
             execution.record,
@@ -128,10 +88,8 @@ def _finish(action: Action, execution: Execution, failure: Failure | None, kille
         prune_backups(folder)
     since = (before.operation or execution.operation).started
     problems = FleetStore(folder).save(before, record, since)
-    try:
+    with reported_to(problems.append):
         reserve.take_back(folder, record)
-    except OSError as error:
-        problems.append(str(explained(error)))
     for problem in problems:
         journal.note(problem, "warning")
     remarks = tuple(execution.remarks)

@@ -1,5 +1,8 @@
 """An operation that has begun: its journal, its record, and what it has seen since."""
 
+import os
+import threading
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -7,12 +10,13 @@ from msgspec.structs import replace
 from gpu_tui.base.errors import Failure, GpuTuiError, explained
 from gpu_tui.base.uptime import SystemBoot
 from gpu_tui.clouds.registry import cloud_of
-from gpu_tui.fleets.journal import JournalWriter
-from gpu_tui.fleets.record import Clock, Record
+from gpu_tui.fleets.journal import Entry, JournalWriter, Planned, Started
+from gpu_tui.fleets.record import Clock, Operation, Record, this_host
 from gpu_tui.fleets.store import FleetStore
+from gpu_tui.model.actions import TRAITS
 from gpu_tui.model.inventory import CloudResource, Inventory, merge
 from gpu_tui.model.spec import Spec
-from gpu_tui.operations.messages import Apply, Review
+from gpu_tui.operations.messages import Apply, Changes, Request, Review
 from gpu_tui.operations.observe import ask_cloud
 from gpu_tui.operations.worker import state_repair
 from gpu_tui.operations.worker.current_state import CurrentState, reload_state
@@ -20,23 +24,39 @@ from gpu_tui.operations.worker.engine.snapshot import Resource
 
 
 class Execution:
-    def __init__(
-        self,
-        review: Review,
-        consent: Apply,
-        before: CurrentState,
-        journal: JournalWriter,
-        record: Record,
-    ) -> None:
-        assert record.operation
+    def __init__(self, request: Request, review: Review, consent: Apply, before: CurrentState):
+        """Open the journal, and record the fleet as busy."""
         self.review, self.consent, self.before = review, consent, before
-        self.journal, self.record, self.operation = journal, record, record.operation
-        self.stack, self.home = before.stack, before.stack.runner.home
+        self.stack, self.home = stack, home = before.stack, before.stack.runner.home
         self.remarks: list[str] = []
         self.standing_failure: Failure | None = None  # why it stays `failed`, though this worked
         self.failed_creates: list[Resource] = []
         self.orphaned_creates: list[CloudResource] = []  # made, though reported as failed
         self._stated = before.snapshot.inventory(before.spec)
+
+        name, action, marker = review.name, review.action, stack.runner.marker
+        provider = review.spec.profile.provider if review.spec else ""
+        self.journal = JournalWriter(stack.folder, Started(action, name, provider, request.reason))
+        if TRAITS[action].changes_cloud:
+            self.write_plan(review.changes)
+        # From a thread, since a signal can arrive in the middle of a write.
+        note_cancel = partial(self.journal.write, Entry(cancelling=True))
+        stack.runner.on_cancel = lambda: threading.Thread(target=note_cancel).start()
+
+        started, pid = home.now(), os.getpid()
+        self.operation = Operation(self.journal.id, action, started, pid, this_host(), marker)
+        self.record = before.recorded() if before.spec else Record(name=name, backend=stack.backend)
+        self.save(
+            state="busy",
+            spec=review.spec or before.record.spec,
+            operation=self.operation,
+            failure=None,
+            clock=review.clock,
+            changed_elsewhere=self.record.changed_elsewhere and request.text is None,
+        )
+
+    def write_plan(self, changes: Changes) -> None:
+        self.journal.write(Entry(planned=tuple(Planned(each.urn, each.op) for each in changes)))
 
     def save(self, **changes: Any) -> None:
         self.record = replace(self.record, **changes)

@@ -13,36 +13,29 @@ from gpu_tui.clouds.resources import Harm
 from gpu_tui.fleets.history import past_operations
 from gpu_tui.model.actions import traits_of
 from gpu_tui.model.spec import Spec
-from gpu_tui.operations.messages import Change
+from gpu_tui.operations.messages import Change, Changes
 from gpu_tui.operations.plan import planned_resources
 from gpu_tui.operations.worker.current_state import CurrentState
 from gpu_tui.operations.worker.engine.changes import steps_by_urn
+from gpu_tui.operations.worker.engine.sdk import Event
 
 
 def mark_unexplained(
-    current: CurrentState, spec: Spec, planned: tuple[Change, ...], events: list[dict[str, Any]]
-) -> tuple[Change, ...]:
+    current: CurrentState, spec: Spec, planned: Changes, events: list[Event]
+) -> Changes:
     """Return the changes, with `unexplained` set on each destructive one that has no cause."""
-    causes = _Causes(current, spec, planned, events)
-
-    def marked(change: Change) -> Change:
-        if change.op == "create" or change.harm < Harm.WIPE or causes.explain(change):
-            return change
-        return replace(change, unexplained=True, harmful_paths=causes.paths_without_cause(change))
-
-    return tuple(map(marked, planned))
+    return tuple(map(_Causes(current, spec, planned, events).marked, planned))
 
 
 class _Causes:
-    def __init__(
-        self,
-        current: CurrentState,
-        spec: Spec,
-        planned: tuple[Change, ...],
-        events: list[dict[str, Any]],
-    ) -> None:
+    def __init__(self, current: CurrentState, spec: Spec, planned: Changes, events: list[Event]):
         self._current, self._spec, self._events = current, spec, events
         self._changes = {change.urn: change for change in planned}
+
+    def marked(self, change: Change) -> Change:
+        if change.op == "create" or change.harm < Harm.WIPE or self.explain(change):
+            return change
+        return replace(change, unexplained=True, harmful_paths=self.paths_without_cause(change))
 
     def explain(self, change: Change) -> bool:
         tainted = (r["urn"] for r in self._current.snapshot.resources if r.get("taint"))
@@ -70,7 +63,7 @@ class _Causes:
         return tuple(p for p in change.harmful_paths if not any(overlap(p, each) for each in known))
 
     @cached_property
-    def _declared(self) -> list[dict[str, Any]]:
+    def _declared(self) -> list[Event]:
         """What today's program declares for the deployed spec, and for the wanted one.
 
         Both come from the same code, so whatever differs between them is the profile's doing.

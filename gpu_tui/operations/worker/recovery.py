@@ -30,7 +30,7 @@ def look_up(
         yield resource, matching.claim(spec, unknown, resource)
     # A create whose provider died, or lost the cloud's answer, counts as failed and not as pending.
     if unknown and not current.snapshot.is_empty:
-        current.stack.preview(matching.with_slots_of(unknown, spec), lambda event: None)
+        current.stack.preview(matching.with_slots_of(unknown, spec))
         for resource in current.snapshot.planned_creates(current.stack.saved_plan()):
             if resource["urn"] not in pending:
                 if (made := matching.claim(spec, unknown, resource)).found_id:

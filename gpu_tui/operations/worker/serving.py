@@ -19,15 +19,17 @@ from gpu_tui.operations.messages import (
     FromWorker,
     Refused,
     Request,
+    Review,
     Sync,
     Synced,
     ToWorker,
     Warm,
     Working,
 )
+from gpu_tui.operations.worker.actions import ACTIONS
+from gpu_tui.operations.worker.actions.base import Action
 from gpu_tui.operations.worker.engine.runner import Runner
 from gpu_tui.operations.worker.execute import apply
-from gpu_tui.operations.worker.review import Proposal, propose
 from gpu_tui.operations.worker.sync import sync
 
 
@@ -36,7 +38,7 @@ class _Conversation:
         self._runner = runner
         self._channel = channel
         self._loader = ThreadPoolExecutor(max_workers=1)
-        self._proposal: Proposal | None = None
+        self._proposal: tuple[Action, Review] | None = None
 
     def send(self, message: FromWorker) -> None:
         try:
@@ -63,15 +65,17 @@ class _Conversation:
                 self._proposal = None
                 if TRAITS[message.action].is_way_out:
                     reserve.release(FleetFolder(self._runner.home, message.name))
-                self._proposal = propose(self._runner, message, self.report, self.wait_for_sdk)
-                self.send(self._proposal.review)
+                kind = ACTIONS[message.action]
+                action = kind(self._runner, message, self.report, self.wait_for_sdk)
+                self._proposal = action, (review := action.propose())
+                self.send(review)
             case Apply():
                 assert self._proposal, "nothing was reviewed"
-                apply(self._proposal, message, lambda operation: self.send(Begun(operation)))
+                apply(*self._proposal, message, lambda operation: self.send(Begun(operation)))
 
     def end_without_applying(self) -> None:
         if self._proposal:
-            folder = self._proposal.current.stack.folder
+            folder = self._proposal[0].stack.folder
             reserve.take_back(folder, folder.stored())
 
 

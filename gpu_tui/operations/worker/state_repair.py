@@ -64,3 +64,26 @@ def _without_dependencies(resource: Resource, gone: set[str]) -> Resource:
         "dependencies": kept(resource.get("dependencies")),
         "propertyDependencies": {key: kept(urns) for key, urns in by_property.items()},
     }
+
+
+def must_be_replaced(current: CurrentState, spec: Spec) -> list[str]:
+    """Return the URNs of what no update can make right, though its provider would try."""
+    kind_of = cloud_of(spec).resource_type
+    return [
+        r["urn"]
+        for r in current.snapshot.resources
+        if _never_started(current, r)
+        or kind_of(r["type"]).must_replace(r.get("outputs") or {}, spec)
+    ]
+
+
+def _never_started(current: CurrentState, resource: Resource) -> bool:
+    """Return whether its create was accepted and failed later. Pulumi takes that for a success."""
+    if not ((listed := current.listed) and (spec := current.spec)):
+        return False
+    name = cloud_name(spec, resource)
+    if cloud_of(spec).resource_type(resource["type"]).role == "node":
+        # By the state too: a machine that ran for weeks may have failed and lost its address.
+        accounts = (listed.nodes, current.snapshot.nodes(spec))
+        return all(any(n.name == name and n.never_started for n in nodes) for nodes in accounts)
+    return listed.failed_pool == name and all(node.never_started for node in listed.nodes)

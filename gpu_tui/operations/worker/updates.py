@@ -12,16 +12,14 @@ from gpu_tui.clouds.api import StopsLocalSsd
 from gpu_tui.clouds.existing import Existing
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.clouds.resources import Harm
-from gpu_tui.fleets.journal import Entry, Planned
 from gpu_tui.model.inventory import Inventory
 from gpu_tui.model.spec import Spec
 from gpu_tui.operations.backends import cloud_api
-from gpu_tui.operations.messages import Change
+from gpu_tui.operations.messages import Changes
 from gpu_tui.operations.observe import needed_nodes
-from gpu_tui.operations.worker import preparation, recovery
+from gpu_tui.operations.worker import recovery
 from gpu_tui.operations.worker.engine import changes
 from gpu_tui.operations.worker.engine.diagnosis import NOT_FOUND, STEPS_SKIPPED
-from gpu_tui.operations.worker.engine.sdk import Event
 from gpu_tui.operations.worker.execution import Execution
 from gpu_tui.operations.worker.matching import made_by
 from gpu_tui.planning.steps import next_step
@@ -46,13 +44,12 @@ def update_until_done(execution: Execution, spec: Spec) -> Spec:
                 raise Failed(failure)
             return spec
         execution.remark(step.reason)
-        execution.journal.write(Entry(planned=()))
+        execution.write_plan(())
         tear_down(execution, spec)
         execution.read_state()
         execution.save(spec=(spec := step.spec))
         execution.stack.existing = Existing()
-        planned = tuple(Planned(change.urn, change.op) for change in _preview(execution, spec))
-        execution.journal.write(Entry(planned=planned))
+        execution.write_plan(_preview(execution, spec))
 
 
 def _update(execution: Execution, spec: Spec) -> None:
@@ -63,17 +60,15 @@ def _update(execution: Execution, spec: Spec) -> None:
         return
     listed = _wait_for_nodes(execution, spec)
     if listed and cloud.needs_second_update(spec.kind):
-        execution.stack.existing = preparation.describe_existing(execution.reload(), listed)
+        execution.stack.existing = execution.reload().existing(listed)
         if planned := _preview(execution, spec):
             if any(change.harm or change.op != "update" for change in planned):
                 raise GpuTuiError(f"{spec.name} is not as it was planned.", "Review `up`.")
             _run_plan(execution, spec)
 
 
-def _preview(execution: Execution, spec: Spec) -> tuple[Change, ...]:
-    events: list[Event] = []
-    execution.stack.preview(spec, events.append)
-    return changes.planned_changes(events, cloud_of(spec))
+def _preview(execution: Execution, spec: Spec) -> Changes:
+    return changes.planned_changes(execution.stack.preview(spec), cloud_of(spec))
 
 
 def _run_plan(execution: Execution, spec: Spec) -> None:
@@ -98,10 +93,8 @@ def _stop_nodes_with_local_ssd(execution: Execution, spec: Spec) -> None:
     execution.journal.note(f"Stopping {count} with local SSD, which can take minutes")
     with ThreadPoolExecutor(32) as threads:
         list(threads.map(partial(api.stop_discarding_local_ssd, spec), ids))
-    events: list[Event] = []
-    execution.stack.preview_refreshed(events.append)
     allowed = {change.urn: change.harm for change in reviewed}
-    planned = changes.planned_changes(events, cloud_of(spec))
+    planned = changes.planned_changes(execution.stack.preview_refreshed(), cloud_of(spec))
     if worse := [c.name for c in planned if c.harm > allowed.get(c.urn, Harm.NONE)]:
         raise GpuTuiError(
             f"{', '.join(worse)} changed after the review, and the VMs with local SSD have "

@@ -11,18 +11,21 @@ from gpu_tui.base.errors import Failed, GpuTuiError
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.fleets.pricing import cost_once_applied
 from gpu_tui.fleets.record import FleetFolder, Record, State, interruption, settled_state, this_host
+from gpu_tui.model.actions import TRAITS
 from gpu_tui.model.cost import Cost
 from gpu_tui.model.inventory import CloudResource
 from gpu_tui.model.spec import Spec
 from gpu_tui.operations.engine import Report
-from gpu_tui.operations.messages import Change, Op, Request, Review
+from gpu_tui.operations.environment import Scrubber
+from gpu_tui.operations.messages import Changes, Op, Request, Review
 from gpu_tui.operations.preflight import plugin_version
-from gpu_tui.operations.worker import preparation, recovery
+from gpu_tui.operations.worker import recovery
 from gpu_tui.operations.worker.current_state import CurrentState, load_state, reload_state
 from gpu_tui.operations.worker.engine.locks import in_use
 from gpu_tui.operations.worker.engine.runner import Runner
 from gpu_tui.operations.worker.execution import Execution
 
+Wait = Callable[[], None]
 ALL_GONE = (
     "Everything seems gone. Credentials for another account would look the same, "
     "and Pulumi would then forget machines that are still billing."
@@ -30,22 +33,30 @@ ALL_GONE = (
 
 
 class Action(ABC):
-    recovers = False  # it is what follows an interruption
     drops_claims = False  # its success shows that any claim on the shared cap is abandoned
 
-    def __init__(
-        self,
-        request: Request,
-        current: CurrentState,
-        report: Report,
-        wait_for_sdk: Callable[[], None],
-    ) -> None:
-        self.request, self.current = request, current
-        self.stack, self.home = current.stack, current.stack.runner.home
+    def __init__(self, runner: Runner, request: Request, report: Report, wait_for_sdk: Wait):
+        self.request, self.home = request, runner.home
         self.report, self.wait_for_sdk = report, wait_for_sdk
+        runner.prepare(report)
+        report("Reading the fleet's state")
+        self.current = self.load(runner, FleetFolder(runner.home, request.name))
+        self.stack = self.current.stack
 
-    @classmethod
-    def load(cls, runner: Runner, folder: FleetFolder) -> CurrentState:
+    def propose(self) -> Review:
+        """Return the review: what all actions have in common, and then this one's own part."""
+        current, spec, request = self.current, self.target(), self.request
+        review = Review(action=request.action, name=request.name, spec=spec, deployed=current.spec)
+        if spec:
+            self.stack.runner.scrub = Scrubber(cloud_of(spec).secret_variables(spec.profile))
+            self.prepare_engine(spec)
+            before, after = current.cost(), self.cost_after(spec)
+            review = replace(
+                review, cost_before=before, cost_after=after, clock=current.clock(spec)
+            )
+        return self.review(review)
+
+    def load(self, runner: Runner, folder: FleetFolder) -> CurrentState:
         """Return the fleet as it is, or raise if it is in no state for this action."""
         current = load_state(runner, folder)
         current.record.refuse_unless_idle(runner.home)
@@ -59,7 +70,7 @@ class Action(ABC):
 
     def prepare_engine(self, spec: Spec) -> None:
         self.stack.use_cloud(spec)
-        self.stack.existing = preparation.describe_existing(self.current)
+        self.stack.existing = self.current.existing()
         if (plugin := cloud_of(spec).plugin) and not self.home.sandbox:
             named = self.current.snapshot.plugin_versions(plugin.name)
             for version in sorted({plugin_version(plugin), *named}):
@@ -86,7 +97,7 @@ class Action(ABC):
         clock = now.clock(review.spec) if review.spec else None
         return (
             now.snapshot.revision != self.current.snapshot.revision
-            or (now.record.state == "interrupted" and not self.recovers)
+            or (now.record.state == "interrupted" and not TRAITS[review.action].recovers)
             or (clock and replace(clock, extra=clock.extra + self.request.seconds)) != review.clock
         )
 
@@ -150,7 +161,7 @@ def author() -> str:
         return f"{os.getuid()}@{this_host()}"
 
 
-def covers_all(current: CurrentState, found: tuple[Change, ...], op: Op) -> bool:
+def covers_all(current: CurrentState, found: Changes, op: Op) -> bool:
     """Return whether the fleet has resources, and each of them has a change of this kind."""
     existing = {resource["urn"] for resource in current.snapshot.resources}
     return bool(existing) and existing <= {change.urn for change in found if change.op == op}

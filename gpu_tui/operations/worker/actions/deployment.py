@@ -15,9 +15,9 @@ from gpu_tui.fleets.pricing import keeps_outdated_nodes
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.model.inventory import CloudResource
 from gpu_tui.model.spec import Spec, new_fleet_id
-from gpu_tui.operations.messages import Change, Review
+from gpu_tui.operations.messages import Changes, Review
 from gpu_tui.operations.preflight import preflight
-from gpu_tui.operations.worker import caps, guard, notes, preparation, recovery, state_repair
+from gpu_tui.operations.worker import caps, guard, notes, recovery, state_repair
 from gpu_tui.operations.worker.actions.base import ALL_GONE, Action, author, covers_all
 from gpu_tui.operations.worker.current_state import CurrentState
 from gpu_tui.operations.worker.engine import changes
@@ -33,11 +33,10 @@ from gpu_tui.profiles.model import Profile
 
 
 class Deployment(Action):
-    @classmethod
-    def load(cls, runner: Runner, folder: FleetFolder) -> CurrentState:
+    def load(self, runner: Runner, folder: FleetFolder) -> CurrentState:
         current = state_repair.with_outputs_corrected(super().load(runner, folder))
-        is_unsure = current.has_cloud_made_nodes or current.record.state == "failed"
-        return current.with_nodes_listed() if is_unsure else current
+        has_failed = current.record.state == "failed"
+        return current.with_nodes_listed() if has_failed else current.with_pool_listed()
 
     @abstractmethod
     def wanted(self) -> Spec:
@@ -73,9 +72,7 @@ class Deployment(Action):
         return spec.kind == "kubernetes" or (spec.kind == "instances" and spec.profile.node.spot)
 
     def preview(self, spec: Spec) -> list[Event]:
-        events: list[Event] = []
-        self.stack.preview(spec, events.append)
-        return events
+        return self.stack.preview(spec)
 
     def review(self, review: Review) -> Review:
         current, spec = self.current, review.spec
@@ -123,7 +120,8 @@ class Deployment(Action):
     def _first_preview(self, spec: Spec) -> list[Event]:
         if not self.current.snapshot.exists:
             self.stack.create_empty()
-        preparation.prepare(self.current, spec)
+        self.stack.existing = self.current.existing(self.current.listed)
+        self.stack.replaces = state_repair.must_be_replaced(self.current, spec)
         self.wait_for_sdk()
         try:
             return self.preview(spec)
@@ -140,7 +138,7 @@ class Deployment(Action):
         is_same = deployed and spec == replace(deployed, author=spec.author, candidates=())
         return bool(is_settled and is_same)
 
-    def warnings(self, spec: Spec, planned: tuple[Change, ...]) -> list[str]:
+    def warnings(self, spec: Spec, planned: Changes) -> list[str]:
         said = warnings(spec)
         if any(c.effect == WIPES_POOL or (c.effect, c.op) == (WIPES, "replace") for c in planned):
             said.insert(0, "Old nodes go before new ones run: a stock-out or quota can leave none.")
@@ -153,9 +151,7 @@ class Deployment(Action):
             )
         return said
 
-    def refusal(
-        self, spec: Spec, planned: tuple[Change, ...], events: list[Event]
-    ) -> Failure | None:
+    def refusal(self, spec: Spec, planned: Changes, events: list[Event]) -> Failure | None:
         """Return why the plan must not be applied."""
         if covers_all(self.current, planned, "create"):  # its own refresh found nothing at all
             refresh = self.home.command(f"refresh {spec.name}")
@@ -167,8 +163,7 @@ class Deployment(Action):
         return caps.refusal(self.current, spec)
 
     def reload(self) -> CurrentState:
-        now = super().reload()  # a group may have grown since, with nodes that count under a cap
-        return now.with_nodes_listed() if now.has_cloud_made_nodes else now
+        return super().reload().with_pool_listed()  # it may have grown, and that counts under a cap
 
     def is_stale(self, now: CurrentState, review: Review) -> bool:
         if super().is_stale(now, review):

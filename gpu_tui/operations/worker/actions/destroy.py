@@ -9,7 +9,6 @@ from gpu_tui.operations.messages import Review
 from gpu_tui.operations.worker import notes
 from gpu_tui.operations.worker.actions.base import Action
 from gpu_tui.operations.worker.engine import changes
-from gpu_tui.operations.worker.engine.sdk import Event
 from gpu_tui.operations.worker.execution import Execution
 from gpu_tui.operations.worker.updates import tear_down
 
@@ -24,9 +23,7 @@ class Destroy(Action):
         if not (spec := review.spec):
             return replace(review, ends_fleet=True, needless=True)
         self.report("Asking Pulumi what would change")
-        events: list[Event] = []
-        if not self.current.snapshot.is_empty:
-            self.stack.preview_destroy(events.append)
+        events = [] if self.current.snapshot.is_empty else self.stack.preview_destroy()
         return replace(
             review,
             changes=changes.planned_changes(events, cloud_of(spec)),

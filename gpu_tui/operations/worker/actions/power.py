@@ -6,7 +6,7 @@ from gpu_tui.base.errors import Failure, GpuTuiError
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.model.inventory import CloudResource, Node
 from gpu_tui.model.spec import Spec
-from gpu_tui.operations.messages import Change
+from gpu_tui.operations.messages import Changes
 from gpu_tui.operations.worker.actions.deployment import Deployment
 from gpu_tui.planning.shapes import why_not_stoppable
 
@@ -38,7 +38,7 @@ class PowerChange(Deployment):
         looks_done = not orphans and all(map(self._is_done, self.current.record.nodes))
         return looks_done and super().is_already_so(spec, orphans)
 
-    def refuse_losses(self, planned: tuple[Change, ...]) -> Failure | None:
+    def refuse_losses(self, planned: Changes) -> Failure | None:
         deleted = self.current.snapshot.deleted
         lost = [c.name for c in planned if c.op in ("replace", "delete") and c.urn not in deleted]
         if not lost:

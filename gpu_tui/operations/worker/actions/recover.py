@@ -19,11 +19,9 @@ ADOPTION_ROUNDS = 5  # a resource can be adopted only after those that it depend
 
 
 class Recover(Action):
-    recovers = True
     drops_claims = True
 
-    @classmethod
-    def load(cls, runner: Runner, folder: FleetFolder) -> CurrentState:
+    def load(self, runner: Runner, folder: FleetFolder) -> CurrentState:
         current = load_state(runner, folder, is_recovery=True)
         if current.record.state == "busy":
             raise Busy(runner.home, current.record)

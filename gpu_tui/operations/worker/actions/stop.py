@@ -9,7 +9,7 @@ from gpu_tui.fleets.pricing import cost_now
 from gpu_tui.fleets.progress import urn_name
 from gpu_tui.model.cost import Cost
 from gpu_tui.model.spec import Spec, slot_of
-from gpu_tui.operations.messages import Change
+from gpu_tui.operations.messages import Changes
 from gpu_tui.operations.worker.actions.power import PowerChange
 from gpu_tui.operations.worker.engine import changes
 from gpu_tui.operations.worker.engine.sdk import Event
@@ -27,29 +27,22 @@ class Stop(PowerChange):
 
     def preview(self, spec: Spec) -> list[Event]:
         cloud, snapshot = cloud_of(spec), self.current.snapshot
-        nodes = [
-            r["urn"] for r in snapshot.resources if cloud.resource_type(r["type"]).role == "node"
-        ]
+        nodes = [resource["urn"] for resource in snapshot.node_resources(spec)]
         while True:
-            events: list[Event] = []
-            kept = {
-                urn_name(urn): token for urn, token in snapshot.types.items() if urn not in nodes
-            }
+            kept = {urn_name(urn): kind for urn, kind in snapshot.types.items() if urn not in nodes}
             slots = tuple(sorted(slot_of(urn_name(urn)) for urn in nodes))
-            self.stack.preview_stop(spec, events.append, nodes, StopTargets(slots, kept))
+            events = self.stack.preview_stop(spec, nodes, StopTargets(slots, kept))
             gone = {c.urn for c in changes.planned_changes(events, cloud) if c.op == "create"}
             if gone.isdisjoint(nodes):
                 return events
             nodes = [urn for urn in nodes if urn not in gone]
 
-    def warnings(self, spec: Spec, planned: tuple[Change, ...]) -> list[str]:
+    def warnings(self, spec: Spec, planned: Changes) -> list[str]:
         about_running = warnings(replace(spec, stopped=False))
         said = [each for each in super().warnings(spec, planned) if each not in about_running]
         if self.current.record.state == "failed":
             said.append("A stop leaves any failed change unfinished. Review `up` before `start`.")
         return said
 
-    def refusal(
-        self, spec: Spec, planned: tuple[Change, ...], events: list[Event]
-    ) -> Failure | None:
+    def refusal(self, spec: Spec, planned: Changes, events: list[Event]) -> Failure | None:
         return self.refuse_losses(planned)

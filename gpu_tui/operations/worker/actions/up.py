@@ -1,13 +1,16 @@
 """`up`: make the fleet what its profile says."""
 
+import asyncio
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.base.text import pluralize
 from gpu_tui.model.spec import Spec
+from gpu_tui.nodes import tuning
+from gpu_tui.operations.backends import transport
 from gpu_tui.operations.messages import Review
-from gpu_tui.operations.worker import tuning
 from gpu_tui.operations.worker.actions.deployment import Deployment
 from gpu_tui.operations.worker.execution import Execution
 from gpu_tui.planning.validate import read_profile
@@ -27,8 +30,12 @@ class Up(Deployment):
 
     def review(self, review: Review) -> Review:
         review = super().review(review)
-        if untuned := tuning.untuned_nodes(self.current.recorded()):
-            said = (*tuning.tuning_notes(untuned), *review.notes)
+        record = self.current.recorded()
+        untuned = tuple(
+            n for n in record.nodes if n.state == "running" and n.id not in record.tuned
+        )
+        if untuned and record.live_spec and tuning.lacks_tuning(record.live_spec):
+            said = (tuning.NOTE.format(nodes=pluralize(len(untuned), "node")), *review.notes)
             review = replace(review, untuned=untuned, notes=said, needless=False)
         if overrides := self._overrides(review):
             others = (each for each in review.warnings if each not in self.author_warnings())
@@ -62,7 +69,8 @@ class Up(Deployment):
         now = execution.reload().recorded()
         assert now.spec
         execution.journal.note("Applying host settings")
-        problems = tuning.tune_all(self.home, now.spec, (n for n in now.nodes if n.id in reviewed))
+        nodes = [node for node in now.nodes if node.id in reviewed]
+        problems = asyncio.run(tuning.tune_all(transport(self.home, now.spec), nodes))
         for problem in filter(None, problems.values()):
             execution.remark(problem)
         done = (node.id for node, problem in problems.items() if not problem)

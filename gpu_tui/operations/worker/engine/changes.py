@@ -10,7 +10,8 @@ from gpu_tui.clouds.cloud import Cloud
 from gpu_tui.clouds.resources import IN_PLACE, Effect, Harm, ResourceType
 from gpu_tui.fleets.progress import is_cloud_resource, urn_name
 from gpu_tui.model.spec import Spec
-from gpu_tui.operations.messages import Change, Op, Property
+from gpu_tui.operations.messages import Change, Changes, Op, Property
+from gpu_tui.operations.worker.engine.sdk import Event
 
 Metadata = dict[str, Any]
 Difference = tuple[str, Any, Any]
@@ -30,23 +31,23 @@ _NEVER_STARTED = Effect(Harm.NONE, "it failed to start, and holds nothing")
 _DRIFTED = Effect(Harm.NONE, "was changed outside gpu-tui; the next `up` changes it back")
 
 
-def _steps(events: Iterable[dict[str, Any]], kind: str) -> list[Metadata]:
+def _steps(events: Iterable[Event], kind: str) -> list[Metadata]:
     steps = (event[kind]["metadata"] for event in events if kind in event)
     return [step for step in steps if is_cloud_resource(step["urn"])]
 
 
-def steps_by_urn(events: list[dict[str, Any]]) -> dict[str, Metadata]:
+def steps_by_urn(events: list[Event]) -> dict[str, Metadata]:
     """Return each resource's update or replacement."""
     steps = _steps(events, "resourcePreEvent")
     return {step["urn"]: step for step in steps if step["op"] in ("update", "replace")}
 
 
 def planned_changes(
-    events: list[dict[str, Any]],
+    events: list[Event],
     cloud: Cloud,
     deleted: Container[str] = (),
     forced: Container[str] = (),
-) -> tuple[Change, ...]:
+) -> Changes:
     """Return a preview's changes.
 
     `deleted` are the URNs that a failed replacement deleted; `forced` are those that we replace.
@@ -71,20 +72,18 @@ def planned_changes(
     return _sorted(changes)
 
 
-def impossible_updates(events: list[dict[str, Any]], cloud: Cloud, spec: Spec) -> list[str]:
+def impossible_updates(events: list[Event], cloud: Cloud, spec: Spec) -> list[str]:
     """Return why the cloud would refuse planned updates, which its provider would still try."""
     updates = (step for step in steps_by_urn(events).values() if step["op"] == "update")
     reasons = (cloud.resource_type(s["type"]).refusal(_outputs(s), spec) for s in updates)
     return list(dict.fromkeys(filter(None, reasons)))
 
 
-def unchanged_count(events: list[dict[str, Any]]) -> int:
+def unchanged_count(events: list[Event]) -> int:
     return sum(step["op"] == "same" for step in _steps(events, "resourcePreEvent"))
 
 
-def drift(
-    events: list[dict[str, Any]], cloud: Cloud, gone: Iterable[Metadata] = ()
-) -> tuple[Change, ...]:
+def drift(events: list[Event], cloud: Cloud, gone: Iterable[Metadata] = ()) -> Changes:
     """Return the changes that a refresh found. It skipped `gone`, known to be deleted."""
     changes = []
     for step in [*_steps(events, "resOutputsEvent"), *(each | {"op": "delete"} for each in gone)]:
@@ -98,7 +97,7 @@ def drift(
     return _sorted(changes)
 
 
-def _sorted(changes: list[Change]) -> tuple[Change, ...]:
+def _sorted(changes: list[Change]) -> Changes:
     """Sort the most harmful first, then by name, with node-2 before node-10."""
     return tuple(
         sorted(changes, key=lambda c: (-c.harm, c.name.split("-")[0], len(c.name), c.name))

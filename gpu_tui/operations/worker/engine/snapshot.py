@@ -123,10 +123,12 @@ class Snapshot(Struct, frozen=True):
             source="state",
         )
 
+    def node_resources(self, spec: Spec) -> list[Resource]:
+        return [r for r in self.resources if cloud_of(spec).resource_type(r["type"]).role == "node"]
+
     def nodes(self, spec: Spec) -> tuple[Node, ...]:
-        cloud = cloud_of(spec)
-        declared = (r for r in self.resources if cloud.resource_type(r["type"]).role == "node")
-        return tuple(in_rank_order(cloud.node(spec, _properties(r)) for r in declared))
+        read = cloud_of(spec).node
+        return tuple(in_rank_order(read(spec, _properties(r)) for r in self.node_resources(spec)))
 
 
 def _properties(resource: Resource) -> dict[str, Any]:

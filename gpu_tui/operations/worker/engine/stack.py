@@ -99,26 +99,31 @@ class FleetStack:
         with self.diagnosed():
             operation(on_event=lambda event: None, **_OPTIONS, **options)
 
-    def preview(self, spec: Spec, sink: Sink) -> None:
-        self._preview(sink, program=program_for(spec, self.existing), replace=self.replaces)
+    def _events(self, preview: Callable[..., object], **options: Any) -> list[Event]:
+        events: list[Event] = []
+        self._run(preview, events.append, **options)
+        return events
 
-    def preview_stop(self, spec: Spec, sink: Sink, nodes: list[str], stop: Stop) -> None:
+    def preview(self, spec: Spec) -> list[Event]:
+        return self._preview(program=program_for(spec, self.existing), replace=self.replaces)
+
+    def preview_stop(self, spec: Spec, nodes: list[str], stop: Stop) -> list[Event]:
         """Preview a stop. Only these URNs and the stored spec can change, in the next `up` too."""
         fleet = f"urn:pulumi:{self.folder.name}::{PROJECT}::{FLEET_COMPONENT}::fleet"
-        self._preview(sink, program=program_for(spec, self.existing, stop), target=[fleet, *nodes])
+        return self._preview(program=program_for(spec, self.existing, stop), target=[fleet, *nodes])
 
-    def _preview(self, sink: Sink, **options: Any) -> None:
+    def _preview(self, **options: Any) -> list[Event]:
         self._planned = {"plan": self._plan, "refresh": self.refreshes, **options}
-        self._run(self._stack.preview, sink, **self._planned)
+        return self._events(self._stack.preview, **self._planned)
 
     @property
     def is_targeted(self) -> bool:
         """Whether the last preview left most resources alone."""
         return "target" in self._planned
 
-    def preview_refreshed(self, sink: Sink) -> None:
+    def preview_refreshed(self) -> list[Event]:
         """Repeat the last preview, with a refresh first."""
-        self._preview(sink, **self._planned | {"refresh": True})
+        return self._preview(**self._planned | {"refresh": True})
 
     def up(self, sink: Sink) -> None:
         """Apply the last preview's program, under the plan that it saved."""
@@ -127,14 +132,14 @@ class FleetStack:
     def saved_plan(self) -> dict[str, Any]:
         return msgspec.json.decode(Path(self._plan).read_bytes(), type=dict[str, Any])
 
-    def preview_refresh(self, sink: Sink, exclude: list[str]) -> None:
-        self._run(self._stack.preview_refresh, sink, exclude=exclude)
+    def preview_refresh(self, exclude: list[str]) -> list[Event]:
+        return self._events(self._stack.preview_refresh, exclude=exclude)
 
     def refresh(self, sink: Sink) -> None:
         self._run(self._stack.refresh, sink)
 
-    def preview_destroy(self, sink: Sink) -> None:
-        self._run(self._stack.preview_destroy, sink)
+    def preview_destroy(self) -> list[Event]:
+        return self._events(self._stack.preview_destroy)
 
     def destroy(self, sink: Sink) -> None:
         self._run(self._stack.destroy, sink, continue_on_error=True)
