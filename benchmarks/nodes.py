@@ -13,10 +13,9 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from gpu_tui.base.paths import Home
-from gpu_tui.nodes.connections import close_connections
 from gpu_tui.nodes.execute import execute
 from gpu_tui.nodes.probe import probe_all
-from gpu_tui.nodes.ssh import Ssh
+from gpu_tui.nodes.ssh import Ssh, close_connections
 from tests.specs import spec_of
 from tests.sshd import Sshd, ssh_lab
 

@@ -8,8 +8,7 @@ from pathlib import Path
 from pulumi import automation
 
 from gpu_tui.catalog.offers import Catalog
-from gpu_tui.clouds.existing import Existing
-from gpu_tui.clouds.program import program_for
+from gpu_tui.clouds.program import Existing, program_for
 from gpu_tui.nodes.plugin import serving
 from gpu_tui.planning.resolve import resolve
 from gpu_tui.planning.validate import Context, read_profile

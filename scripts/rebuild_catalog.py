@@ -2,12 +2,15 @@
 
 import argparse
 import csv
+import io
 import sys
 from datetime import date
 from pathlib import Path
 
+from msgspec.structs import astuple
+
 from gpu_tui.base.errors import GpuTuiError, UsageError, explained
-from gpu_tui.catalog.offers import BUNDLED, Offer, PriceList, as_bundled, read_bundled
+from gpu_tui.catalog.offers import BUNDLED, Offer, PriceList, read_bundled
 from gpu_tui.clouds.cloud import HasLivePrices
 from gpu_tui.clouds.refresh import fetch_prices, flaw_in
 from gpu_tui.clouds.registry import cloud_named, clouds
@@ -64,6 +67,16 @@ def read_offer(row: dict[str, str], fees: dict[str, float | None]) -> Offer:
         accelerator=row["accelerator_type"],
         setup_fee=price("setup_fee") if "setup_fee" in row else fees.get(row["machine_type"]),
     )
+
+
+def as_bundled(prices: PriceList) -> str:
+    """Return the text of one of the catalog's files."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    columns = slice(1, -1)  # a file holds neither the provider nor the stock
+    writer.writerows([[f"# {prices.date}"], Offer.__struct_fields__[columns]])
+    writer.writerows(astuple(offer)[columns] for offer in prices.offers)
+    return text.getvalue()
 
 
 def main() -> int:

@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from gpu_tui.model.inventory import Node
-from gpu_tui.nodes.connections import close_connections
+from gpu_tui.nodes.ssh import close_connections
 
 USER = pwd.getpwuid(os.getuid()).pw_name
 L40S = "0, GPU-0000, NVIDIA L40S, 595.80, 9, 1235, 46068, 54, 110.23, 350.00, [N/A]\n"

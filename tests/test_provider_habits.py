@@ -74,10 +74,11 @@ def test_a_review_is_stale_once_the_autoscaler_has_acted(make, cloud, user):
     lab.do()
     lab.keys["scale.min"] = 2  # so the plan states a size of 2
     with Runner(user.home) as runner:
-        proposal = lab.propose(runner, "up", {})
+        action = lab.action(runner, "up", {})
+        review = action.propose()
         cloud.keep_busy()
         with pytest.raises(GpuTuiError, match="review is stale"):
-            apply(proposal, Apply(), lambda operation: None)
+            apply(action, review, Apply(), lambda operation: None)
     assert len(cloud.look().machines) == 5
 
 

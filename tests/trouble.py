@@ -8,7 +8,7 @@ import psutil
 
 from gpu_tui.fleets.history import past_operations
 from gpu_tui.fleets.record import FleetFolder
-from gpu_tui.sandbox import console, gates
+from gpu_tui.sandbox import console, faults
 from gpu_tui.sandbox.store import transaction
 from tests.user import wait_until
 
@@ -25,11 +25,11 @@ class Gate:
         self._user, self._key = user, os.urandom(4).hex()
         after = not error if after is None else after
         with self._stored() as stored:
-            stored[self._key] = gates.Gate(method, type_ending, name, after, error)
+            stored[self._key] = faults.Gate(method, type_ending, name, after, error)
 
     @contextmanager
     def _stored(self):
-        with transaction(self._user.cloud_folder) as store, gates.stored_gates(store) as stored:
+        with transaction(self._user.cloud_folder) as store, faults.stored_gates(store) as stored:
             yield stored
 
     def reach(self, *words, held=2):

@@ -1,12 +1,10 @@
 """What each cloud sells, where, and for how much."""
 
 import csv
-import io
 from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec import Struct
-from msgspec.structs import astuple
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.files import write_json
@@ -103,16 +101,6 @@ def read_bundled(provider: str) -> PriceList:
         accelerator, fee in csv.reader(lines)
     )  # fmt: skip
     return PriceList(dated.removeprefix("# "), offers)
-
-
-def as_bundled(prices: PriceList) -> str:
-    """The text of a file in `data/`."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    columns = slice(1, -1)  # a file holds neither the provider nor the stock
-    writer.writerows([[f"# {prices.date}"], Offer.__struct_fields__[columns]])
-    writer.writerows(astuple(offer)[columns] for offer in prices.offers)
-    return text.getvalue()
 
 
 def _whole(cell: str) -> int | None:

@@ -12,7 +12,7 @@ from gpu_tui.base.errors import Failed, GpuTuiError, UsageError
 from gpu_tui.base.paths import Home
 from gpu_tui.cli.common import refuse_if_read_only, wait_for
 from gpu_tui.cli.output import ask, confirm, has_terminal, print_err, print_out, print_table
-from gpu_tui.clouds.api import Check
+from gpu_tui.clouds.cloud import Check
 from gpu_tui.clouds.registry import verb_for
 from gpu_tui.clouds.resources import Harm
 from gpu_tui.fleets.follower import Follower

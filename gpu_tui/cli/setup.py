@@ -4,7 +4,7 @@ from gpu_tui.base.paths import Home, engine_folder
 from gpu_tui.cli.common import command, fleet_argument
 from gpu_tui.cli.operation import print_checks
 from gpu_tui.cli.output import print_err, print_out, print_table
-from gpu_tui.clouds.api import Check
+from gpu_tui.clouds.cloud import Check
 from gpu_tui.clouds.registry import cloud_of, clouds
 from gpu_tui.fleets.daemon import is_alive
 from gpu_tui.fleets.overview import Fleets

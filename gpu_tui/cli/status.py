@@ -15,7 +15,7 @@ from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.model.spec import Spec
 
 if TYPE_CHECKING:
-    from gpu_tui.nodes.reading import Reading
+    from gpu_tui.nodes.probe import Reading
 
 
 @command("gpu-tui status trainers")

@@ -4,22 +4,22 @@ A cloud imports its program and its HTTP clients inside the methods that need th
 slowly, and Pulumi must stay out of the app's process.
 """
 
+import json
 import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
 
 from msgspec import Struct
 
 from gpu_tui.base.errors import Failure, Mistake
 from gpu_tui.base.text import money
 from gpu_tui.catalog.offers import Offer, PriceList
-from gpu_tui.clouds.api import Check, CloudApi, RentedServer
 from gpu_tui.clouds.failures import PROVIDER_ERRORS, KnownError, explain
 from gpu_tui.clouds.resources import Outputs, ResourceType
 from gpu_tui.model.cost import Cost
-from gpu_tui.model.inventory import Node
+from gpu_tui.model.inventory import CloudResource, Inventory, Node
 from gpu_tui.model.spec import Spec
 from gpu_tui.profiles.model import Profile
 
@@ -27,6 +27,43 @@ if TYPE_CHECKING:
     from gpu_tui.clouds.program import FleetComponent
 
 Program = Callable[["FleetComponent"], dict[str, Any]]  # returns the stack's outputs
+
+
+class Check(Struct, frozen=True):
+    title: str
+    result: Literal["ok", "failed", "unknown"]
+    detail: str = ""
+    hint: str = ""
+
+
+class RentedServer(Struct, frozen=True):
+    """A server that the user already rents. `host` is empty if it has no IPv4 address."""
+
+    host: str
+    name: str
+    product: str
+    location: str
+
+
+class CloudApi(Protocol):
+    """What we ask a cloud beside Pulumi. With no answer it raises, so that empty means none."""
+
+    def list_resources(self, spec: Spec) -> list[CloudResource]:
+        """Everything that carries the fleet's id, in any location."""
+
+    def list_nodes(self, spec: Spec) -> Inventory: ...
+
+    def kubeconfig(self, spec: Spec) -> str: ...
+
+    def preflight(self, spec: Spec | None) -> list[Check]:
+        """Never raises: what cannot be checked is `unknown`. With no spec, credentials only."""
+
+
+@runtime_checkable
+class StopsLocalSsd(Protocol):
+    """The one change that we make beside Pulumi, on a cloud whose VMs can have local SSD."""
+
+    def stop_discarding_local_ssd(self, spec: Spec, resource_id: str) -> None: ...
 
 
 class Plugin(Struct, frozen=True):
@@ -44,7 +81,6 @@ class Cloud(ABC):
     settings: type[Struct]  # its table in a profile
     resource_types: Mapping[str, ResourceType]  # by Pulumi's token
     known_errors: tuple[KnownError, ...]
-    cost: Callable[[Spec], Cost]
     node: Callable[[Spec, Outputs], Node]  # reads a resource whose role is `node`
     plugin: Plugin | None = None
     cli = ""  # its own command line, where that has a default project
@@ -72,6 +108,9 @@ class Cloud(ABC):
 
     @abstractmethod
     def load_program(self) -> Program: ...
+
+    @abstractmethod
+    def cost(self, spec: Spec) -> Cost: ...
 
     @property
     def spellings(self) -> tuple[str, ...]:
@@ -164,3 +203,15 @@ class AdoptsServers(Cloud):
 
     @abstractmethod
     def rented_servers(self) -> list[RentedServer]: ...
+
+
+def kubeconfig_text(name: str, cluster: Mapping[str, object], user: Mapping[str, object]) -> str:
+    config = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": name,
+        "clusters": [{"name": name, "cluster": cluster}],
+        "users": [{"name": name, "user": user}],
+        "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+    }
+    return json.dumps(config, indent=2) + "\n"

@@ -8,8 +8,7 @@ from msgspec import Struct
 
 from gpu_tui.base.errors import Failure, GpuTuiError
 from gpu_tui.base.threads import on_thread
-from gpu_tui.clouds.api import Check
-from gpu_tui.clouds.cloud import Cloud
+from gpu_tui.clouds.cloud import Check, Cloud
 from gpu_tui.clouds.failures import PROXY
 from gpu_tui.clouds.http import Http, Refused
 from gpu_tui.model.spec import STAND_IN_PROJECT, Spec

@@ -11,7 +11,7 @@ from gpu_tui.model.inventory import Node
 from gpu_tui.model.machine import Machine
 from gpu_tui.model.spec import Spec
 from gpu_tui.nodes.nvidia import Gpu, number
-from gpu_tui.nodes.reading import Reading
+from gpu_tui.nodes.probe import Reading
 from gpu_tui.nodes.transport import Transport, last_line
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import AsyncGenerator, Iterable
 from pathlib import Path
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import GpuTuiError, error_text
@@ -12,9 +13,9 @@ from gpu_tui.base.text import pluralize, printable
 from gpu_tui.model.inventory import Node
 from gpu_tui.model.spec import Spec
 from gpu_tui.nodes import nvidia
+from gpu_tui.nodes.nvidia import Gpu
 from gpu_tui.nodes.probe_output import ProbeOutput, parse_probe_output
-from gpu_tui.nodes.reading import Reading
-from gpu_tui.nodes.transport import NodeFault, Transport, last_line, require_connection, sh
+from gpu_tui.nodes.transport import NodeFault, State, Transport, last_line, require_connection, sh
 
 SMI_TIMEOUT_S = 75  # a large machine without persistence mode takes 30 s for each call
 SLOW_SMI_S = 10
@@ -53,6 +54,23 @@ _STAGE_NOTES = {
     "data-disk": "The set-up is still waiting for the data disk.",
     "startup-script": "The start-up script has not finished.",
 }
+
+
+class Reading(Struct, frozen=True):
+    """A node's state and use. None is unknown; `cpu` is in percent; `detail` is for the user."""
+
+    node: Node
+    state: State
+    detail: str = ""
+    gpus: tuple[Gpu, ...] = ()
+    cpu: float | None = None
+    logged_in: bool | None = None
+    installing: bool = False  # our set-up is running, so the load is not the user's
+    work: int = 0  # processes seen that gpu-tui started for a user, from any computer
+
+    @property
+    def is_in_service(self) -> bool:
+        return self.state == "ready" and not self.installing
 
 
 async def probe(transport: Transport, spec: Spec, node: Node) -> Reading:

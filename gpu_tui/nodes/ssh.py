@@ -1,9 +1,13 @@
 """The system's OpenSSH, under the user's own configuration and with host keys that we pin."""
 
+import atexit
 import hashlib
 import os
 import re
+import shutil
+import subprocess
 import tempfile
+import threading
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -12,7 +16,6 @@ from gpu_tui.base.files import private_folder
 from gpu_tui.base.paths import Home
 from gpu_tui.model.inventory import Node
 from gpu_tui.model.spec import Spec
-from gpu_tui.nodes.connections import socket_path
 from gpu_tui.nodes.names import checked_address
 from gpu_tui.nodes.process import run_process
 from gpu_tui.nodes.ssh_errors import error_summary, has_known_cause
@@ -202,3 +205,36 @@ def _forward(text: str) -> str:
             "Give PORT or LOCAL:REMOTE, each from 1 to 65535, as in 8888 or 9000:8888.",
         )
     return f"127.0.0.1:{ports[0]}:localhost:{ports[-1]}"
+
+
+_MAX_PARENT_BYTES = 50  # a socket's path holds 104; we add 34 and ssh another 17
+_lock = threading.RLock()  # a signal handler may close them
+_folder: Path | None = None
+
+
+def socket_path(identity: str) -> Path:
+    """Return the control socket for `identity`, in a folder that only this user can enter."""
+    global _folder
+    with _lock:
+        # A cleaner may empty /tmp under a watcher that has run for days.
+        if not (_folder and _folder.is_dir() and _folder.stat().st_uid == os.geteuid()):
+            short = len(tempfile.gettempdirb()) <= _MAX_PARENT_BYTES
+            _folder = Path(tempfile.mkdtemp(prefix="gpu-tui-", dir=None if short else "/tmp"))
+        return _folder / hashlib.sha256(os.fsencode(identity)).hexdigest()[:16]
+
+
+@atexit.register
+def close_connections() -> None:
+    global _folder
+    with _lock:
+        folder, _folder = _folder, None
+    if folder and folder.is_dir():
+        quiet = subprocess.DEVNULL
+        command = ["ssh", "-F", os.devnull, "-O", "exit", "-S"]
+        closing = [
+            subprocess.Popen([*command, path.name, "node"], cwd=folder, stdin=quiet, stderr=quiet)
+            for path in folder.iterdir()
+        ]
+        for process in closing:
+            process.wait()
+        shutil.rmtree(folder, ignore_errors=True)  # the masters are removing their sockets too

@@ -1,8 +1,7 @@
 """The one place where the sandbox is swapped in for real clouds and real nodes."""
 
 from gpu_tui.base.paths import Home
-from gpu_tui.clouds.api import CloudApi
-from gpu_tui.clouds.cloud import Cloud
+from gpu_tui.clouds.cloud import Cloud, CloudApi
 from gpu_tui.clouds.registry import clouds
 from gpu_tui.model.spec import SERVER_TYPE, Spec
 from gpu_tui.nodes.resources import Resources

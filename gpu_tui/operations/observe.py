@@ -18,8 +18,7 @@ from gpu_tui.fleets.store import FleetStore
 from gpu_tui.model.inventory import Inventory, Node, Probe, merge
 from gpu_tui.model.spec import Spec
 from gpu_tui.nodes.cluster import probe_cluster
-from gpu_tui.nodes.probe import probe_all
-from gpu_tui.nodes.reading import Reading
+from gpu_tui.nodes.probe import Reading, probe_all
 from gpu_tui.operations.backends import cloud_api, transport
 
 _SAVE_EVERY_S = 60  # even if nothing has changed, so that `list` can say when it was seen

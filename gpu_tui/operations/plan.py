@@ -9,8 +9,7 @@ from pulumi.runtime import MockCallArgs, MockResourceArgs, Mocks, settings, stac
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.properties import reveal, whole_numbers
-from gpu_tui.clouds.existing import Existing
-from gpu_tui.clouds.program import program_for
+from gpu_tui.clouds.program import Existing, program_for
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.model.spec import Spec
 from gpu_tui.operations.environment import Scrubber

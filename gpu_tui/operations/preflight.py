@@ -7,8 +7,7 @@ from pathlib import Path
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.paths import Home
-from gpu_tui.clouds.api import Check
-from gpu_tui.clouds.cloud import Cloud, Plugin
+from gpu_tui.clouds.cloud import Check, Cloud, Plugin
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.model.spec import Spec
 from gpu_tui.nodes.identities import find_identities, public_key_of

@@ -1,6 +1,5 @@
 """The simulated cloud's answers to what we ask a real cloud's API."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,8 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import Failed, GpuTuiError
-from gpu_tui.clouds.api import Check
-from gpu_tui.clouds.cloud import Cloud
+from gpu_tui.clouds.cloud import Check, Cloud, kubeconfig_text
 from gpu_tui.model.inventory import CloudResource, Inventory, Node
 from gpu_tui.model.spec import Spec
 from gpu_tui.sandbox.faults import fault_text
@@ -65,16 +63,7 @@ class SandboxApi:
         return Node(resource.name, str(serial), *addresses, user="ubuntu")
 
     def kubeconfig(self, spec: Spec) -> str:
-        name = spec.prefix
-        config = {
-            "apiVersion": "v1",
-            "kind": "Config",
-            "current-context": name,
-            "clusters": [{"name": name, "cluster": {"server": f"https://{name}.invalid"}}],
-            "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
-            "users": [{"name": name, "user": {}}],
-        }
-        return json.dumps(config, indent=2)
+        return kubeconfig_text(spec.prefix, {"server": f"https://{spec.prefix}.invalid"}, {})
 
     def preflight(self, spec: Spec | None) -> list[Check]:
         try:

@@ -11,8 +11,7 @@ from gpu_tui.base.errors import GpuTuiError, UsageError
 from gpu_tui.base.properties import differences, value_at, with_value
 from gpu_tui.nodes.resources import PartlyCreated, Properties, Resources
 from gpu_tui.sandbox import schema
-from gpu_tui.sandbox.faults import fault_text, is_stockout, raise_fault
-from gpu_tui.sandbox.gates import gated
+from gpu_tui.sandbox.faults import fault_text, gated, is_stockout, raise_fault
 from gpu_tui.sandbox.groups import is_member, reconcile, resize_as_sent
 from gpu_tui.sandbox.kinds import Kind
 from gpu_tui.sandbox.store import SimulatedResource, Store, transaction

@@ -123,7 +123,7 @@ def run_app(home: Home, read_only: bool) -> int:
 def _hang_up(*_: object) -> None:
     """Exit at once. There is no terminal left to restore, and Textual's own exit can wait for ever
     on a writer thread that the hang-up has killed."""
-    from gpu_tui.nodes.connections import close_connections
+    from gpu_tui.nodes.ssh import close_connections
 
     close_connections()
     os._exit(0)

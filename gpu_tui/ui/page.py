@@ -12,8 +12,7 @@ from textual.screen import Screen
 
 from gpu_tui.ui.base_app import BaseApp
 from gpu_tui.ui.failures import ReportsFailures
-from gpu_tui.ui.widgets.bar import Bar, length
-from gpu_tui.ui.widgets.lines import Line, Lines, Span
+from gpu_tui.ui.widgets.lines import Bar, Line, Lines, Span, length
 from gpu_tui.ui.widgets.table import Table
 from gpu_tui.ui.widgets.text_pane import TextPane, paragraphs
 
@@ -171,7 +170,7 @@ class Page(Screen[None], ReportsFailures):
             self.app.pop_screen()
 
     async def action_search(self) -> None:
-        from gpu_tui.ui.widgets.search import SearchField
+        from gpu_tui.ui.widgets.field import SearchField
 
         if not self.query("#search"):
             await self.mount(SearchField(self.focused), before=self._key_bar)

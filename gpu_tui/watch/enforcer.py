@@ -6,17 +6,24 @@ from functools import partial
 
 from gpu_tui.base.errors import Failed, GpuTuiError, error_text, explained, reported_to
 from gpu_tui.base.text import format_duration, format_time
-from gpu_tui.fleets import reserve
 from gpu_tui.fleets.history import last_change
 from gpu_tui.fleets.record import FleetFolder, Record
+from gpu_tui.fleets.store import FleetStore
 from gpu_tui.model.spec import Spec, resized, slot_of
-from gpu_tui.nodes.reading import Reading
+from gpu_tui.nodes.probe import Reading
 from gpu_tui.operations.messages import Apply, Request, Review
 from gpu_tui.operations.observe import list_nodes, observe
 from gpu_tui.watch import webhook
 from gpu_tui.watch.alarms import alarms_of, needs_watching, unsaved_alarm
-from gpu_tui.watch.idleness import extend_streak, fleet_is_idle, is_idle
-from gpu_tui.watch.scaling import Decision, decide, is_removable, use_of
+from gpu_tui.watch.policies import (
+    Decision,
+    decide,
+    extend_streak,
+    fleet_is_idle,
+    is_idle,
+    is_removable,
+    use_of,
+)
 from gpu_tui.watch.state import History, load_watch_state, save_watch_state
 from gpu_tui.watch.unattended import StillWanted, act
 
@@ -56,8 +63,8 @@ class LimitEnforcer:
 
     def _save(self, record: Record) -> str:
         """Top up the disk reserve and save the state. Return why saving failed, if it did."""
-        with reported_to(self._report):
-            reserve.top_up(self._folder, record)  # an earlier release, or a crash, left none
+        with reported_to(self._report):  # an earlier release, or a crash, left none
+            FleetStore(self._folder).fill_reserve(record, is_own=False)
         return save_watch_state(self._folder, self._state)
 
     async def _attempt(self, action: str, work: Callable[[], Awaitable[None]]) -> None:

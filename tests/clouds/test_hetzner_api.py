@@ -1,7 +1,7 @@
 import pytest
 
 from gpu_tui.base.errors import GpuTuiError
-from gpu_tui.clouds.api import RentedServer
+from gpu_tui.clouds.cloud import RentedServer
 from gpu_tui.clouds.hetzner.api import rented_servers
 from gpu_tui.clouds.hetzner.provider import CLOUD
 from gpu_tui.model.inventory import Inventory

@@ -7,8 +7,7 @@ from msgspec.structs import replace
 from pulumi.runtime.mocks import MockMonitor
 
 from gpu_tui.base.errors import GpuTuiError
-from gpu_tui.clouds.existing import Existing
-from gpu_tui.clouds.program import Stop, program_for
+from gpu_tui.clouds.program import Existing, Stop, program_for
 from gpu_tui.operations import plan
 from gpu_tui.sandbox import schema
 from tests.specs import public_key, spec_of

@@ -13,7 +13,7 @@ from gpu_tui.fleets.record import Record
 from gpu_tui.fleets.rows import Summary, row, summarize
 from gpu_tui.model.actions import TRAITS
 from gpu_tui.model.inventory import Inventory, Probe
-from gpu_tui.nodes.reading import Reading
+from gpu_tui.nodes.probe import Reading
 from gpu_tui.operations.observe import why_unhealthy
 from gpu_tui.operations.worker.actions import ACTIONS
 from tests.core.fleets import BIG, SMALL, machine, price, record_of

@@ -12,7 +12,7 @@ from gpu_tui.nodes.execute import execute
 from gpu_tui.nodes.nvidia import FIELDS
 from gpu_tui.nodes.probe import PROBE_SCRIPT, SCRIPT_FOLDER, probe
 from gpu_tui.nodes.transport import sh
-from gpu_tui.watch.idleness import is_idle
+from gpu_tui.watch.policies import is_idle
 from tests.sshd import required, wait_for, write_script
 
 H100, B300 = "NVIDIA H100 80GB HBM3", "NVIDIA B300 SXM6 AC"

@@ -9,11 +9,10 @@ from msgspec.structs import replace
 
 from gpu_tui.base.errors import GpuTuiError, UsageError
 from gpu_tui.model.inventory import Node
-from gpu_tui.nodes.connections import close_connections
 from gpu_tui.nodes.names import pick_node
 from gpu_tui.nodes.probe import probe
 from gpu_tui.nodes.process import MAX_OUTPUT_BYTES, run_process
-from gpu_tui.nodes.ssh import Ssh
+from gpu_tui.nodes.ssh import Ssh, close_connections
 from gpu_tui.nodes.transport import Reply
 from tests.sshd import free_port, wait_for
 

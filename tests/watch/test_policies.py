@@ -8,10 +8,9 @@ from msgspec.structs import replace
 
 from gpu_tui.model.inventory import Node
 from gpu_tui.nodes.nvidia import parse_gpus
-from gpu_tui.nodes.reading import Reading
+from gpu_tui.nodes.probe import Reading
 from gpu_tui.profiles.model import Scale
-from gpu_tui.watch.idleness import LONGEST_GAP_S, extend_streak, fleet_is_idle
-from gpu_tui.watch.scaling import decide
+from gpu_tui.watch.policies import LONGEST_GAP_S, decide, extend_streak, fleet_is_idle
 from gpu_tui.watch.state import History, WatchState
 
 (GPU,) = parse_gpus("0, GPU-0, NVIDIA L4, 595.80, 9, 12, 46068, 54, 110.2, 350.0, [N/A]\n", 0)

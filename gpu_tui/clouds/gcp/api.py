@@ -1,18 +1,34 @@
 """Google Cloud's answers to our questions."""
 
-import json
+import time
 
-from gpu_tui.base.errors import GpuTuiError
+from msgspec import field
+
+from gpu_tui.base.errors import Failed, GpuTuiError
 from gpu_tui.clouds import preflight
-from gpu_tui.clouds.api import Check
-from gpu_tui.clouds.gcp import nodes, power, search
-from gpu_tui.clouds.gcp.client import Client, Login
+from gpu_tui.clouds.cloud import Check, kubeconfig_text
+from gpu_tui.clouds.gcp import nodes, search
+from gpu_tui.clouds.gcp.client import COMPUTE, Client, Login
 from gpu_tui.clouds.gcp.preflight import checks
 from gpu_tui.clouds.gcp.provider import CLOUD
+from gpu_tui.clouds.gcp.replies import Notice, Reply, relative
 from gpu_tui.clouds.http import Http
 from gpu_tui.clouds.ownership import cluster_gone
 from gpu_tui.model.inventory import CloudResource, Inventory
 from gpu_tui.model.spec import Spec
+
+STOP_TIMEOUT_S = 15 * 60.0
+_POLL_S = 2
+
+
+class _Errors(Reply):
+    errors: list[Notice] = []
+
+
+class _Operation(Reply):
+    self_link: str
+    status: str
+    error: _Errors = field(default_factory=_Errors)
 
 
 class GoogleApi:
@@ -40,8 +56,15 @@ class GoogleApi:
         return checks(Client(http, self._login, preflight.project_of(CLOUD, spec)), spec)
 
     def stop_discarding_local_ssd(self, spec: Spec, resource_id: str) -> None:
-        client = Client(Http(CLOUD, power.STOP_TIMEOUT_S), self._login, spec.project)
-        power.stop_discarding_local_ssd(client, resource_id)
+        """Stop a VM, with a flag that the provider never sends. Asking twice does no harm."""
+        client = Client(Http(CLOUD, STOP_TIMEOUT_S), self._login, spec.project)
+        flag = {"discardLocalSsd": "true"}
+        operation = client.call(f"{COMPUTE}/{resource_id}/stop", _Operation, "POST", params=flag)
+        while operation.status != "DONE":
+            time.sleep(_POLL_S)
+            operation = client.call(f"{COMPUTE}/{relative(operation.self_link)}", _Operation)
+        if operation.error.errors:
+            raise Failed(client.http.explained("\n".join(map(str, operation.error.errors))))
 
     def _client(self, spec: Spec) -> Client:
         return Client(Http(CLOUD), self._login, spec.project)
@@ -58,12 +81,4 @@ def gke_kubeconfig(name: str, endpoint: str, ca_certificate: str) -> str:
         "installHint": "Install it with: gcloud components install gke-gcloud-auth-plugin",
         "provideClusterInfo": True,
     }
-    config = {
-        "apiVersion": "v1",
-        "kind": "Config",
-        "current-context": name,
-        "clusters": [{"name": name, "cluster": cluster}],
-        "users": [{"name": name, "user": {"exec": plugin}}],
-        "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
-    }
-    return json.dumps(config, indent=2) + "\n"
+    return kubeconfig_text(name, cluster, {"exec": plugin})

@@ -3,6 +3,8 @@
 Quota, rate limits, APIs and billing all arrive as 403, so only the words tell them apart.
 """
 
+from functools import partial
+
 from gpu_tui.clouds.failures import (
     NOT_OFFERED,
     STOCKOUT,
@@ -19,50 +21,43 @@ _OTHER_ZONE = (
 )
 _EXEMPTION = "Ask the organisation's administrator to exempt this project, or use another project."
 
+_quota = partial(KnownError, "quota", hint=RAISE_QUOTA)
+_not_offered = partial(KnownError, NOT_OFFERED, hint=_OTHER_ZONE)
+_policy = partial(KnownError, "policy", hint=_EXEMPTION)
+_permission = partial(KnownError, "permission")
+_auth = partial(KnownError, "auth", hint=login_hint)
+_billing = partial(KnownError, "billing")
+
 _QUOTA = (
-    KnownError(
-        "quota", r"Quota '([\w-]+)' exceeded", r"The project's \1 quota is too low.", RAISE_QUOTA
-    ),
-    KnownError(
-        "quota",
+    _quota(r"Quota '([\w-]+)' exceeded", r"The project's \1 quota is too low."),
+    _quota(
         r"[Ii]nsufficient \w+ quota to satisfy request(?: for|:) resource:? \W*(\w+)",
         r"The project's \1 quota is too low.",
-        RAISE_QUOTA,
     ),
-    KnownError(
-        "quota",
+    _quota(
         r"dailyLimitExceeded|Quota exceeded for quota .* limit '[^']*per day",
         "The project has used up a daily quota of requests.",
-        "Wait for it to reset, or ask for more under IAM & Admin > Quotas in Google's console.",
+        hint="Wait for it to reset, or ask for more under IAM & Admin > Quotas in the console.",
     ),
-    KnownError(
-        "quota",
+    _quota(
         r"QUOTA_EXCEEDED|NOT_ENOUGH_QUOTA_AVAILABLE|[Ii]nsufficient (?:\w+ )?quota to satisfy"
         r"|Maximum number of service accounts on project reached"
         r"|(?m:^(?!.*per (?:minute|\d+ seconds)).*quotaExceeded)",
         "A project quota is too low.",
-        RAISE_QUOTA,
     ),
 )
 
 _CAPACITY = (
-    KnownError(
-        NOT_OFFERED,
+    _not_offered(
         r"configuration_availability",
         "The zone does not offer this combination of machine, GPUs and disks.",
-        _OTHER_ZONE,
     ),
-    KnownError(
-        NOT_OFFERED,
+    _not_offered(
         r"(?:Machine|Accelerator) type (?:with name )?\W+([\w-]+)\W+ does not exist in zone",
         r"The zone does not offer \1.",
-        _OTHER_ZONE,
     ),
-    KnownError(
-        NOT_OFFERED,
-        r"/(?:accelerator|machine)Types/([\w-]+)' was not found",
-        r"The zone does not offer \1.",
-        _OTHER_ZONE,
+    _not_offered(
+        r"/(?:accelerator|machine)Types/([\w-]+)' was not found", r"The zone does not offer \1."
     ),
     KnownError(
         STOCKOUT,
@@ -81,26 +76,22 @@ _PROJECT = (
         r"The \2 API is off in project \1.",
         r"Turn it on: gcloud services enable \2 --project \1",
     ),
-    KnownError(  # it comes with the reason SERVICE_DISABLED, although the API may be on
-        "permission",
+    _permission(  # it comes with the reason SERVICE_DISABLED, although the API may be on
         r"requires a quota project",
         "Google takes no personal login for this API without a quota project.",
         "Act as a service account: export GOOGLE_IMPERSONATE_SERVICE_ACCOUNT=EMAIL",
     ),
-    KnownError(
-        "billing",
+    _billing(
         r"billing account is currently in the free tier|free.trial billing account",
         "The billing account is a free trial, which gets no GPUs.",
         "Upgrade it to a paid account, under Billing in Google's console.",
     ),
-    KnownError(
-        "billing",
+    _billing(
         r"billing account for the owning project is disabled in state (closed|delinquent)",
         r"The project's billing account is \1.",
         "Reopen or settle it under Billing in Google's console, or link another.",
     ),
-    KnownError(
-        "billing",
+    _billing(
         r"Billing must be enabled|requires billing to be enabled|BILLING_DISABLED"
         r"|UREQ_PROJECT_BILLING_NOT_FOUND|has billing disabled|in an inactive billing state"
         r"|billing account for the owning project is disabled",
@@ -123,83 +114,63 @@ _PROJECT = (
 
 _VIOLATED = r"(?:[Cc]onstraint\W+constraints/{0}\W+violated|violates constraint\W+constraints/{0})"
 _POLICY = (
-    KnownError(
-        "policy",
+    _policy(
         _VIOLATED.format(r"compute\.(?:managed\.)?vmExternalIpAccess"),
         "An organisation policy forbids public addresses, which every node here needs.",
-        _EXEMPTION,
     ),
-    KnownError(
-        "policy",
+    _policy(
         _VIOLATED.format(r"compute\.(?:managed\.)?requireOsLogin"),
         "An organisation policy requires OS Login, which ignores the SSH keys that nodes here use.",
-        _EXEMPTION,
     ),
-    KnownError(
-        "policy",
+    _policy(
         _VIOLATED.format(r"gcp\.resourceLocations"),
         "An organisation policy forbids this location.",
-        "Choose a zone that it allows; the organisation's administrator knows which.",
+        hint="Choose a zone that it allows; the organisation's administrator knows which.",
     ),
-    KnownError(
-        "policy",
+    _policy(
         _VIOLATED.format(r"compute\.trustedImageProjects"),
         "An organisation policy forbids images from this image's project.",
-        "Set node.image to one that it allows; the organisation's administrator knows which.",
+        hint="Set node.image to one that it allows; the organisation's administrator knows which.",
     ),
-    KnownError(
-        "policy",
+    _policy(
         _VIOLATED.format(r"iam\.(?:managed\.)?disableServiceAccountCreation"),
         "An organisation policy forbids new service accounts.",
-        "Name an existing one in gcp.service_account.",
+        hint="Name an existing one in gcp.service_account.",
     ),
-    KnownError(
-        "policy",
-        _VIOLATED.format(r"([\w.]*\w)"),
-        r"The organisation policy \1\2 forbids this.",
-        _EXEMPTION,
-    ),
-    KnownError(
-        "policy",
+    _policy(_VIOLATED.format(r"([\w.]*\w)"), r"The organisation policy \1\2 forbids this."),
+    _policy(
         r"prohibited by organization's policy|denied by (?:custom )?org polic",
         "An organisation policy forbids this.",
-        _EXEMPTION,
     ),
 )
 
 _PERMISSION = (
-    KnownError(
-        "permission",
+    _permission(
         r"Required \W+([\w.]+)\W+ permission(?:\(s\))? for",
         r"Your account lacks the permission \1.",
         "Ask the project's owner for a role that holds it.",
     ),
-    KnownError(
-        "permission",
+    _permission(
         r"Permission '([\w.]+)' denied",
         r"Your account lacks the permission \1, or the resource does not exist.",
         "Check its name, and ask the project's owner for a role that holds the permission.",
     ),
-    KnownError(
-        "permission",
+    _permission(
         r"user does not have access to service account \W+([\w.-]+@[\w.-]+)",
         r"Your account may not use the service account \1, or it does not exist.",
         "Check its name, and ask the project's owner for roles/iam.serviceAccountUser.",
     ),
-    KnownError(
-        "permission",
+    _permission(
         r"Policy update access denied",
         "Your account may not grant roles in this project.",
         "Ask its owner for roles/resourcemanager.projectIamAdmin, or set gcp.service_account.",
     ),
-    KnownError(
-        "permission",
+    _permission(
         r"insufficient authentication scopes|ACCESS_TOKEN_SCOPE_INSUFFICIENT",
         "The Google credentials lack the cloud-platform scope.",
         login_hint,
     ),
-    KnownError(
-        "permission",
+    _permission(
         r"The caller does not have permission",
         "Your account lacks a permission in this project, or the project does not exist.",
         "Check the project's id, and ask its owner for access.",
@@ -214,36 +185,25 @@ _CREDENTIALS = (
         "This machine's clock is wrong, so Google refuses the service account's login.",
         "Set the clock, as with `sudo timedatectl set-ntp true`, then try again.",
     ),
-    KnownError(
-        "auth",
+    _auth(
         r"Invalid JWT Signature",
         "Google does not accept the service account's key. It may be deleted, disabled or expired.",
-        login_hint,
     ),
-    KnownError(
-        "auth",
+    _auth(
         r"rapt_required|invalid_rapt|Reauthentication is needed|Token has been expired or revoked",
         "Your Google login has expired or was revoked.",
-        login_hint,
     ),
-    KnownError(
-        "auth",
+    _auth(
         r"invalid_grant|invalid_token|(?:invalid|unauthorized|deleted|disabled)_client"
         r"|invalid authentication credentials",
         "Google refused the credentials.",
-        login_hint,
     ),
-    KnownError(
-        "auth",
-        r"error getting credentials using",
-        "Pulumi's provider cannot read the Google credentials.",
-        login_hint,
+    _auth(
+        r"error getting credentials using", "Pulumi's provider cannot read the Google credentials."
     ),
-    KnownError(
-        "auth",
+    _auth(
         r"Attempted to load application default credentials|could not find default credentials",
         "There are no Google credentials on this machine.",
-        login_hint,
     ),
 )
 

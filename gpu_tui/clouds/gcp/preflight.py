@@ -5,7 +5,7 @@ from functools import partial
 
 from gpu_tui.base.errors import Failure, GpuTuiError
 from gpu_tui.base.threads import on_thread
-from gpu_tui.clouds.api import Check
+from gpu_tui.clouds.cloud import Check
 from gpu_tui.clouds.gcp.client import CONTAINER, IAM, PROJECTS, Client
 from gpu_tui.clouds.gcp.provider import needed_roles, settings_of
 from gpu_tui.clouds.gcp.quota import quota_checks

@@ -9,11 +9,11 @@ from msgspec import Struct
 
 from gpu_tui.base.errors import Mistake
 from gpu_tui.catalog.offers import Offer
-from gpu_tui.clouds.api import CloudApi
 from gpu_tui.clouds.boot.cloud_config import takes_open_module
-from gpu_tui.clouds.cloud import Cloud, Plugin, Program
+from gpu_tui.clouds.cloud import Cloud, CloudApi, Plugin, Program
 from gpu_tui.clouds.gcp import errors, machines, resources, sources
 from gpu_tui.clouds.gcp.cost import estimate
+from gpu_tui.model.cost import Cost
 from gpu_tui.model.spec import Spec, by_ip_version
 from gpu_tui.profiles import values as v
 from gpu_tui.profiles.model import Profile
@@ -106,7 +106,6 @@ class GoogleCloud(Cloud):
     settings = Settings
     resource_types = resources.TYPES
     known_errors = errors.KNOWN
-    cost = staticmethod(estimate)
     node = staticmethod(resources.node)
     plugin = Plugin("gcp")
     cli = "gcloud"
@@ -136,6 +135,9 @@ class GoogleCloud(Cloud):
         from gpu_tui.clouds.gcp.program import declare
 
         return declare
+
+    def cost(self, spec: Spec) -> Cost:
+        return estimate(spec)
 
     def unsupported(self, kind: str) -> Mapping[str, str]:
         if kind == "instances":

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.threads import on_thread
-from gpu_tui.clouds.api import Check
+from gpu_tui.clouds.cloud import Check
 from gpu_tui.clouds.gcp import machines
 from gpu_tui.clouds.gcp.client import Client
 from gpu_tui.clouds.gcp.errors import RAISE_QUOTA

@@ -6,7 +6,7 @@ import os
 from msgspec import Struct
 
 from gpu_tui.base.errors import GpuTuiError
-from gpu_tui.clouds.api import Check, RentedServer
+from gpu_tui.clouds.cloud import Check, RentedServer
 from gpu_tui.clouds.hetzner.errors import LOGIN
 from gpu_tui.clouds.hetzner.provider import CLOUD
 from gpu_tui.clouds.hetzner.resources import server_node

@@ -8,10 +8,9 @@ from msgspec import Struct
 
 from gpu_tui.base.errors import Mistake
 from gpu_tui.catalog.offers import Offer
-from gpu_tui.clouds.api import CloudApi, RentedServer
-from gpu_tui.clouds.cloud import AdoptsServers, Program
+from gpu_tui.clouds.cloud import AdoptsServers, CloudApi, Program, RentedServer
 from gpu_tui.clouds.hetzner import errors, resources
-from gpu_tui.clouds.hetzner.cost import estimate
+from gpu_tui.model.cost import Charge, Cost
 from gpu_tui.model.spec import Spec
 from gpu_tui.profiles import values as v
 from gpu_tui.profiles.model import Profile
@@ -46,7 +45,6 @@ class Hetzner(AdoptsServers):
     settings = Settings
     resource_types = resources.TYPES
     known_errors = errors.KNOWN
-    cost = staticmethod(estimate)
     node = staticmethod(resources.node)
     credential_prefixes = ("HETZNER_",)
     stop_refusal = "a rented server bills until you cancel it"
@@ -67,6 +65,12 @@ class Hetzner(AdoptsServers):
         from gpu_tui.clouds.hetzner.api import rented_servers
 
         return rented_servers()
+
+    def cost(self, spec: Spec) -> Cost:
+        """Return the bill, at whatever price the profile gives."""
+        count = len(spec.profile.servers)
+        charges = (Charge("server, at the price in the profile", spec.offer.hourly, "node"),)
+        return Cost(spec.offer.currency, count, count, charges, ("the set-up fee", "VAT"))
 
     def check(self, profile: Profile, offer: Offer | None) -> Iterator[Mistake]:
         names = [resources.server_name(server) for server in profile.servers]

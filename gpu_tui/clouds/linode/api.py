@@ -4,7 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gpu_tui.clouds import preflight
-from gpu_tui.clouds.api import Check
+from gpu_tui.clouds.cloud import Check
 from gpu_tui.clouds.http import Http
 from gpu_tui.clouds.linode import resources
 from gpu_tui.clouds.linode.client import Client, Vlan

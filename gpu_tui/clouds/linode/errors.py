@@ -1,21 +1,15 @@
 """Linode's errors."""
 
+from functools import partial
+
 from gpu_tui.clouds.failures import STOCKOUT, TRANSIENT, TRY_ELSEWHERE, TRY_LATER, KnownError
 from gpu_tui.clouds.linode.credentials import login_hint
 
+_auth = partial(KnownError, "auth", hint=login_hint)
+
 KNOWN = (
-    KnownError(
-        "auth",
-        r"Invalid (?:OAuth )?Token",
-        "Linode refused the token: it is wrong or has expired.",
-        login_hint,
-    ),
-    KnownError(
-        "auth",
-        r"(?i)token is required|missing Linode.{0,20}token",
-        "There is no Linode token.",
-        login_hint,
-    ),
+    _auth(r"Invalid (?:OAuth )?Token", "Linode refused the token: it is wrong or has expired."),
+    _auth(r"(?i)token is required|missing Linode.{0,20}token", "There is no Linode token."),
     KnownError(
         "account",
         r"account must be activated",

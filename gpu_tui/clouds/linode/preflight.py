@@ -5,7 +5,7 @@ from functools import cache, partial
 
 from msgspec import Struct
 
-from gpu_tui.clouds.api import Check
+from gpu_tui.clouds.cloud import Check
 from gpu_tui.clouds.linode.client import Client, Region, Vlan
 from gpu_tui.clouds.linode.credentials import find_token, login_hint
 from gpu_tui.clouds.preflight import Probe, run_checks

@@ -5,14 +5,16 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-import pulumi
 import pulumi_linode as linode
+from pulumi import Output
 
 from gpu_tui.clouds.linode.provider import settings_of, vlan_address
 from gpu_tui.clouds.linode.resources import private_address, public_address
 from gpu_tui.clouds.program import FleetComponent, node_output
+from gpu_tui.clouds.resources import Outputs
 from gpu_tui.model.spec import Spec, by_ip_version
 
+_Rule = linode.FirewallInboundArgs
 _LKE_NODES = ("192.168.128.0/17",)
 _NODE_BALANCERS = ("192.168.255.0/24",)
 
@@ -34,17 +36,10 @@ def _tags(spec: Spec) -> list[str]:
     return sorted({*labels, *(tag.lower() for tag in settings_of(spec.profile).tags)})
 
 
-def _accept(
-    label: str, protocol: str, ports: str | None, sources: tuple[str, ...]
-) -> linode.FirewallInboundArgs:
-    ipv4s, ipv6s = by_ip_version(sources)
-    return linode.FirewallInboundArgs(
-        label=label,
-        action="ACCEPT",
-        protocol=protocol,
-        ports=ports,
-        ipv4s=ipv4s or None,
-        ipv6s=ipv6s or None,
+def _accept(label: str, protocol: str, ports: str | None, sources: tuple[str, ...]) -> _Rule:
+    ipv4s, ipv6s = (ranges or None for ranges in by_ip_version(sources))
+    return _Rule(
+        action="ACCEPT", label=label, protocol=protocol, ports=ports, ipv4s=ipv4s, ipv6s=ipv6s
     )
 
 
@@ -84,9 +79,7 @@ def _pool_nodes(fleet: FleetComponent) -> list[int] | None:
     return sorted(int(n.id) for n in pool.nodes if n.id not in pool.firewalled) or None
 
 
-def _node(
-    fleet: FleetComponent, firewall_id: pulumi.Output[int], slot: int, has_vlan: bool
-) -> dict[str, Any]:
+def _node(fleet: FleetComponent, firewall_id: Output[int], slot: int, has_vlan: bool) -> Outputs:
     spec, own = fleet.spec.for_slot(slot), settings_of(fleet.spec.profile)
     user_data = base64.b64encode(spec.user_data.encode()).decode()
     vlan = linode.InstanceInterfaceArgs(
@@ -128,18 +121,14 @@ def _cluster(fleet: FleetComponent, firewall: linode.Firewall) -> dict[str, Any]
     chosen = spec.profile.node.kubernetes_version
     stays = fleet.existing.output("cluster", "region") == spec.location
     running = fleet.existing.output("cluster", "k8sVersion") if stays else None
-    bounds = linode.LkeClusterPoolAutoscalerArgs(min=scale.fewest, max=scale.most)
+    pool = linode.LkeClusterPoolArgs(type=spec.offer.machine, count=fleet.existing.pool_size(scale))
+    if scale.autoscaled:
+        pool.autoscaler = linode.LkeClusterPoolAutoscalerArgs(min=scale.fewest, max=scale.most)
     args = linode.LkeClusterArgs(
         label=spec.prefix,
         region=spec.location,
         k8s_version=chosen or running or linode.get_lke_versions_output().versions.apply(_newest),
-        pools=[
-            linode.LkeClusterPoolArgs(
-                type=spec.offer.machine,
-                count=fleet.existing.pool_size(scale),
-                autoscaler=bounds if scale.autoscaled else None,
-            )
-        ],
+        pools=[pool],
         control_plane=linode.LkeClusterControlPlaneArgs(high_availability=False, acl=_acl(fleet)),
         tags=_tags(spec),
     )

@@ -9,11 +9,10 @@ from msgspec import Struct
 
 from gpu_tui.base.errors import Mistake
 from gpu_tui.catalog.offers import Offer, PriceList
-from gpu_tui.clouds.api import CloudApi
-from gpu_tui.clouds.cloud import HasLivePrices, Plugin, Program
+from gpu_tui.clouds.cloud import CloudApi, HasLivePrices, Plugin, Program
 from gpu_tui.clouds.linode import errors, resources
-from gpu_tui.clouds.linode.cost import estimate
 from gpu_tui.clouds.linode.credentials import find_token
+from gpu_tui.model.cost import Charge, Cost, storage
 from gpu_tui.model.spec import Spec
 from gpu_tui.profiles import values as v
 from gpu_tui.profiles.model import Profile
@@ -24,6 +23,7 @@ _DEVICE_PLUGIN = (
     "https://raw.githubusercontent.com/NVIDIA/k8s-device-plugin/v0.17.3"
     "/deployments/static/nvidia-device-plugin.yml"
 )
+_VOLUME_PER_GB_MONTH = 0.10
 _word = v.matching(r"[A-Za-z0-9_.:-]{3,50}", "3 to 50 letters, digits and _.:-")
 
 
@@ -66,7 +66,6 @@ class Linode(HasLivePrices):
     settings = Settings
     resource_types = resources.TYPES
     known_errors = errors.KNOWN
-    cost = staticmethod(estimate)
     node = staticmethod(resources.node)
     plugin = Plugin("linode")
     credential_prefixes = ("LINODE_",)
@@ -113,6 +112,24 @@ class Linode(HasLivePrices):
     def secret_variables(self, profile: Profile) -> tuple[str, ...]:
         variable = settings_of(profile).root_pass_env
         return (variable,) if variable else ()
+
+    def cost(self, spec: Spec) -> Cost:
+        """Return the bill. A plan includes its disk and address, and bills when powered off."""
+        node, scale = spec.profile.node, spec.profile.scale
+        charges = [
+            Charge(f"{spec.offer.machine}, with disk and address", spec.offer.hourly, "node")
+        ]
+        if node.data_disk_gb:
+            charges.append(storage("data disk", node.data_disk_gb, _VOLUME_PER_GB_MONTH, "disk"))
+        left_out = ("traffic", "tax", "rounding up to whole hours")
+        return Cost(
+            spec.offer.currency,
+            scale.fewest,
+            scale.most,
+            tuple(charges),
+            left_out,
+            whole_hours=True,
+        )
 
     def check(self, profile: Profile, offer: Offer | None) -> Iterator[Mistake]:
         node, own = profile.node, settings_of(profile)

@@ -6,7 +6,7 @@ from functools import cache, partial
 from msgspec.structs import replace
 
 from gpu_tui.clouds import preflight
-from gpu_tui.clouds.api import Check
+from gpu_tui.clouds.cloud import Check
 from gpu_tui.clouds.http import Http, unless_missing
 from gpu_tui.clouds.ovh import resources
 from gpu_tui.clouds.ovh.client import Client

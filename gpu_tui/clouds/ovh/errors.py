@@ -1,28 +1,26 @@
 """OVHcloud's errors."""
 
+from functools import partial
+
 from gpu_tui.clouds.failures import STOCKOUT, TRANSIENT, TRY_ELSEWHERE, TRY_LATER, KnownError
 from gpu_tui.clouds.ovh.credentials import login_hint
 
 RAISE_QUOTA = "Raise it under Quota & Regions in OVHcloud's control panel."
 
+_quota = partial(KnownError, "quota", hint=RAISE_QUOTA)
+_auth = partial(KnownError, "auth", hint=login_hint)
+
 KNOWN = (
-    KnownError(
-        "quota",
+    _quota(
         r"Quota exceeded for (?:resources: \[\W*)?(\w+)",
         r"The project's quota of \1 is too low in this region.",
-        RAISE_QUOTA,
     ),
-    KnownError(
-        "quota",
-        r"(\w+) quota (\d+) reached",
-        r"The project's quota of \1, \2, is too low in this region.",
-        RAISE_QUOTA,
+    _quota(
+        r"(\w+) quota (\d+) reached", r"The project's quota of \1, \2, is too low in this region."
     ),
-    KnownError(
-        "quota",
+    _quota(
         r"USER_QUOTA_ERROR|VolumeLimitExceeded|VolumeSizeExceedsAvailableQuota",
         "A quota of the project is too low in this region.",
-        RAISE_QUOTA,
     ),
     KnownError(
         STOCKOUT,
@@ -36,18 +34,16 @@ KNOWN = (
         "OVHcloud says that the project has expired.",
         "See OVHcloud's control panel; a project needs a valid means of payment.",
     ),
-    KnownError(
-        "auth",
+    _auth(
         r"can't use multiple authentication methods",
         "More than one kind of OVHcloud credentials is set.",
-        "Keep one of: application keys, OVH_CLIENT_ID with its secret, or OVH_ACCESS_TOKEN. "
+        hint="Keep one of: application keys, OVH_CLIENT_ID with its secret, or OVH_ACCESS_TOKEN. "
         "Those in ovh.conf count too.",
     ),
-    KnownError(
-        "auth",
+    _auth(
         r"unknown endpoint \W",
         "OVH_ENDPOINT is missing or wrong.",
-        "Set it, or `endpoint` in ovh.conf, to ovh-eu, ovh-ca or ovh-us.",
+        hint="Set it, or `endpoint` in ovh.conf, to ovh-eu, ovh-ca or ovh-us.",
     ),
     KnownError(
         "permission",
@@ -61,20 +57,16 @@ KNOWN = (
         "The OVHcloud keys may not make this call.",
         "Make keys with GET, POST, PUT and DELETE on /cloud/project/* and /publicCloud/project/*.",
     ),
-    KnownError(
-        "auth",
+    _auth(
         r"This application key is invalid",
         "OVHcloud does not know the application key. It may be for another endpoint.",
-        login_hint,
     ),
-    KnownError(
-        "auth",
+    _auth(
         r"This credential (?:is not valid|does not exist)|You must login first"
         r"|Invalid signature|invalid_client|missing authentication information"
         # The provider calls any failure of its first request so, even the network's.
         r"|OVH client seems to be misconfigured(?:\W*$|.*status code 40[013])",
         "The OVHcloud credentials are missing, wrong or expired.",
-        login_hint,
     ),
     KnownError(
         TRANSIENT, r"status code 429", "OVHcloud is limiting the rate of requests.", TRY_LATER

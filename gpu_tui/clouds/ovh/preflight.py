@@ -4,7 +4,7 @@ from functools import partial
 
 from msgspec import field
 
-from gpu_tui.clouds.api import Check
+from gpu_tui.clouds.cloud import Check
 from gpu_tui.clouds.http import Refused, unless_missing
 from gpu_tui.clouds.ovh.client import Client
 from gpu_tui.clouds.ovh.errors import RAISE_QUOTA

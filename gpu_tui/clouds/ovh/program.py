@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import pulumi
@@ -12,6 +13,8 @@ from gpu_tui.base.errors import choices
 from gpu_tui.clouds.ovh.resources import SYSTEM_FLAVOR, public_address
 from gpu_tui.clouds.program import FleetComponent, node_output
 from gpu_tui.model.spec import Spec
+
+_Groups = list[pulumi.Output[str]]  # the ids of security groups
 
 
 def declare(fleet: FleetComponent) -> dict[str, Any]:
@@ -52,7 +55,7 @@ def _instances(fleet: FleetComponent) -> dict[str, Any]:
     is_used_by_all = all(_key_name(own) == name for own in specs.values())
     key = ovh.CloudSSHKey("ssh-key", args, opts=fleet.child(delete_before_replace=is_used_by_all))
     groups = {region: _security_groups(fleet, region) for region in regions}
-    nodes = [_node(fleet, slot, *ids[slot], key, groups[s.location]) for slot, s in specs.items()]
+    nodes = [_node(fleet, slot, ids[slot], key, groups[s.location]) for slot, s in specs.items()]
     return {"nodes": nodes}
 
 
@@ -61,14 +64,9 @@ def _key_name(spec: Spec) -> str:
 
 
 def _node(
-    fleet: FleetComponent,
-    slot: int,
-    flavor_id: str,
-    image_id: str,
-    key: ovh.CloudSSHKey,
-    groups: list[pulumi.Output[str]],
+    fleet: FleetComponent, slot: int, ids: tuple[str, str], key: ovh.CloudSSHKey, groups: _Groups
 ) -> dict[str, Any]:
-    spec = fleet.spec.for_slot(slot)
+    spec, (flavor_id, image_id) = fleet.spec.for_slot(slot), ids
     place, volumes = _place(spec, spec.location), []
     if size := spec.profile.node.data_disk_gb:
         disk = ovh.CloudStorageBlockVolumeArgs(
@@ -95,21 +93,20 @@ def _node(
     return node_output(spec.node_name(slot), instance.current_state.apply(public_address), None)
 
 
-def _security_groups(fleet: FleetComponent, region: str) -> list[pulumi.Output[str]]:
+def _security_groups(fleet: FleetComponent, region: str) -> _Groups:
     """Two, since a group cannot name itself. Named by region: one in use cannot be replaced."""
     spec, place = fleet.spec, _place(fleet.spec, region)
     labels = " ".join(f"{key}={value}" for key, value in spec.labels.items())
-    members = ovh.CloudSecurityGroup(
-        f"members-{region}",
-        ovh.CloudSecurityGroupArgs(
-            name=f"{spec.prefix}-members", description=labels[:255], **place
-        ),
-        opts=fleet.child(),
-    )
+
+    def group(role: str, **more: Any) -> pulumi.Output[str]:
+        args = ovh.CloudSecurityGroupArgs(name=f"{spec.prefix}-{role}", **place, **more)
+        return ovh.CloudSecurityGroup(f"{role}-{region}", args, opts=fleet.child()).id
+
+    members = group("members", description=labels[:255])
+    inbound = partial(ovh.CloudSecurityGroupRuleArgs, direction="INGRESS")
     doors = [(22, spec.ssh_sources), *((p.port, p.sources) for p in spec.profile.access.ports)]
     rules = [
-        ovh.CloudSecurityGroupRuleArgs(
-            direction="INGRESS",
+        inbound(
             ethernet_type="IPV6" if ":" in source else "IPV4",
             protocol="TCP",
             port_range_min=port,
@@ -119,44 +116,23 @@ def _security_groups(fleet: FleetComponent, region: str) -> list[pulumi.Output[s
         for port, sources in doors
         for source in sources
     ]
-    rules.append(
-        ovh.CloudSecurityGroupRuleArgs(
-            direction="INGRESS", ethernet_type="IPV4", remote_group_id=members.id
-        )
-    )
-    access = ovh.CloudSecurityGroup(
-        f"access-{region}",
-        ovh.CloudSecurityGroupArgs(name=f"{spec.prefix}-access", rules=rules, **place),
-        opts=fleet.child(),
-    )
-    return [members.id, access.id]
+    rules.append(inbound(ethernet_type="IPV4", remote_group_id=members))
+    return [members, group("access", rules=rules)]
 
 
 def _cluster(fleet: FleetComponent) -> dict[str, Any]:
     kube, spec, scale = ovh.cloudproject, fleet.spec, fleet.spec.profile.scale
-    cluster = kube.Kube(
-        "cluster",
-        kube.KubeArgs(
-            name=spec.prefix,
-            service_name=spec.project,
-            region=spec.location,
-            version=spec.profile.node.kubernetes_version,
-            plan="free",
-        ),
-        opts=fleet.child(),
+    version = spec.profile.node.kubernetes_version
+    args = kube.KubeArgs(
+        name=spec.prefix, version=version, plan="free", **_place(spec, spec.location)
     )
+    cluster = kube.Kube("cluster", args, opts=fleet.child())
     inside: dict[str, Any] = {"service_name": spec.project, "kube_id": cluster.id}
     if allowed := spec.profile.access.allow_from:
         only_allowed = kube.KubeIpRestrictionsArgs(ips=list(allowed), **inside)
         kube.KubeIpRestrictions("api-access", only_allowed, opts=fleet.child())
-    system = kube.KubeNodePoolArgs(
-        name=f"{spec.prefix}-system",
-        flavor_name=SYSTEM_FLAVOR,
-        desired_nodes=1,
-        min_nodes=1,
-        max_nodes=1,
-        **inside,
-    )
+    one = partial(kube.KubeNodePoolArgs, desired_nodes=1, min_nodes=1, max_nodes=1)
+    system = one(name=f"{spec.prefix}-system", flavor_name=SYSTEM_FLAVOR, **inside)
     system_pool = kube.KubeNodePool("system-pool", system, opts=fleet.child())
     # A system pod on a GPU node would keep it from being scaled in. This needs no toleration.
     taint = {"key": "nvidia.com/gpu", "value": "present", "effect": "PreferNoSchedule"}

@@ -8,18 +8,19 @@ from msgspec import Struct
 
 from gpu_tui.base.errors import Mistake
 from gpu_tui.catalog.offers import Offer, PriceList
-from gpu_tui.clouds.api import Check, CloudApi
 from gpu_tui.clouds.boot.cloud_config import takes_open_module
-from gpu_tui.clouds.cloud import HasLivePrices, Plugin, Program
+from gpu_tui.clouds.cloud import Check, CloudApi, HasLivePrices, Plugin, Program
 from gpu_tui.clouds.ovh import errors, resources
-from gpu_tui.clouds.ovh.cost import estimate
 from gpu_tui.clouds.ovh.credentials import LOCAL_FILE, default_project, read_settings, variable
+from gpu_tui.model.cost import Charge, Cost, storage
 from gpu_tui.model.spec import Spec
 from gpu_tui.profiles import values as v
 from gpu_tui.profiles.model import Profile
 from gpu_tui.profiles.schema import Key
 
 MULTI_ZONE_REGIONS = {"EU-WEST-PAR"}
+_VOLUME_PER_GB_MONTH = 0.043
+_SYSTEM_NODE = 0.0512
 _project = v.matching(r"[A-Za-z0-9-]{1,64}", "a Public Cloud project's id")
 
 
@@ -37,7 +38,6 @@ class OvhCloud(HasLivePrices):
     settings = Settings
     resource_types = resources.TYPES
     known_errors = errors.KNOWN
-    cost = staticmethod(estimate)
     node = staticmethod(resources.node)
     cli = "ovhcloud"
     plugin = Plugin("ovh", "github://api.github.com/ovh/pulumi-ovh")
@@ -94,6 +94,18 @@ class OvhCloud(HasLivePrices):
                 f"It reads ./{LOCAL_FILE} only if it was started in this folder.",
                 "Move the file to ~/.ovh.conf.",
             )
+
+    def cost(self, spec: Spec) -> Cost:
+        """Return the bill, before VAT. A flavor includes its disk, and bills when stopped."""
+        node, scale = spec.profile.node, spec.profile.scale
+        charges = [Charge(f"{spec.offer.machine}, with disk", spec.offer.hourly, "node")]
+        if node.data_disk_gb:
+            charges.append(storage("data disk", node.data_disk_gb, _VOLUME_PER_GB_MONTH, "disk"))
+        left_out = ["public addresses, whose price is unknown", "VAT"]
+        if spec.kind == "kubernetes":
+            left_out.append("the system node's disk")
+            charges.append(Charge(f"system node, {resources.SYSTEM_FLAVOR}", _SYSTEM_NODE, "fleet"))
+        return Cost(spec.offer.currency, scale.fewest, scale.most, tuple(charges), tuple(left_out))
 
     def check(self, profile: Profile, offer: Offer | None) -> Iterator[Mistake]:
         if (profile.node.image or "").lower() == "pytorch":

@@ -4,7 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import Damaged, GpuTuiError
-from gpu_tui.clouds.existing import Existing
+from gpu_tui.clouds.program import Existing
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.fleets.pricing import cost_now
 from gpu_tui.fleets.progress import urn_name

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from gpu_tui.base.errors import Failed, Failure, GpuTuiError, reported_to
 from gpu_tui.base.files import locked
 from gpu_tui.base.text import money, pluralize
-from gpu_tui.fleets import reserve
 from gpu_tui.fleets.health import describe_outdated
 from gpu_tui.fleets.history import next_steps_hint
 from gpu_tui.fleets.journal import Entry, Finished
@@ -89,7 +88,7 @@ def _finish(action: Action, execution: Execution, failure: Failure | None, kille
     since = (before.operation or execution.operation).started
     problems = FleetStore(folder).save(before, record, since)
     with reported_to(problems.append):
-        reserve.take_back(folder, record)
+        FleetStore(folder).fill_reserve(record)
     for problem in problems:
         journal.note(problem, "warning")
     remarks = tuple(execution.remarks)

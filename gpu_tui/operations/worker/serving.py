@@ -10,8 +10,9 @@ import msgspec
 
 from gpu_tui.base.paths import Home
 from gpu_tui.clouds.registry import cloud_named
-from gpu_tui.fleets import daemon, reserve
+from gpu_tui.fleets import daemon
 from gpu_tui.fleets.record import FleetFolder
+from gpu_tui.fleets.store import FleetStore
 from gpu_tui.model.actions import TRAITS
 from gpu_tui.operations.messages import (
     Apply,
@@ -64,7 +65,7 @@ class _Conversation:
             case Request():
                 self._proposal = None
                 if TRAITS[message.action].is_way_out:
-                    reserve.release(FleetFolder(self._runner.home, message.name))
+                    FleetStore(FleetFolder(self._runner.home, message.name)).release_reserve()
                 kind = ACTIONS[message.action]
                 action = kind(self._runner, message, self.report, self.wait_for_sdk)
                 self._proposal = action, (review := action.propose())
@@ -76,7 +77,7 @@ class _Conversation:
     def end_without_applying(self) -> None:
         if self._proposal:
             folder = self._proposal[0].stack.folder
-            reserve.take_back(folder, folder.stored())
+            FleetStore(folder).fill_reserve(folder.stored())
 
 
 def serve(home: Home, channel: socket.socket) -> None:

@@ -20,8 +20,7 @@ from gpu_tui.ui.dialogs import Reader, copy_text
 from gpu_tui.ui.failures import EXPECTED, failure_of
 from gpu_tui.ui.page import flow
 from gpu_tui.ui.screens.fleet_actions import FleetKeys
-from gpu_tui.ui.widgets.bar import Bar
-from gpu_tui.ui.widgets.lines import Line, Tone
+from gpu_tui.ui.widgets.lines import Bar, Line, Tone
 from gpu_tui.ui.widgets.log_pane import LogPane
 from gpu_tui.ui.widgets.table import Column, Row, Table
 from gpu_tui.ui.widgets.text_pane import TextPane, failure_lines, paragraphs

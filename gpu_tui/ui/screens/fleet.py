@@ -25,8 +25,7 @@ from gpu_tui.ui.dialogs import Prompt, Reader
 from gpu_tui.ui.page import flow
 from gpu_tui.ui.screens.deploy import OUTCOME_TONES, DeployPage
 from gpu_tui.ui.screens.fleet_actions import FLEET_BINDINGS, STATE_TONES, FleetKeys
-from gpu_tui.ui.widgets.bar import Bar
-from gpu_tui.ui.widgets.lines import Line, Lines, Span
+from gpu_tui.ui.widgets.lines import Bar, Line, Lines, Span
 from gpu_tui.ui.widgets.nodes_table import NodesTable
 from gpu_tui.ui.widgets.price import charge_label, per
 from gpu_tui.ui.widgets.table import Column, Row, Table, matches

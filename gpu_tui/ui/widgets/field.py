@@ -1,11 +1,12 @@
-"""A labelled text field, with its mistake under it."""
+"""Labelled text fields: those of forms, and the one that `/` opens."""
 
 from textual.app import ComposeResult
+from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
 from textual.widget import Widget
 from textual.widgets import Input, Static
 
-from gpu_tui.ui.widgets.lines import one_line
+from gpu_tui.ui.widgets.lines import Lines, one_line
 from gpu_tui.ui.widgets.text_pane import TextPane, paragraphs
 
 
@@ -41,3 +42,26 @@ class Field(Horizontal):
 
     def show_mistake(self, problem: str) -> None:
         self._mistake.show(paragraphs(problem and f"✗ {problem}", "error"))
+
+
+class SearchField(Field):
+    """The arrow keys go on steering the pane that it searches."""
+
+    BINDINGS = [Binding("down", "move(1)", show=False), Binding("up", "move(-1)", show=False)]
+
+    def __init__(self, pane: Widget | None) -> None:
+        hint = "enter keeps it, esc clears it"
+        super().__init__("Search /", line_input(placeholder=hint, id="search-input"), id="search")
+        self._pane = pane
+
+    def action_move(self, lines: int) -> None:
+        if isinstance(self._pane, Lines):
+            self._pane.action_move(lines)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        event.stop()
+        self.screen.set_focus(self._pane)
+
+    def on_unmount(self) -> None:
+        if self._pane and self._pane.is_attached:
+            self._pane.focus()

@@ -4,6 +4,7 @@ those that differ; and since it is given spans and never markup, foreign text st
 from collections.abc import Sequence
 from typing import Literal
 
+from rich.cells import cell_len, set_cell_size
 from rich.segment import Segment
 from rich.style import Style
 from textual.binding import Binding
@@ -105,3 +106,29 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
                 reverse=marked or None,  # shows without colour, too
             )
         return self._tones[tone]
+
+
+def length(line: Line) -> int:
+    return sum(cell_len(text) for text, _ in line)
+
+
+class Bar(Lines):
+    """One line with a left and a right side."""
+
+    _left: Line = ()
+    _right: Line = ()
+
+    def show(self, left: Line, right: Line = ()) -> None:
+        self._left, self._right = as_drawn(left), as_drawn(right)
+        self.redraw(1)
+
+    def line_at(self, y: int) -> Line:
+        """Return the line, with the left side cut if there is no room for both."""
+        room = max(0, self.size.width - length(self._right))
+        left: list[Span] = []
+        for text, tone in self._left:
+            if cell_len(text) > room:
+                text = set_cell_size(text, max(0, room - 2)) + "… "[:room]
+            left.append((text, tone))
+            room -= cell_len(text)
+        return [*left, (" " * room, ""), *self._right]

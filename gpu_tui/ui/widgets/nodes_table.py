@@ -1,8 +1,9 @@
 """A fleet's nodes and what their GPUs are doing. Only the nodes in view are asked."""
 
+import math
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import aclosing
 
 from gpu_tui.base.paths import Home
@@ -10,11 +11,13 @@ from gpu_tui.fleets.health import format_counts
 from gpu_tui.fleets.record import Record
 from gpu_tui.model.inventory import Inventory, Node
 from gpu_tui.nodes.nvidia import Gpu
-from gpu_tui.nodes.reading import Reading
-from gpu_tui.nodes.sparkline import sparkline
+from gpu_tui.nodes.probe import Reading
 from gpu_tui.operations.observe import count_nodes, list_nodes, read_nodes
 from gpu_tui.ui.widgets.lines import Tone
 from gpu_tui.ui.widgets.table import Column, Row, Table
+
+_BARS = "▁▂▃▄▅▆▇█"
+
 
 _ASK_NODES_EVERY_S = 3
 _ASK_CLOUD_EVERY_S = 15
@@ -40,6 +43,12 @@ _COLUMNS = [
     Column("Private", optional=True),
     Column("Driver", optional=True),
 ]
+
+
+def sparkline(percentages: Iterable[float | None]) -> str:
+    """Return a character per sample. Only zero gets the lowest bar, and unknown gets a dot."""
+    levels = (None if p is None else math.ceil(p / 100 * (len(_BARS) - 1)) for p in percentages)
+    return "".join("·" if level is None else _BARS[level] for level in levels)
 
 
 def _whole(value: float | None, unit: float = 1) -> str:

@@ -1,6 +1,5 @@
 """Separate VMs, each with an optional data disk."""
 
-from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -8,9 +7,10 @@ import pulumi
 from pulumi_gcp import compute
 
 from gpu_tui.clouds.gcp import machines
-from gpu_tui.clouds.gcp.program.shared import IMAGE_KEY, SharedResources, node_metadata, scheduling
+from gpu_tui.clouds.gcp.program.shared import IMAGE_KEY, SharedResources, vm_arguments
 from gpu_tui.clouds.gcp.provider import settings_of
 from gpu_tui.clouds.program import FleetComponent, node_output
+from gpu_tui.clouds.resources import Outputs
 from gpu_tui.model.spec import Spec
 
 _Disks = list[pulumi.Input[compute.InstanceAttachedDiskArgs]] | None
@@ -31,68 +31,42 @@ def declare(fleet: FleetComponent, shared: SharedResources) -> dict[str, Any]:
     return {"nodes": [_node(fleet, shared, slot, disks[slot]) for slot in slots]}
 
 
-def _node(
-    fleet: FleetComponent, shared: SharedResources, slot: int, disks: _Disks
-) -> dict[str, Any]:
+def _node(fleet: FleetComponent, shared: SharedResources, slot: int, disks: _Disks) -> Outputs:
     spec = fleet.spec.for_slot(slot)
-    offer = spec.offer
-    gpus = compute.InstanceGuestAcceleratorArgs(type=offer.accelerator, count=offer.gpus)
-    all_but_power = partial(
-        compute.InstanceArgs,
-        name=spec.node_name(slot),
-        project=spec.project,
-        zone=spec.location,
-        machine_type=offer.machine,
-        guest_accelerators=[gpus] if machines.attaches_gpus(offer) else None,
-        boot_disk=compute.InstanceBootDiskArgs(
-            initialize_params=compute.InstanceBootDiskInitializeParamsArgs(
-                image=spec.image,
-                size=spec.profile.node.boot_disk_gb,
-                type=machines.disk_type(offer),
-            )
-        ),
-        attached_disks=disks,
-        network_interfaces=[
-            compute.InstanceNetworkInterfaceArgs(
-                network=shared.network,
-                subnetwork=shared.subnetwork,
-                nic_type="GVNIC" if machines.needs_gvnic(offer) else None,
-                access_configs=[compute.InstanceNetworkInterfaceAccessConfigArgs()],
-            )
-        ],
-        scheduling=_scheduling(spec),
-        service_account=compute.InstanceServiceAccountArgs(
-            email=shared.account, scopes=shared.scopes
-        ),
-        metadata=node_metadata(spec) | {_SERIES_KEY: machines.resizable_within(offer)},
-        labels=spec.labels,
-        tags=shared.tags,
+    boot_disk = compute.InstanceBootDiskInitializeParamsArgs(
+        image=spec.image, size=spec.profile.node.boot_disk_gb, type=machines.disk_type(spec.offer)
     )
-    status = "TERMINATED" if spec.stopped else "RUNNING"
-    args = all_but_power(desired_status=status, allow_stopping_for_update=True)
-    # The keywords include those that are None, which a stop would otherwise remove from the VM.
-    ignored = list(all_but_power.keywords) if fleet.stop else ["bootDisk.initializeParams.image"]
+    all_but_power: dict[str, Any] = vm_arguments(spec, shared) | {
+        "name": spec.node_name(slot),
+        "zone": spec.location,
+        "boot_disk": compute.InstanceBootDiskArgs(initialize_params=boot_disk),
+        "attached_disks": disks,
+    }
+    all_but_power["metadata"][_SERIES_KEY] = machines.resizable_within(spec.offer)
+    all_but_power["scheduling"] |= _run_limit(spec)
+    # That includes the arguments that are None, which a stop would otherwise remove from the VM.
+    ignored = list(all_but_power) if fleet.stop else ["bootDisk.initializeParams.image"]
     options = fleet.child(
         depends_on=shared.ready,
         ignore_changes=[*ignored, *_ADDED_BY_GOOGLE],
         replace_on_changes=[f'metadata["{key}"]' for key in (IMAGE_KEY, _SERIES_KEY)],
     )
-    interface = compute.Instance(f"node-{slot}", args, opts=options).network_interfaces[0]
-    address = interface.apply(
-        lambda nic: nic.access_configs[0].nat_ip if nic.access_configs else None
+    status = "TERMINATED" if spec.stopped else "RUNNING"
+    args = compute.InstanceArgs(
+        desired_status=status, allow_stopping_for_update=True, **all_but_power
     )
-    return node_output(spec.node_name(slot), address, interface.network_ip)
+    nic = compute.Instance(f"node-{slot}", args, opts=options).network_interfaces[0]
+    address = nic.apply(lambda nic: nic.access_configs[0].nat_ip if nic.access_configs else None)
+    return node_output(spec.node_name(slot), address, nic.network_ip)
 
 
-def _scheduling(spec: Spec) -> compute.InstanceSchedulingArgs:
-    arguments = scheduling(spec)
-    if limit := settings_of(spec.profile).run_limit:
-        arguments["max_run_duration"] = compute.InstanceSchedulingMaxRunDurationArgs(seconds=limit)
-        if machines.has_local_ssd(spec.offer):
-            arguments["on_instance_stop_action"] = (
-                compute.InstanceSchedulingOnInstanceStopActionArgs(discard_local_ssd=True)
-            )
-    return compute.InstanceSchedulingArgs(**arguments)
+def _run_limit(spec: Spec) -> compute.InstanceSchedulingArgsDict:
+    if not (limit := settings_of(spec.profile).run_limit):
+        return {}
+    limited: compute.InstanceSchedulingArgsDict = {"max_run_duration": {"seconds": limit}}
+    if machines.has_local_ssd(spec.offer):
+        limited["on_instance_stop_action"] = {"discard_local_ssd": True}
+    return limited
 
 
 def _data_disk(fleet: FleetComponent, slot: int) -> _Disks:

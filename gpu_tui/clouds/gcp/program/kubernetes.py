@@ -1,85 +1,79 @@
 """A zonal GKE cluster with a small system pool and a GPU pool."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import pulumi_gcp as gcp
+from pulumi import Resource, ResourceOptions
 
 from gpu_tui.clouds.gcp import machines
 from gpu_tui.clouds.gcp.program.shared import SharedResources, key_metadata
 from gpu_tui.clouds.program import FleetComponent
+from gpu_tui.model.spec import Spec
 
 # `gcp.container` is named inside functions only: it loads slowly, and other shapes do not need it.
 
 # GKE fills these in for machines with local SSD, and the provider would replace the pool for it.
 _ADDED_BY_GKE = ["nodeConfig.ephemeralStorageLocalSsdConfig", "nodeConfig.localNvmeSsdBlockConfig"]
+_Config: TypeAlias = "gcp.container.NodePoolNodeConfigArgsDict"
 _OS_LOGIN = "enable-oslogin"  # reserved in a pool; one that has it all the same may keep it
 
 
 def declare(fleet: FleetComponent, shared: SharedResources) -> dict[str, Any]:
-    container, spec, offer = gcp.container, fleet.spec, fleet.spec.offer
-    scale = spec.profile.scale
-    cluster = _cluster(fleet, shared)
+    spec, scale, cluster = fleet.spec, fleet.spec.profile.scale, _cluster(fleet, shared)
 
-    def pool(name: str, config: dict[str, Any], **sizing: Any) -> "gcp.container.NodePoolArgs":
-        return container.NodePoolArgs(
+    def pool(name: str, nodes: _Config, options: ResourceOptions, **sizing: Any) -> Resource:
+        nodes["service_account"], nodes["oauth_scopes"] = shared.account, shared.scopes
+        nodes["resource_labels"] = spec.labels
+        return gcp.container.NodePool(
+            f"{name}-pool",
+            options,
             name=f"{spec.prefix}-{name}",
             project=spec.project,
             location=spec.location,
             cluster=cluster.id,
-            management=container.NodePoolManagementArgs(auto_repair=True, auto_upgrade=True),
-            node_config=container.NodePoolNodeConfigArgs(
-                service_account=shared.account,
-                oauth_scopes=shared.scopes,
-                resource_labels=spec.labels,
-                **config,
-            ),
+            management={"auto_repair": True, "auto_upgrade": True},
+            node_config=nodes,
             **sizing,
         )
 
-    system_config = {
-        "machine_type": machines.SYSTEM_MACHINE,
-        "disk_size_gb": machines.SYSTEM_DISK_GB,
-        "disk_type": "pd-balanced",
-    }
-    system = container.NodePool(
-        "system-pool", pool("system", system_config, node_count=1), opts=fleet.child()
-    )
-    driver = container.NodePoolNodeConfigGuestAcceleratorGpuDriverInstallationConfigArgs(
-        gpu_driver_version="LATEST" if machines.needs_gvnic(offer) else "DEFAULT"
-    )
+    small: _Config = {"machine_type": machines.SYSTEM_MACHINE, "disk_type": "pd-balanced"}
+    small["disk_size_gb"] = machines.SYSTEM_DISK_GB
+    system = pool("system", small, fleet.child(), node_count=1)
+    sizing: dict[str, Any] = {"node_count": scale.count}
+    if scale.autoscaled:
+        bounds = gcp.container.NodePoolAutoscalingArgs(
+            total_min_node_count=scale.fewest,
+            total_max_node_count=scale.most,
+            location_policy="ANY" if spec.profile.node.spot else "BALANCED",
+        )
+        sizing = {"autoscaling": bounds, "node_count": scale.most if _must_shrink(fleet) else None}
     metadata = fleet.existing.output("gpu-pool", "nodeConfig.metadata") or {}
-    gpu_config = {
+    kept = [f'nodeConfig.metadata["{_OS_LOGIN}"]'] if _OS_LOGIN in metadata else []
+    # GKE keeps other pods off GPU nodes only if a pool without GPUs already exists.
+    options = fleet.child(depends_on=[system], ignore_changes=[*_ADDED_BY_GKE, *kept])
+    pool("gpu", _gpu_nodes(spec, shared, had_keys="ssh-keys" in metadata), options, **sizing)
+    return {"cluster": spec.prefix, "zone": spec.location, "endpoint": cluster.endpoint}
+
+
+def _gpu_nodes(spec: Spec, shared: SharedResources, *, had_keys: bool) -> _Config:
+    offer, is_recent = spec.offer, machines.needs_gvnic(spec.offer)
+    driver = "LATEST" if is_recent else "DEFAULT"
+    gpus: gcp.container.NodePoolNodeConfigGuestAcceleratorArgsDict = {
+        "type": offer.accelerator,
+        "count": offer.gpus,
+        "gpu_driver_installation_config": {"gpu_driver_version": driver},
+    }
+    metadata = {"disable-legacy-endpoints": "true", **key_metadata(spec)}
+    return {
         "machine_type": offer.machine,
         "disk_size_gb": spec.profile.node.boot_disk_gb,
         "disk_type": machines.disk_type(offer),
         "spot": spec.profile.node.spot,
         "tags": shared.tags,
-        "gvnic": container.NodePoolNodeConfigGvnicArgs(enabled=True)
-        if machines.needs_gvnic(offer)
-        else None,
-        # Left out, it would keep the former SSH keys.
-        "metadata": {"disable-legacy-endpoints": "true", **key_metadata(spec)}
-        if spec.keys or "ssh-keys" in metadata
-        else None,
-        "guest_accelerators": [
-            container.NodePoolNodeConfigGuestAcceleratorArgs(
-                type=offer.accelerator, count=offer.gpus, gpu_driver_installation_config=driver
-            )
-        ],
+        "gvnic": {"enabled": True} if is_recent else None,
+        "metadata": metadata if spec.keys or had_keys else None,  # left out, the old keys stay
+        "guest_accelerators": [gpus],
     }
-    bounds = container.NodePoolAutoscalingArgs(
-        total_min_node_count=scale.fewest,
-        total_max_node_count=scale.most,
-        location_policy="ANY" if spec.profile.node.spot else "BALANCED",
-    )
-    sizing: dict[str, Any] = {"node_count": scale.count}
-    if scale.autoscaled:
-        sizing = {"autoscaling": bounds, "node_count": scale.most if _must_shrink(fleet) else None}
-    # GKE keeps other pods off GPU nodes only if a pool without GPUs already exists.
-    kept = [f'nodeConfig.metadata["{_OS_LOGIN}"]'] if _OS_LOGIN in metadata else []
-    options = fleet.child(depends_on=[system], ignore_changes=[*_ADDED_BY_GKE, *kept])
-    container.NodePool("gpu-pool", pool("gpu", gpu_config, **sizing), opts=options)
-    return {"cluster": spec.prefix, "zone": spec.location, "endpoint": cluster.endpoint}
 
 
 def _must_shrink(fleet: FleetComponent) -> bool:
@@ -92,42 +86,32 @@ def _must_shrink(fleet: FleetComponent) -> bool:
 
 
 def _cluster(fleet: FleetComponent, shared: SharedResources) -> "gcp.container.Cluster":
-    container, spec = gcp.container, fleet.spec
-    args = container.ClusterArgs(
+    spec, allowed = fleet.spec, fleet.spec.profile.access.allow_from
+    networks: gcp.container.ClusterMasterAuthorizedNetworksConfigArgsDict = {
+        "cidr_blocks": [{"cidr_block": source} for source in spec.ssh_sources],
+        "gcp_public_cidrs_access_enabled": not allowed,
+    }
+    # Left out, a list that the cluster has would stay. So that one is opened to everybody.
+    has_list = allowed or fleet.existing.output("cluster", "masterAuthorizedNetworksConfig")
+    unpinned = [] if spec.profile.node.kubernetes_version else ["minMasterVersion"]
+    ignored = ["nodeConfig", *unpinned]  # that is read from whichever pool comes first
+    secret = ["masterAuth"]
+    return gcp.container.Cluster(
+        "cluster",
+        fleet.child(
+            depends_on=shared.ready, ignore_changes=ignored, additional_secret_outputs=secret
+        ),
         name=spec.prefix,
         project=spec.project,
         location=spec.location,
         network=shared.network,
         subnetwork=shared.subnetwork,
         min_master_version=spec.profile.node.kubernetes_version,
-        master_authorized_networks_config=_authorized_networks(fleet),
+        master_authorized_networks_config=networks if has_list else None,
         resource_labels=spec.labels,
         deletion_protection=False,
         # GKE insists on a first pool, which the provider removes at once.
         remove_default_node_pool=True,
         initial_node_count=1,
-        node_config=container.ClusterNodeConfigArgs(service_account=shared.account),
-    )
-    unpinned = [] if spec.profile.node.kubernetes_version else ["minMasterVersion"]
-    options = fleet.child(
-        depends_on=shared.ready,
-        ignore_changes=["nodeConfig", *unpinned],  # that is read from whichever pool comes first
-        additional_secret_outputs=["masterAuth"],
-    )
-    return container.Cluster("cluster", args, opts=options)
-
-
-def _authorized_networks(
-    fleet: FleetComponent,
-) -> "gcp.container.ClusterMasterAuthorizedNetworksConfigArgs | None":
-    """Left out, a list that the cluster has would stay. So that one is opened to everybody."""
-    container, allowed = gcp.container, fleet.spec.profile.access.allow_from
-    if not (allowed or fleet.existing.output("cluster", "masterAuthorizedNetworksConfig")):
-        return None
-    return container.ClusterMasterAuthorizedNetworksConfigArgs(
-        cidr_blocks=[
-            container.ClusterMasterAuthorizedNetworksConfigCidrBlockArgs(cidr_block=source)
-            for source in allowed or ("0.0.0.0/0",)
-        ],
-        gcp_public_cidrs_access_enabled=not allowed,
+        node_config={"service_account": shared.account},
     )

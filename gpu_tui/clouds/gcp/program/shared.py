@@ -6,7 +6,7 @@ import pulumi
 import pulumi_gcp as gcp
 from pulumi_gcp import compute
 
-from gpu_tui.clouds.gcp.machines import LOGIN
+from gpu_tui.clouds.gcp import machines
 from gpu_tui.clouds.gcp.provider import needed_roles, settings_of
 from gpu_tui.clouds.program import FleetComponent
 from gpu_tui.model.spec import Spec, by_ip_version
@@ -28,51 +28,52 @@ class SharedResources(NamedTuple):
 
 def declare_shared(fleet: FleetComponent) -> SharedResources:
     spec, own = fleet.spec, settings_of(fleet.spec.profile)
-    network: pulumi.Input[str] = (
-        own.network
-        or compute.Network(
-            "network",
-            compute.NetworkArgs(
-                name=spec.prefix, project=spec.project, auto_create_subnetworks=True
-            ),
-            opts=fleet.child(),
-        ).self_link
-    )
+    new = compute.NetworkArgs(name=spec.prefix, project=spec.project, auto_create_subnetworks=True)
+    network = own.network or compute.Network("network", new, opts=fleet.child()).self_link
     account, grants = (own.service_account, []) if own.service_account else _identity(fleet)
-    return SharedResources(
-        network=network,
-        subnetwork=own.subnetwork,
-        tags=[spec.prefix, *own.tags],
-        account=account,
-        scopes=list(own.scopes) or [_ALL_APIS],
-        ready=[*_firewall(fleet, network), *grants],
-    )
+    tags, scopes = [spec.prefix, *own.tags], list(own.scopes) or [_ALL_APIS]
+    ready = [*_firewall(fleet, network), *grants]
+    return SharedResources(network, own.subnetwork, tags, account, scopes, ready)
 
 
 def key_metadata(spec: Spec) -> dict[str, str]:
-    keys = "\n".join(f"{LOGIN}:{key} gpu-tui" for key in spec.keys)
+    keys = "\n".join(f"{machines.LOGIN}:{key} gpu-tui" for key in spec.keys)
     return {"ssh-keys": keys} if keys else {}
 
 
-def node_metadata(spec: Spec) -> dict[str, str]:
-    return {
-        **key_metadata(spec),
-        "enable-oslogin": "FALSE",  # OS Login would ignore the keys
-        "user-data": spec.user_data,
-        IMAGE_KEY: spec.image,
-    }
-
-
-def scheduling(spec: Spec) -> dict[str, Any]:
-    """Arguments that a VM's and a template's scheduling share."""
-    spot = spec.profile.node.spot
+def vm_arguments(spec: Spec, shared: SharedResources) -> dict[str, Any]:
+    """Return the arguments that a VM and a group's template have in common."""
+    offer, spot = spec.offer, spec.profile.node.spot
     ends_early = spot or settings_of(spec.profile).run_limit
-    return {
+    gpus: compute.InstanceGuestAcceleratorArgsDict = {
+        "type": offer.accelerator,
+        "count": offer.gpus,
+    }
+    interface: compute.InstanceNetworkInterfaceArgsDict = {
+        "network": shared.network,
+        "subnetwork": shared.subnetwork,
+        "nic_type": "GVNIC" if machines.needs_gvnic(offer) else None,
+        "access_configs": [{}],
+    }
+    scheduling: compute.InstanceSchedulingArgsDict = {
         "on_host_maintenance": "TERMINATE",  # a GPU cannot be migrated live
         "provisioning_model": "SPOT" if spot else "STANDARD",
         "preemptible": spot,
         "automatic_restart": not spot,
         "instance_termination_action": "STOP" if ends_early else None,
+    }
+    # OS Login would ignore the keys.
+    metadata = {"enable-oslogin": "FALSE", "user-data": spec.user_data, IMAGE_KEY: spec.image}
+    return {
+        "project": spec.project,
+        "machine_type": offer.machine,
+        "guest_accelerators": [gpus] if machines.attaches_gpus(offer) else None,
+        "network_interfaces": [interface],
+        "scheduling": scheduling,
+        "service_account": {"email": shared.account, "scopes": shared.scopes},
+        "metadata": key_metadata(spec) | metadata,
+        "labels": spec.labels,
+        "tags": shared.tags,
     }
 
 
@@ -112,21 +113,18 @@ def _firewall(fleet: FleetComponent, network: pulumi.Input[str]) -> list[pulumi.
 
 
 def _identity(fleet: FleetComponent) -> tuple[pulumi.Input[str], list[pulumi.Resource]]:
-    spec = fleet.spec
-    account = gcp.serviceaccount.Account(
+    spec, project = fleet.spec, fleet.spec.project
+    email = gcp.serviceaccount.Account(
         "identity",
-        gcp.serviceaccount.AccountArgs(
-            account_id=spec.prefix, project=spec.project, display_name=f"gpu-tui {spec.name}"
-        ),
-        opts=fleet.child(),
-    )
+        fleet.child(),
+        account_id=spec.prefix,
+        project=project,
+        display_name=f"gpu-tui {spec.name}",
+    ).email
+    member = pulumi.Output.concat("serviceAccount:", email)
+    names = {r.removeprefix("roles/").replace("/", "-"): r for r in needed_roles(spec.profile)}
     # IAMMember adds one member. IAMBinding would strip the role from everybody else.
-    member = pulumi.Output.concat("serviceAccount:", account.email)
-    return account.email, [
-        gcp.projects.IAMMember(
-            role.removeprefix("roles/").replace("/", "-"),
-            gcp.projects.IAMMemberArgs(project=spec.project, role=role, member=member),
-            opts=fleet.child(),
-        )
-        for role in needed_roles(spec.profile)
+    return email, [
+        gcp.projects.IAMMember(name, fleet.child(), project=project, role=role, member=member)
+        for name, role in names.items()
     ]

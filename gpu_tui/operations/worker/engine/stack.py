@@ -12,8 +12,7 @@ from pulumi import automation
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.files import private_folder, write_atomically
 from gpu_tui.clouds.cloud import Cloud
-from gpu_tui.clouds.existing import Existing
-from gpu_tui.clouds.program import Stop, program_for
+from gpu_tui.clouds.program import Existing, Stop, program_for
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.fleets.record import Clock, FleetFolder
 from gpu_tui.model.spec import FLEET_COMPONENT, Spec

@@ -1,17 +1,47 @@
-"""How many nodes a group should have: the rule of Kubernetes' horizontal autoscaler."""
+"""When nodes count as idle, and how many a group should have. Any doubt counts as busy.
+
+Sizing follows the rule of Kubernetes' horizontal autoscaler.
+"""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from gpu_tui.base.text import format_duration
 from gpu_tui.model.spec import resized
-from gpu_tui.nodes.reading import Reading
+from gpu_tui.nodes.probe import Reading
 from gpu_tui.profiles.model import Scale
-from gpu_tui.watch.idleness import extend_streak, is_idle
-from gpu_tui.watch.state import History
+from gpu_tui.watch.state import History, Streak
+
+IDLE_GPU_PERCENT = 5
+LONGEST_GAP_S = 360  # lets `watch --once` run from cron every five minutes
+
+
+def extend_streak(streak: Streak | None, holds: bool, now: float, needed: float) -> Streak | None:
+    """Return the streak after one more check. A long gap or a clock set back restarts it.
+
+    One check adds at most a third of the time needed, so a streak takes at least four checks.
+    """
+    if not holds:
+        return None
+    if not streak or not 0 <= now - streak.until <= LONGEST_GAP_S:
+        return Streak(now, now)
+    return Streak(streak.since, now, streak.length + min(now - streak.until, needed / 3))
+
+
+def is_idle(reading: Reading) -> bool:
+    uses = [gpu.utilization for gpu in reading.gpus]
+    all_idle = bool(uses) and all(use is not None and use <= IDLE_GPU_PERCENT for use in uses)
+    unattended = reading.logged_in is False and not reading.work
+    return reading.is_in_service and unattended and all_idle
+
+
+def fleet_is_idle(readings: Sequence[Reading]) -> bool:
+    awake = [reading for reading in readings if reading.state != "stopped"]
+    return bool(awake) and all(map(is_idle, awake))
+
 
 TOLERANCE = 0.1
 WINDOW_COOLDOWNS = 2  # how much longer than the cooldown use must stay low before scaling in
