@@ -8,8 +8,8 @@ import json
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from gpu_tui.clouds.effects import Harm
 from gpu_tui.clouds.registry import cloud_named
-from gpu_tui.clouds.resources import Harm
 from gpu_tui.planning.shapes import unsupported_keys
 from gpu_tui.profiles.model import Profile
 from gpu_tui.profiles.schema import keys

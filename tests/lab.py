@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import tomlkit
 
 from gpu_tui.base.errors import Failure, GpuTuiError
-from gpu_tui.clouds.resources import Harm
+from gpu_tui.clouds.effects import Harm
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.operations.messages import Apply, Request
 from gpu_tui.operations.worker.actions import ACTIONS

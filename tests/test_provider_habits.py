@@ -3,8 +3,8 @@
 import pytest
 
 from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.clouds.effects import Harm
 from gpu_tui.clouds.registry import cloud_named
-from gpu_tui.clouds.resources import Harm
 from gpu_tui.operations.messages import Apply
 from gpu_tui.operations.worker.engine.runner import Runner
 from gpu_tui.operations.worker.execute import apply

@@ -11,8 +11,7 @@ import click
 from gpu_tui import __version__
 from gpu_tui.base.errors import GpuTuiError, explained
 from gpu_tui.base.paths import Home
-from gpu_tui.cli import streams
-from gpu_tui.cli.output import has_terminal, print_err, print_failure
+from gpu_tui.cli.output import abandon, has_terminal, prepare_streams, print_err, print_failure
 
 # A command's module loads only when it is used.
 _SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
@@ -92,7 +91,7 @@ def _flushed() -> bool:
         if sys.stdout:
             sys.stdout.flush()
     except OSError:  # a repeat of the failed write, which has been reported
-        streams.abandon(sys.stdout)
+        abandon(sys.stdout)
         return False
     return True
 
@@ -100,7 +99,7 @@ def _flushed() -> bool:
 def run() -> NoReturn:
     gc.disable()  # start-up makes no garbage worth looking for
     try:
-        streams.prepare()
+        prepare_streams()
         status = main.main(prog_name="gpu-tui", standalone_mode=False)
     except click.ClickException as error:
         error.show(usage := io.StringIO())  # it quotes arguments, which may hold anything

@@ -13,8 +13,8 @@ from gpu_tui.base.paths import Home
 from gpu_tui.cli.common import refuse_if_read_only, wait_for
 from gpu_tui.cli.output import ask, confirm, has_terminal, print_err, print_out, print_table
 from gpu_tui.clouds.cloud import Check
+from gpu_tui.clouds.effects import Harm
 from gpu_tui.clouds.registry import verb_for
-from gpu_tui.clouds.resources import Harm
 from gpu_tui.fleets.follower import Follower
 from gpu_tui.fleets.overview import Fleet
 from gpu_tui.operations.messages import SIGNS, Apply, Request, Review

@@ -16,8 +16,8 @@ from msgspec import Struct
 from gpu_tui.base.errors import Failure, Mistake
 from gpu_tui.base.text import money
 from gpu_tui.catalog.offers import Offer, PriceList
+from gpu_tui.clouds.effects import Outputs, ResourceType
 from gpu_tui.clouds.failures import PROVIDER_ERRORS, KnownError, explain
-from gpu_tui.clouds.resources import Outputs, ResourceType
 from gpu_tui.model.cost import Cost
 from gpu_tui.model.inventory import CloudResource, Inventory, Node
 from gpu_tui.model.spec import Spec

@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.properties import value_at
+from gpu_tui.clouds.effects import Outputs
 from gpu_tui.clouds.registry import cloud_of
-from gpu_tui.clouds.resources import Outputs
 from gpu_tui.model.inventory import Inventory
 from gpu_tui.model.spec import FLEET_COMPONENT, Spec
 from gpu_tui.profiles.model import Scale

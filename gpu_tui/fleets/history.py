@@ -23,7 +23,7 @@ class PastOperation(Struct, frozen=True):
     reason: str
     outcome: str
     began: float
-    took: float | None
+    took: float | None = None
 
     @property
     def cells(self) -> tuple[str, ...]:
@@ -65,9 +65,7 @@ def _summarise(path: Path) -> PastOperation:
     try:
         return _read_ends(path)
     except OSError as error:  # history is no reason to hold up an operation
-        return PastOperation(
-            path, "?", error.strerror or "", "unreadable", path.lstat().st_mtime, None
-        )
+        return PastOperation(path, "?", error.strerror or "", "unreadable", path.lstat().st_mtime)
 
 
 def _read_ends(path: Path) -> PastOperation:
@@ -82,10 +80,9 @@ def _read_ends(path: Path) -> PastOperation:
     action, reason = (first.started.action, first.started.reason) if first.started else ("?", "")
     began = first.at or path.stat().st_mtime
     if last.finished:
-        return PastOperation(
-            path, action, reason, last.finished.outcome, began, (last.at or began) - began
-        )
-    return PastOperation(path, action, reason, "running" if live else "interrupted", began, None)
+        took = (last.at or began) - began
+        return PastOperation(path, action, reason, last.finished.outcome, began, took)
+    return PastOperation(path, action, reason, "running" if live else "interrupted", began)
 
 
 def _entry(line: bytes, version: int) -> Entry:

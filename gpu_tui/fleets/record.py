@@ -161,12 +161,9 @@ class FleetFolder:
 
 class Busy(Failed):
     def __init__(self, home: Home, record: Record) -> None:
-        running = record.operation
-        what = (
-            f": {running.action} has been running since {format_time(running.started)}"
-            if running
-            else ""
-        )
+        what = ""
+        if running := record.operation:
+            what = f": {running.action} has been running since {format_time(running.started)}"
         hint = f"Watch it with `{home.command(f'logs {record.name} --follow')}`, then try again."
         super().__init__(Failure(f"{record.name} is busy{what}.", hint, kind="busy"))
 

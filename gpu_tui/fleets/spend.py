@@ -100,10 +100,8 @@ def record_usage(ledger: Ledger, before: Record, after: Record, since: float, no
             start = now if _take_predecessor(ended, item, hourly) else since
             ledger.usage.append(Usage(item, hourly, cost.currency, cost.whole_hours, start))
     for start, end in periods:
-        ledger.unobserved = [
-            *(period for period in ledger.unobserved if period[0] != start),
-            (start, end),
-        ]
+        others = (period for period in ledger.unobserved if period[0] != start)
+        ledger.unobserved = [*others, (start, end)]
 
 
 def _settle_returns(ledger: Ledger, after: Record, billed: dict[str, float | None]) -> None:

@@ -4,7 +4,7 @@ import os
 import re
 
 from msgspec import UNSET, Struct, UnsetType, field, json
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from gpu_tui.base.formats import Format
 from gpu_tui.base.text import pluralize
@@ -117,15 +117,8 @@ class Spec(Struct, frozen=True, kw_only=True):
         return self.using(self.former[self.held_back[slot]]) if slot in self.held_back else self
 
     def using(self, template: Template) -> "Spec":
-        return replace(
-            self,
-            profile=replace(self.profile, node=template.node),
-            offer=template.offer,
-            image=template.image,
-            keys=template.keys,
-            boot=template.boot,
-            user_data=template.user_data,
-        )
+        fields = asdict(template)
+        return replace(self, profile=replace(self.profile, node=fields.pop("node")), **fields)
 
     def is_outdated(self, machine: Machine | None) -> bool:
         """Return whether a machine is known to differ from what new nodes get."""
@@ -152,9 +145,8 @@ class Spec(Struct, frozen=True, kw_only=True):
     def summary(self) -> str:
         if self.kind == "servers":
             return pluralize(len(self.profile.servers), "adopted server")
-        nodes = (
-            f"{self.size} {'Spot ' if self.profile.node.spot else ''}node{'s' * (self.size != '1')}"
-        )
+        noun = "node" if self.size == "1" else "nodes"
+        nodes = f"{self.size} Spot {noun}" if self.profile.node.spot else f"{self.size} {noun}"
         where = f"{self.profile.provider} {self.kind} in {self.location}"
         return f"{where}, {nodes} of {self.offer.machine} ({self.gpus})"
 

@@ -11,7 +11,7 @@ from gpu_tui.model.inventory import Node
 from gpu_tui.model.machine import Machine
 from gpu_tui.model.spec import Spec
 from gpu_tui.nodes.nvidia import Gpu, number
-from gpu_tui.nodes.probe import Reading
+from gpu_tui.nodes.probe import NOT_RUNNING, Reading
 from gpu_tui.nodes.transport import Transport, last_line
 
 
@@ -67,10 +67,8 @@ async def probe_cluster(
 
 
 def _reading(machine: Machine, node: Node, status: _Status | None) -> Reading:
-    if node.state == "stopped":
-        return Reading(node, "stopped", "The machine is stopped.")
-    if node.state == "failed":
-        return Reading(node, "unreachable", "The cloud reports a failed machine. See its console.")
+    if node.state in NOT_RUNNING:
+        return Reading(node, *NOT_RUNNING[node.state])
     ready = next((c for c in status.conditions if c.type == "Ready"), None) if status else None
     if not status or not ready:
         return Reading(node, "booting", "The node has not joined the cluster yet.")

@@ -42,6 +42,10 @@ for log in /var/log/cloud-init-output.log {BOOT_LOG} ~/{SCRIPT_FOLDER}/log; do
 done
 [ -n "$shown" ] || exit $status
 """)
+NOT_RUNNING: dict[str, tuple[State, str]] = {
+    "stopped": ("stopped", "The machine is stopped. Start it to use it."),
+    "failed": ("unreachable", "The cloud reports a failed machine. See its console."),
+}
 _STAGE_NOTES = {
     "": "",
     "done": "",
@@ -75,10 +79,8 @@ class Reading(Struct, frozen=True):
 
 async def probe(transport: Transport, spec: Spec, node: Node) -> Reading:
     """Return a node's reading. A failure is reported in it, never raised."""
-    if node.state == "stopped":
-        return Reading(node, "stopped", "The machine is stopped. Start it to use it.")
-    if node.state == "failed":
-        return Reading(node, "unreachable", "The cloud reports a failed machine. See its console.")
+    if node.state in NOT_RUNNING:
+        return Reading(node, *NOT_RUNNING[node.state])
     if not node.address:
         return Reading(node, "booting", "The machine has no address yet.")
     try:

@@ -21,6 +21,7 @@ from gpu_tui.nodes.process import run_process
 from gpu_tui.nodes.ssh_errors import error_summary, has_known_cause
 from gpu_tui.nodes.transport import NO_CONNECTION, Reply
 from gpu_tui.profiles.ssh_config import Settings, host_settings
+from gpu_tui.profiles.ssh_keys import existing_key_file
 from gpu_tui.profiles.values import shown
 
 _LIST_NODES = ("get", "--raw=/api/v1/nodes")  # --raw skips the slow discovery of the API
@@ -166,11 +167,8 @@ class Ssh:
 
 def identity_settings(identity_file: str | None) -> dict[str, str]:
     """Return the ssh_config settings that pick the profile's key, if it is on this computer."""
-    # The path travels with the stack. A teammate who lacks the file uses their own keys.
-    key = os.path.expanduser(identity_file or "")  # noqa: PTH111 (Path's can raise)
-    if os.access(key, os.F_OK):
-        return {"IdentityFile": _quoted(Path(key).absolute()), "IdentitiesOnly": "yes"}
-    return {}
+    key = existing_key_file(identity_file)
+    return {"IdentityFile": _quoted(key), "IdentitiesOnly": "yes"} if key else {}
 
 
 def _alias(node: Node) -> str:

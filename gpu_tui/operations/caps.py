@@ -15,11 +15,8 @@ from gpu_tui.profiles.config import load_config
 
 def worst_case(spec: Spec, record: Record) -> float | None:
     """Return its cost per hour at its maximum, in the dearest place where it may land."""
-    costs = [
-        cost_once_applied(replace(spec, offer=o), record.inventory).max_hourly
-        for o in (spec.offer, *spec.candidates)
-    ]
-    return _most(*costs)
+    landed = (replace(spec, offer=offer) for offer in (spec.offer, *spec.candidates))
+    return _most(*(cost_once_applied(each, record.inventory).max_hourly for each in landed))
 
 
 def over_cap(
@@ -106,11 +103,9 @@ def _over_shared_cap(
     total = round(sum(cost or 0 for cost in costs.values()), 6)
     if not unknown and total <= cap:
         return None
-    why = (
-        f"the price of {', '.join(unknown)} is unknown"
-        if unknown
-        else f"their cost at their maximum would be {money(total, currency)}"
-    )
+    why = f"their cost at their maximum would be {money(total, currency)}"
+    if unknown:
+        why = f"the price of {', '.join(unknown)} is unknown"
     if changing := ", ".join(claims):
         why += f", with the change to {changing} that is under way"
     return Failure(

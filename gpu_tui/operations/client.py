@@ -110,9 +110,8 @@ class Client:
         fleet: Fleet,
         request: Request,
         warn: Report,
-        *,
+        on_begun: Callable[[Home], None] = lambda home: None,
         start_worker: Callable[[], Worker] | None = None,
-        on_begun: Callable[[Home], None] | None = None,
     ) -> None:
         """`warn` gets the failures that do not affect the fleet, such as that of `on_begun`."""
         self._home, self._fleet, self._request, self._warn = home, fleet, request, warn
@@ -144,15 +143,9 @@ class Client:
         assert self._worker, "nothing was reviewed"
         journal = await self._worker.apply(consent)
         with reported_to(self._warn):
-            if self._on_begun:
-                self._on_begun(self._home)
+            self._on_begun(self._home)
         self._save_profile(review)
         return journal
-
-    async def sync(self) -> tuple[str, ...]:
-        """Update the fleet's record from its stack, and return what could not be read."""
-        assert self._worker, "nothing was reviewed"
-        return await self._worker.sync(self._request.name)
 
     def close(self) -> None:
         """Let the worker go. Another review would start a new one."""
@@ -192,5 +185,8 @@ async def follow(follower: Follower, on_poll: Callable[[bool], None] = lambda _:
 
 async def sync(home: Home, name: str | None = None) -> tuple[str, ...]:
     """Update the records from a shared backend, and return what could not be read."""
-    with closing(Worker(home)) as worker:
-        return await worker.sync(name)
+    try:
+        with closing(Worker(home)) as worker:
+            return await worker.sync(name)
+    except (GpuTuiError, OSError) as error:
+        return (f"{explained(error)}\nShowing what this machine last saw.",)

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from gpu_tui.base.errors import Failed, Failure, GpuTuiError, UsageError
 from gpu_tui.clouds.cloud import Check
-from gpu_tui.clouds.resources import Effect, Harm
+from gpu_tui.clouds.effects import Effect, Harm
 from gpu_tui.fleets.progress import step_name
 from gpu_tui.fleets.record import Clock
 from gpu_tui.model.actions import TRAITS, ActionName

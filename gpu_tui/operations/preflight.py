@@ -14,6 +14,7 @@ from gpu_tui.nodes.identities import find_identities, public_key_of
 from gpu_tui.operations.backends import cloud_api
 from gpu_tui.operations.engine import find_engine
 from gpu_tui.operations.environment import is_secret_name, pulumi_home
+from gpu_tui.profiles.ssh_keys import existing_key_file
 
 
 def plugin_version(plugin: Plugin) -> str:
@@ -121,7 +122,6 @@ def _watcher_key_check(spec: Spec) -> Check:
 
 def _unattended_key(spec: Spec) -> Path | None:
     """Return a key file that the nodes accept, and that needs no passphrase or agent."""
-    chosen = os.path.expanduser(spec.profile.access.identity_file or "")  # noqa: PTH111 (Path's can raise)
-    if os.access(chosen, os.F_OK):
-        return Path(chosen) if public_key_of(Path(chosen)) in spec.keys else None
+    if chosen := existing_key_file(spec.profile.access.identity_file):
+        return chosen if public_key_of(chosen) in spec.keys else None
     return find_identities(None).unlocked_file(spec.keys)

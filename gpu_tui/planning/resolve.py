@@ -11,10 +11,9 @@ from gpu_tui.model.cost import Cost
 from gpu_tui.model.spec import STAND_IN_PROJECT, Spec, resized
 from gpu_tui.planning.select import NoOffer, pick_offer
 from gpu_tui.planning.shapes import shape_warnings
-from gpu_tui.planning.validate import Context
+from gpu_tui.planning.validate import Context, read_keys
 from gpu_tui.profiles import ssh_keys
 from gpu_tui.profiles.model import Profile, Server
-from gpu_tui.profiles.values import BadValue
 
 # Stand-ins for the sandbox and `plan`. The key's 32 bytes are zeros: it has no private half.
 STAND_IN_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI" + "A" * 43
@@ -138,13 +137,7 @@ def _keys(profile: Profile, context: Context) -> tuple[str, ...]:
         return ()
     if not entries and not context.sandbox:
         entries = tuple(map(str, ssh_keys.default_key_files()))
-    keys: list[str] = []
-    for entry in entries:
-        try:
-            keys += ssh_keys.public_keys(entry)
-        except BadValue as problem:
-            if not (context.sandbox and isinstance(problem, ssh_keys.MissingKeyFile)):
-                raise InvalidFile(
-                    profile.name, [Mistake("access.ssh_keys", str(problem))]
-                ) from None
+    keys, mistakes = read_keys(entries, context)
+    if mistakes:
+        raise InvalidFile(profile.name, [Mistake("access.ssh_keys", mistakes[0].problem)])
     return tuple(dict.fromkeys(keys)) or (STAND_IN_KEY,)

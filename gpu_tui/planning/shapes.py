@@ -11,6 +11,7 @@ from gpu_tui.profiles.schema import given
 
 MAX_DECLARED_NODES = 256  # the engine rewrites all its state at each step, so time is quadratic
 _POLICY = ("scale.metric", "scale.target", "scale.cooldown")
+_AUTOSCALING = ("scale.min", "scale.max", *_POLICY)
 
 
 def _because(reason: str, *keys: str) -> dict[str, str]:
@@ -23,12 +24,7 @@ _NO_DATA_DISK = _because('only kind = "instances" has data disks', "node.data_di
 _UNSUPPORTED = {
     "instances": _NOT_SERVERS
     | _NO_CLUSTER
-    | _because(
-        'instances have a fixed count; kind = "group" autoscales',
-        "scale.min",
-        "scale.max",
-        *_POLICY,
-    ),
+    | _because('instances have a fixed count; kind = "group" autoscales', *_AUTOSCALING),
     "group": _NOT_SERVERS | _NO_CLUSTER | _NO_DATA_DISK,
     "kubernetes": _NOT_SERVERS
     | _NO_DATA_DISK
@@ -42,7 +38,7 @@ _UNSUPPORTED = {
         *("location", "fallback_locations", "node.machine", "node.spot", "node.disk_gb"),
         *("node.image", "access.ssh_keys", "access.allow_from", "access.ports", "labels"),
     )
-    | _because("the list of servers is the size", "scale.count", "scale.min", "scale.max", *_POLICY)
+    | _because("the list of servers is the size", "scale.count", *_AUTOSCALING)
     | _because(
         "releasing a server does not end its bill",
         *("limits.expires_after", "limits.idle_after", "limits.action"),
@@ -160,11 +156,8 @@ def _check_limits(cloud: Cloud, profile: Profile) -> Iterator[Mistake]:
     refusal = why_not_stoppable(cloud, profile.kind)
     if limits.action == "stop" and refusal:
         yield Mistake("limits.action", f'cannot be "stop": {refusal}. Allowed: destroy.')
-    if (
-        (limits.expires_after or limits.idle_after)
-        and profile.node.data_disk_gb
-        and not limits.action
-    ):
+    ends_itself = limits.expires_after or limits.idle_after
+    if ends_itself and profile.node.data_disk_gb and not limits.action:
         yield Mistake(
             "limits.action",
             'must be written out when there is a data disk, which "destroy" deletes. '
@@ -182,11 +175,9 @@ def shape_warnings(cloud: Cloud, spec: Spec) -> Iterator[str]:
         door = "The cluster's API" if spec.kind == "kubernetes" else "SSH"
         yield f"{door} is open to the whole internet. Set access.allow_from to narrow it."
     if _lacks_ipv4(profile.access.allow_from):
-        shut_out = (
-            "so the cluster's API is closed to every IPv4 client"
-            if spec.kind == "kubernetes"
-            else "and gpu-tui reaches the nodes over IPv4 only"
-        )
+        shut_out = "and gpu-tui reaches the nodes over IPv4 only"
+        if spec.kind == "kubernetes":
+            shut_out = "so the cluster's API is closed to every IPv4 client"
         yield f"access.allow_from names no IPv4 address, {shut_out}. Add yours."
     for entry in profile.access.ports:
         if _lacks_ipv4(entry.sources):

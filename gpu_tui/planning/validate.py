@@ -15,13 +15,8 @@ from gpu_tui.clouds.boot.cloud_config import boot_inputs, render
 from gpu_tui.clouds.cloud import AdoptsServers, Cloud
 from gpu_tui.clouds.registry import cloud_named, clouds
 from gpu_tui.model.spec import Spec
-from gpu_tui.planning.select import (
-    NoOffer,
-    check_sold_anywhere,
-    find_gpu,
-    find_location,
-    pick_offer,
-)
+from gpu_tui.planning import select
+from gpu_tui.planning.select import NoOffer
 from gpu_tui.planning.shapes import check_any_shape, check_shape
 from gpu_tui.profiles import ssh_keys, toml_in
 from gpu_tui.profiles.model import KINDS, Profile, fleet_name
@@ -108,7 +103,9 @@ def checked(
             found += cloud.check(profile, offer)
             found += _check_script_size(cloud, profile, offer)
     found += check_any_shape(profile)
-    found += _check_keys(profile, context)
+    # A deployed fleet's keys are in its spec, and their files may be on a teammate's computer.
+    if not context.deployed or context.deployed.profile.access.ssh_keys != profile.access.ssh_keys:
+        found += read_keys(profile.access.ssh_keys, context)[1]
     found += _check_identity_file(profile, context)
     if context.deployed:
         found += _check_changes(profile, context.deployed)
@@ -172,7 +169,7 @@ def _match_catalog(
         if not profile.node.gpu:
             sold = ", ".join(sorted({offer.gpu for offer in offers}))
             raise NoOffer("node.gpu", f"is missing. Allowed: {sold}.")
-        gpu = find_gpu(cloud, offers, profile.node.gpu)
+        gpu = select.find_gpu(cloud, offers, profile.node.gpu)
     except NoOffer as refusal:
         found.append(refusal.mistake)
     node = replace(profile.node, gpu=gpu or profile.node.gpu)
@@ -189,15 +186,15 @@ def _match_catalog(
                 raise NoOffer(
                     key, f"is missing. Give a {cloud.location_word} from `gpu-tui offers`."
                 )
-            written = find_location(cloud, offers, gpu, written, key)
+            written = select.find_location(cloud, offers, gpu, written, key)
             if can_pick:
-                picked.append(pick_offer(cloud, offers, node, written, None))
+                picked.append(select.pick_offer(cloud, offers, node, written, None))
         except NoOffer as refusal:
             found.append(Mistake(key, refusal.mistake.problem) if picked else refusal.mistake)
         places.append(written)
     if can_pick and not picked:
         try:
-            check_sold_anywhere(cloud, offers, node)
+            select.check_sold_anywhere(cloud, offers, node)
         except NoOffer as refusal:
             found.append(refusal.mistake)
     if picked and node.machine:
@@ -217,22 +214,22 @@ def _check_script_size(cloud: Cloud, profile: Profile, offer: Offer | None) -> I
             )
 
 
-def _check_keys(profile: Profile, context: Context) -> Iterator[Mistake]:
-    if context.deployed and context.deployed.profile.access.ssh_keys == profile.access.ssh_keys:
-        return  # their texts are in the spec; the files may be on a teammate's machine
-    for index, entry in enumerate(profile.access.ssh_keys):
+def read_keys(entries: Iterable[str], context: Context) -> tuple[list[str], list[Mistake]]:
+    """Return the public keys in `ssh_keys`, and its mistakes. The sandbox needs no key file."""
+    keys, mistakes = [], []
+    for index, entry in enumerate(entries):
         try:
-            ssh_keys.public_keys(entry)
+            keys += ssh_keys.public_keys(entry)
         except BadValue as problem:
             if not (context.sandbox and isinstance(problem, ssh_keys.MissingKeyFile)):
-                yield Mistake(f"access.ssh_keys[{index}]", str(problem))
+                mistakes.append(Mistake(f"access.ssh_keys[{index}]", str(problem)))
+    return keys, mistakes
 
 
 def _check_identity_file(profile: Profile, context: Context) -> Iterator[Mistake]:
     named, deployed = profile.access.identity_file, context.deployed
     if named and not (deployed and deployed.profile.access.identity_file == named):
-        path = os.path.expanduser(named)  # noqa: PTH111
-        if os.path.exists(path) and not os.path.isfile(path):  # noqa: PTH110, PTH113
+        if (path := ssh_keys.existing_key_file(named)) and not path.is_file():
             yield Mistake("access.identity_file", f"{named} is not a file. Name a private key.")
 
 

@@ -94,23 +94,22 @@ def _key_or_path(value: object) -> str:
 
 class NodeSettings(Struct, frozen=True, omit_defaults=True):
     gpu: Annotated[str, Key("GPU model, as `gpu-tui offers` names it.", v.text)] = ""
-    gpus: Annotated[int | None, Key("GPUs per node. Default 1.", v.integer(1, 64), "number")] = None
+    gpus: Annotated[int | None, Key("GPUs per node. Default 1.", v.integer(1, 64))] = None
     machine: Annotated[
         str | None,
         Key("Machine type. Default: the cheapest that fits, kept for the fleet's life.", v.text),
     ] = None
     spot: Annotated[
-        bool, Key("Cheaper machines that the cloud may take back at any time.", v.boolean, "flag")
+        bool, Key("Cheaper machines that the cloud may take back at any time.", v.boolean)
     ] = False
     disk_gb: Annotated[
-        int | None, Key("Boot disk size in GB. Default 100.", v.integer(10, 65536), "number")
+        int | None, Key("Boot disk size in GB. Default 100.", v.integer(10, 65536))
     ] = None
     data_disk_gb: Annotated[
         int | None,
         Key(
             "A disk per node, mounted at /data, that outlives the node's replacement. In GB.",
             v.integer(10, 65536),
-            "number",
         ),
     ] = None
     image: Annotated[
@@ -144,21 +143,17 @@ class NodeSettings(Struct, frozen=True, omit_defaults=True):
 
 
 class Scale(Struct, frozen=True, omit_defaults=True):
-    count: Annotated[
-        int | None, Key("A fixed number of nodes.", v.integer(1, MAX_NODES), "number")
-    ] = None
-    min: Annotated[
-        int | None, Key("Fewest nodes when autoscaling.", v.integer(0, MAX_NODES), "number")
-    ] = None
-    max: Annotated[
-        int | None, Key("Most nodes when autoscaling.", v.integer(1, MAX_NODES), "number")
-    ] = None
+    count: Annotated[int | None, Key("A fixed number of nodes.", v.integer(1, MAX_NODES))] = None
+    min: Annotated[int | None, Key("Fewest nodes when autoscaling.", v.integer(0, MAX_NODES))] = (
+        None
+    )
+    max: Annotated[int | None, Key("Most nodes when autoscaling.", v.integer(1, MAX_NODES))] = None
     metric: Annotated[
         str | None, Key("What autoscaling follows: cpu (default) or gpu.", v.one_of("cpu", "gpu"))
     ] = None
     target: Annotated[
         float | None,
-        Key("The use that autoscaling aims at, as 0.6 (default) or 60%.", v.fraction, "number"),
+        Key("The use that autoscaling aims at, as 0.6 (default) or 60%.", v.fraction),
     ] = None
     cooldown: Annotated[
         int | None,
@@ -194,13 +189,12 @@ class Scale(Struct, frozen=True, omit_defaults=True):
 
 
 class Port(Struct, frozen=True):
-    port: Annotated[int, Key("A TCP port.", v.integer(1, 65535), "number", required=True)] = 0
+    port: Annotated[int, Key("A TCP port.", v.integer(1, 65535), required=True)] = 0
     sources: Annotated[
         tuple[str, ...],
         Key(
             'Who may connect; ["0.0.0.0/0"] is everyone.',
             v.not_empty(_ranges, "Name who may connect, or remove the port."),
-            "list",
             required=True,
         ),
     ] = field(default=(), name="from")
@@ -212,7 +206,6 @@ class Access(Struct, frozen=True, omit_defaults=True):
         Key(
             "Public keys, as paths or texts. Default: your ~/.ssh/id_*.pub.",
             v.list_of(_key_or_path, MAX_KEYS),
-            "list",
         ),
     ] = ()
     identity_file: Annotated[
@@ -224,12 +217,11 @@ class Access(Struct, frozen=True, omit_defaults=True):
         Key(
             "Addresses that may reach SSH, or a cluster's API. Default: anywhere.",
             v.not_empty(_ranges, "Name an address, or remove the key to allow any."),
-            "list",
         ),
     ] = ()
     ports: Annotated[
         tuple[Port, ...],
-        Key("More TCP ports to open, each with who may connect.", entry="rows", rows=Port),
+        Key("More TCP ports to open, each with who may connect.", rows=Port),
     ] = ()
 
 
@@ -250,7 +242,7 @@ class Limits(Struct, frozen=True, omit_defaults=True):
     ] = None
     max_hourly: Annotated[
         float | None,
-        Key("Refuse the fleet if it costs more per hour at its maximum.", v.amount, "number"),
+        Key("Refuse the fleet if it costs more per hour at its maximum.", v.amount),
     ] = None
 
     @property
@@ -268,7 +260,6 @@ class Server(Struct, frozen=True, omit_defaults=True, eq=False):
         Key(
             "The SSH port. Default: your ssh configuration's, else 22.",
             v.integer(1, 65535),
-            "number",
         ),
     ] = None
 
@@ -286,7 +277,7 @@ class Server(Struct, frozen=True, omit_defaults=True, eq=False):
 
 
 class Profile(Struct, frozen=True, omit_defaults=True):
-    version: Annotated[int, Key("The profile format's version.", _version, "number")] = VERSION
+    version: Annotated[int, Key("The profile format's version.", _version)] = VERSION
     name: Annotated[str, Key("The fleet's name. Default: the file's stem.", fleet_name)] = ""
     provider: Annotated[str, Key("The cloud.", v.text)] = ""
     kind: Annotated[
@@ -303,7 +294,6 @@ class Profile(Struct, frozen=True, omit_defaults=True):
         Key(
             "Tried in order if the first deploy meets a stock-out.",
             v.list_of(v.text, MAX_FALLBACKS),
-            "list",
         ),
     ] = ()
     node: NodeSettings = NodeSettings()
@@ -311,9 +301,7 @@ class Profile(Struct, frozen=True, omit_defaults=True):
     access: Access = Access()
     limits: Limits = Limits()
     labels: Annotated[
-        dict[str, str], Key("Your own labels, put on the cloud's resources.", _labels, "pairs")
+        dict[str, str], Key("Your own labels, put on the cloud's resources.", _labels)
     ] = {}
-    servers: Annotated[
-        tuple[Server, ...], Key("The machines to adopt over SSH.", entry="rows", rows=Server)
-    ] = ()
+    servers: Annotated[tuple[Server, ...], Key("The machines to adopt over SSH.", rows=Server)] = ()
     settings: dict[str, Any] = {}  # the cloud's own table, already checked

@@ -2,22 +2,31 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cache
-from typing import Any, Literal, TypeVar
+from types import UnionType
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gpu_tui.base.errors import Mistake, choices
 from gpu_tui.base.text import pluralize
-from gpu_tui.profiles.values import MAX_ITEMS, BadValue, Reader, shown
+from gpu_tui.profiles.values import MAX_ITEMS, BadValue, Reader, duration, shown
 
 Table = TypeVar("Table", bound=Struct)
 Entry = Literal["line", "number", "flag", "list", "pairs", "lines", "rows"]
+_ENTRIES: dict[type, Entry] = {
+    bool: "flag",
+    int: "number",
+    float: "number",
+    tuple: "list",
+    dict: "pairs",
+}
 MAX_REPORTED = 20  # of one table's unknown keys, and of the mistakes in one list of tables
 
 
 class Key(Struct, frozen=True):
-    """What a field means and how it is read. `entry` is how a form asks for it."""
+    """What a field means and how it is read. `entry`, how a form asks, follows from its type."""
 
     help: str
     read: Reader | None = None
@@ -45,8 +54,17 @@ def fields(model: type[Struct]) -> tuple[Field, ...]:
         if isinstance(default, Struct):
             found.append(Field(attribute, name, default, None, type(default)))
         elif hasattr(annotation, "__metadata__"):
-            found.append(Field(attribute, name, default, annotation.__metadata__[0], None))
+            kind, key = get_args(annotation)
+            key = replace(key, entry=_entry(kind, key)) if key.entry == "line" else key
+            found.append(Field(attribute, name, default, key, None))
     return tuple(found)
+
+
+def _entry(kind: Any, key: Key) -> Entry:
+    types = set(get_args(kind)) if isinstance(kind, UnionType) else {get_origin(kind) or kind}
+    if key.rows or key.read is duration:
+        return "rows" if key.rows else "line"
+    return next((entry for each, entry in _ENTRIES.items() if each in types), "line")
 
 
 def keys(model: type[Struct], prefix: str = "") -> Iterator[tuple[str, Key]]:

@@ -1,5 +1,6 @@
 """Public keys: from a profile's entries, from ~/.ssh, or newly made."""
 
+import os
 import re
 from pathlib import Path
 
@@ -80,3 +81,9 @@ def make_default_key() -> Path:
     if made.returncode:
         raise GpuTuiError("ssh-keygen failed.", made.stderr)
     return path.with_suffix(".pub")
+
+
+def existing_key_file(written: str | None) -> Path | None:
+    """Return the profile's private key if it is on this computer. A teammate's may not be."""
+    path = os.path.expanduser(written or "")  # noqa: PTH111 (Path's can raise)
+    return Path(path).absolute() if os.access(path, os.F_OK) else None

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from gpu_tui.nodes.resources import PartlyCreated, Properties, Resources
 from gpu_tui.sandbox import schema
 from gpu_tui.sandbox.faults import fault_text, gated, is_stockout, raise_fault
 from gpu_tui.sandbox.groups import is_member, reconcile, resize_as_sent
-from gpu_tui.sandbox.kinds import Kind
+from gpu_tui.sandbox.kinds import Kind, Rules
 from gpu_tui.sandbox.store import SimulatedResource, Store, transaction
 
 DEFAULT_DELAY_S = 1.5
@@ -36,7 +36,7 @@ class SimulatedCloud(Resources):
         self._caller = os.urandom(4).hex()  # tells this operation's calls from another's
 
     def check(self, token: str, inputs: Properties) -> None:
-        _refuse(schema.refusals(token, inputs))
+        _refuse(schema.kind_of(token).rules(inputs))
 
     def invoke(self, token: str, arguments: Properties) -> Properties:
         return schema.invoke(token, arguments)
@@ -135,8 +135,8 @@ class SimulatedCloud(Resources):
                 store.remove(resource.id)
 
 
-def _refuse(refusals: Iterable[str]) -> None:
-    if text := "; ".join(refusals):
+def _refuse(rules: Rules) -> None:
+    if text := "; ".join(refusal for holds, refusal in rules if not holds):
         raise GpuTuiError(text)
 
 

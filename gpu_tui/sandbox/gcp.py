@@ -1,17 +1,16 @@
 """Google Cloud, simulated. These rules are Google's, and share no code with our programs."""
 
 import re
-from collections.abc import Iterator
 
 from gpu_tui.base.properties import value_at
 from gpu_tui.sandbox.kinds import (
     Inputs,
     Kind,
+    Rules,
     Simulation,
     address,
     minor_version,
     private_address,
-    require,
     sold,
 )
 from gpu_tui.sandbox.store import SimulatedResource
@@ -29,91 +28,75 @@ _GKE_VERSION = "1.35"
 _RESTARTED_BY = ("machineType", "serviceAccount")
 
 
-def _named(inputs: Inputs, key: str = "name", most: int = 63) -> Iterator[str]:
+def _named(inputs: Inputs, key: str = "name", most: int = 63) -> Rules:
     name = inputs.get(key, "")
     pattern = r"[a-z][-a-z0-9]*" if key == "namePrefix" else r"[a-z]([-a-z0-9]*[a-z0-9])?"
-    yield from require(
-        re.fullmatch(pattern, name) and len(name) <= most, f"Invalid value for '{key}': '{name}'"
-    )
+    yield re.fullmatch(pattern, name) and len(name) <= most, f"Invalid value for '{key}': '{name}'"
 
 
-def _labelled(labels: dict[str, str]) -> Iterator[str]:
+def _labelled(labels: dict[str, str]) -> Rules:
     for key, value in labels.items():
         good = re.fullmatch(r"[a-z][a-z0-9_-]{0,62}", key) and re.fullmatch(
             r"[a-z0-9_-]{0,63}", value
         )
-        yield from require(good, f"Invalid label '{key}'")
-    yield from require(len(labels) <= 64, "Too many labels")
+        yield good, f"Invalid label '{key}'"
+    yield len(labels) <= 64, "Too many labels"
 
 
 def _hardware(
     config: Inputs, zone: str | None, disk_type: str, disk_gb: int, gvnic: bool, spot: bool
-) -> Iterator[str]:
+) -> Rules:
     machine = config["machineType"]
     gpus = (config.get("guestAccelerators") or [{}])[0]
     if machine.startswith("n1-"):
         most = _N1_VCPUS.get(gpus.get("type", ""), {}).get(gpus.get("count", 0), 0)
-        yield from require(int(machine.split("-")[2]) <= most, f"{machine} cannot carry {gpus}")
+        yield int(machine.split("-")[2]) <= most, f"{machine} cannot carry {gpus}"
     if zone:
         here = {kind for place, name, kind in sold("gcp") if (place, name) == (zone, machine)}
-        yield from require(
-            here and gpus.get("type", next(iter(here))) in here,
-            f"Machine type with name '{machine}' does not exist in zone '{zone}'",
-        )
+        holds = here and gpus.get("type", next(iter(here))) in here
+        yield holds, f"Machine type with name '{machine}' does not exist in zone '{zone}'"
     hyperdisk = bool(re.fullmatch(_HYPERDISK_ONLY, machine))
-    yield from require(
-        disk_type.startswith("hyperdisk") == hyperdisk and disk_type != "pd-standard",
-        f"{disk_type} disk type cannot be used by {machine} machine type",
-    )
-    yield from require(disk_gb >= 40, "The disk is smaller than the image")
-    yield from require(gvnic or not re.match("a3-|a4-|g4-", machine), f"{machine} requires gVNIC")
-    yield from require(
-        spot or not re.fullmatch(_NEVER_ON_DEMAND, machine), f"{machine} is not sold on demand"
-    )
+    holds = disk_type.startswith("hyperdisk") == hyperdisk and disk_type != "pd-standard"
+    yield holds, f"{disk_type} disk type cannot be used by {machine} machine type"
+    yield disk_gb >= 40, "The disk is smaller than the image"
+    yield gvnic or not re.match("a3-|a4-|g4-", machine), f"{machine} requires gVNIC"
+    yield spot or not re.fullmatch(_NEVER_ON_DEMAND, machine), f"{machine} is not sold on demand"
 
 
-def _vm(inputs: Inputs, disk_type: str, disk_gb: int, image: str) -> Iterator[str]:
+def _vm(inputs: Inputs, disk_type: str, disk_gb: int, image: str) -> Rules:
     plan, interfaces = inputs.get("scheduling", {}), inputs.get("networkInterfaces") or [{}]
     spot = plan.get("provisioningModel") == "SPOT"
     gvnic = interfaces[0].get("nicType") == "GVNIC"
     yield from _hardware(inputs, inputs.get("zone"), disk_type, disk_gb, gvnic, spot)
     yield from _labelled(inputs.get("labels", {}))
-    yield from require(interfaces[0], "At least one network interface is required")
-    yield from require(image.startswith("projects/"), f"The resource '{image}' was not found")
-    yield from require(disk_gb >= 100 or "deeplearning" not in image, "The disk is too small")
-    yield from require(
-        plan.get("onHostMaintenance") == "TERMINATE",
-        "Instances with guest accelerators do not support live migration., badRequest",
-    )
-    yield from require(
-        not spot or (plan.get("preemptible") and plan.get("automaticRestart") is False),
-        "A Spot VM must be preemptible and cannot restart automatically",
-    )
-    yield from require(
-        ("instanceTerminationAction" in plan) == (spot or "maxRunDuration" in plan),
-        "A termination action goes with Spot or a run duration, and with nothing else",
-    )
+    yield interfaces[0], "At least one network interface is required"
+    yield image.startswith("projects/"), f"The resource '{image}' was not found"
+    yield disk_gb >= 100 or "deeplearning" not in image, "The disk is too small"
+    holds = plan.get("onHostMaintenance") == "TERMINATE"
+    yield holds, "Instances with guest accelerators do not support live migration., badRequest"
+    holds = not spot or (plan.get("preemptible") and plan.get("automaticRestart") is False)
+    yield holds, "A Spot VM must be preemptible and cannot restart automatically"
+    holds = ("instanceTerminationAction" in plan) == (spot or "maxRunDuration" in plan)
+    yield holds, "A termination action goes with Spot or a run duration, and with nothing else"
 
 
-def _instance(inputs: Inputs) -> Iterator[str]:
+def _instance(inputs: Inputs) -> Rules:
     disk = inputs["bootDisk"]["initializeParams"]
     yield from _named(inputs)
     yield from _vm(inputs, disk["type"], disk["size"], disk["image"])
 
 
-def _instance_update(old: Inputs, new: Inputs) -> Iterator[str]:
+def _instance_update(old: Inputs, new: Inputs) -> Rules:
     size = "bootDisk.initializeParams.size"
-    yield from require(value_at(new, size) >= value_at(old, size), "A disk can only grow")
+    yield value_at(new, size) >= value_at(old, size), "A disk can only grow"
     restarts = any(old.get(key) != new.get(key) for key in _RESTARTED_BY)
     stops = restarts or new.get("desiredStatus") == "TERMINATED"
-    yield from require(
-        not (stops and old.get("scratchDisks") and old["currentStatus"] == "RUNNING"),
-        "VM has a Local SSD attached but an undefined value for `discard-local-ssd`",
-    )
+    holds = not (stops and old.get("scratchDisks") and old["currentStatus"] == "RUNNING")
+    yield holds, "VM has a Local SSD attached but an undefined value for `discard-local-ssd`"
 
 
-def _disk_update(old: Inputs, new: Inputs) -> Iterator[str]:
-    yield from require(new["size"] >= old["size"], "A disk can only grow")
+def _disk_update(old: Inputs, new: Inputs) -> Rules:
+    yield new["size"] >= old["size"], "A disk can only grow"
 
 
 def _firewall_plan(old: Inputs, new: Inputs) -> Inputs:
@@ -124,40 +107,37 @@ def _firewall_plan(old: Inputs, new: Inputs) -> Inputs:
     return new
 
 
-def _template(inputs: Inputs) -> Iterator[str]:
+def _template(inputs: Inputs) -> Rules:
     disk = inputs["disks"][0]
     yield from _named(inputs, "namePrefix", 54)
     yield from _vm(inputs, disk["diskType"], disk["diskSizeGb"], disk["sourceImage"])
     action = inputs["scheduling"].get("instanceTerminationAction", "STOP")
-    yield from require(action == "STOP", "Spot VMs in a managed group must STOP")
+    yield action == "STOP", "Spot VMs in a managed group must STOP"
 
 
-def _autoscaler(inputs: Inputs) -> Iterator[str]:
+def _autoscaler(inputs: Inputs) -> Rules:
     policy = inputs["autoscalingPolicy"]
     yield from _named(inputs)
-    yield from require(
-        1 <= policy["minReplicas"] <= policy["maxReplicas"], "Per-VM signals cannot reach zero VMs"
-    )
+    holds = 1 <= policy["minReplicas"] <= policy["maxReplicas"]
+    yield holds, "Per-VM signals cannot reach zero VMs"
 
 
-def _firewall(inputs: Inputs) -> Iterator[str]:
+def _firewall(inputs: Inputs) -> Rules:
     versions = {":" in source for source in inputs.get("sourceRanges", ())}
     yield from _named(inputs)
-    yield from require(len(versions) < 2, "A rule cannot mix IPv4 and IPv6 ranges")
-    yield from require(versions or inputs.get("sourceTags"), "An ingress rule needs a source")
+    yield len(versions) < 2, "A rule cannot mix IPv4 and IPv6 ranges"
+    yield versions or inputs.get("sourceTags"), "An ingress rule needs a source"
 
 
-def _cluster(inputs: Inputs) -> Iterator[str]:
+def _cluster(inputs: Inputs) -> Rules:
     yield from _named(inputs, most=40)
     yield from _labelled(inputs.get("resourceLabels", {}))
-    yield from require(
-        inputs.get("deletionProtection") is False, "deletion_protection would forbid its deletion"
-    )
+    yield inputs.get("deletionProtection") is False, "deletion_protection would forbid its deletion"
 
 
-def _cluster_update(old: Inputs, new: Inputs) -> Iterator[str]:
+def _cluster_update(old: Inputs, new: Inputs) -> Rules:
     step = _control_plane(new) - _control_plane(old)
-    yield from require(step <= 1, "The control plane can only be upgraded by one minor version")
+    yield step <= 1, "The control plane can only be upgraded by one minor version"
 
 
 def _control_plane(cluster: Inputs) -> int:
@@ -170,9 +150,9 @@ def _cluster_outputs(resource: SimulatedResource) -> Inputs:
     return {"endpoint": address(resource.serial), "masterVersion": f"1.{minor}.3-gke.1100"}
 
 
-def _new_pool(inputs: Inputs) -> Iterator[str]:
+def _new_pool(inputs: Inputs) -> Rules:
     metadata = inputs["nodeConfig"].get("metadata", {})
-    yield from require("enable-oslogin" not in metadata, 'The key "enable-oslogin" is reserved')
+    yield "enable-oslogin" not in metadata, 'The key "enable-oslogin" is reserved'
 
 
 def _pool_outputs(resource: SimulatedResource) -> Inputs:
@@ -188,15 +168,13 @@ def _pool_nodes(pool: Inputs) -> list[object]:
     return [pool["nodeConfig"].get(key) for key in keys]
 
 
-def _pool(inputs: Inputs) -> Iterator[str]:
+def _pool(inputs: Inputs) -> Rules:
     config = inputs["nodeConfig"]
     yield from _named(inputs, most=40)
-    yield from require(
-        "autoscaling" in inputs or "nodeCount" in inputs, "Give node_count or autoscaling"
-    )
+    yield "autoscaling" in inputs or "nodeCount" in inputs, "Give node_count or autoscaling"
     for gpus in config.get("guestAccelerators", ()):
         driver = gpus.get("gpuDriverInstallationConfig", {}).get("gpuDriverVersion")
-        yield from require(driver in ("DEFAULT", "LATEST"), "No GPU driver would be installed")
+        yield driver in ("DEFAULT", "LATEST"), "No GPU driver would be installed"
         yield from _hardware(
             config, inputs["location"], config["diskType"], config["diskSizeGb"],
             "gvnic" in config, config.get("spot", False),
@@ -211,9 +189,9 @@ def _pool_bounds(inputs: Inputs) -> tuple[int, int] | None:
     return inputs["nodeCount"], inputs["nodeCount"]
 
 
-def _account(inputs: Inputs) -> Iterator[str]:
+def _account(inputs: Inputs) -> Rules:
     yield from _named(inputs, "accountId", 30)
-    yield from require(len(inputs["accountId"]) >= 6, "The account id is too short")
+    yield len(inputs["accountId"]) >= 6, "The account id is too short"
 
 
 def _made_of(config: Inputs, disk_gb: int) -> Inputs:

@@ -10,6 +10,7 @@ from gpu_tui.catalog.offers import read_bundled
 from gpu_tui.sandbox.store import SimulatedResource
 
 Inputs = dict[str, Any]
+Rules = Iterator[tuple[object, str]]  # each what must hold, and the cloud's refusal otherwise
 
 
 class Kind(Struct, frozen=True):
@@ -19,7 +20,7 @@ class Kind(Struct, frozen=True):
     replaced_by: tuple[str, ...] = ()  # path prefixes
     name: str = "name"
     place: str = ""
-    rules: Callable[[Inputs], Iterator[str]] = lambda inputs: iter(())
+    rules: Callable[[Inputs], Rules] = lambda inputs: iter(())
     outputs: Callable[[SimulatedResource], Inputs] = lambda resource: {}
     hardware: Callable[[Inputs], Inputs] = lambda inputs: {}  # of its machines: see `machine_of`
     machine: bool = False  # meets quota and stock-outs
@@ -35,8 +36,8 @@ class Kind(Struct, frozen=True):
     computed: tuple[str, ...] = ()  # Optional and Computed: left out, the state's value is sent
     plan: Callable[[Inputs, Inputs], Inputs] = lambda old, new: new  # any other change to inputs
     stored: Callable[[Inputs, Inputs], Inputs] = lambda known, answer: answer  # in a read
-    create_rules: Callable[[Inputs], Iterator[str]] = lambda inputs: iter(())  # not in a preview
-    update_rules: Callable[[Inputs, Inputs], Iterator[str]] = lambda old, new: iter(())
+    create_rules: Callable[[Inputs], Rules] = lambda inputs: iter(())  # not in a preview
+    update_rules: Callable[[Inputs, Inputs], Rules] = lambda old, new: iter(())
     size: str = ""  # a pool's number of nodes, which its autoscaler changes
     sends_size: Callable[[Inputs, Inputs], bool] = lambda old, new: False  # even if it is the same
     late_failure: str = ""  # what a stock-out is reported as, a format over `name` and `cause`
@@ -67,11 +68,6 @@ def private_address(serial: int) -> str:
 def sold(provider: str) -> frozenset[tuple[str, str, str]]:
     """Return each offer's location, machine and accelerator."""
     return frozenset((o.location, o.machine, o.accelerator) for o in read_bundled(provider).offers)
-
-
-def require(condition: object, refusal: str) -> Iterator[str]:
-    if not condition:
-        yield refusal
 
 
 def minor_version(version: str) -> int:

@@ -2,58 +2,47 @@
 
 import base64
 import re
-from collections.abc import Iterator
 
 from gpu_tui.base.properties import value_at, with_value
-from gpu_tui.sandbox.kinds import Inputs, Kind, Simulation, address, minor_version, require, sold
+from gpu_tui.sandbox.kinds import Inputs, Kind, Rules, Simulation, address, minor_version, sold
 from gpu_tui.sandbox.store import SimulatedResource
 
 
-def _labelled(inputs: Inputs, most: int = 32) -> Iterator[str]:
+def _labelled(inputs: Inputs, most: int = 32) -> Rules:
     label = inputs.get("label", "")
     well_formed = re.fullmatch(r"[A-Za-z0-9][\w.-]+[A-Za-z0-9]", label, re.ASCII)
-    yield from require(
-        well_formed and len(label) <= most and not re.search(r"--|__|\.\.", label),
-        f"[400] [label] Invalid label '{label}'",
-    )
+    holds = well_formed and len(label) <= most and not re.search(r"--|__|\.\.", label)
+    yield holds, f"[400] [label] Invalid label '{label}'"
     for tag in inputs.get("tags", ()):
-        yield from require(3 <= len(tag) <= 50, "[400] [tags] Length must be 3-50 characters")
+        yield 3 <= len(tag) <= 50, "[400] [tags] Length must be 3-50 characters"
 
 
-def _plan(region: str, plan: str) -> Iterator[str]:
-    yield from require(
-        (region, plan, "") in sold("linode"), f"[400] [type] {plan} is not a plan in {region}"
-    )
+def _plan(region: str, plan: str) -> Rules:
+    yield (region, plan, "") in sold("linode"), f"[400] [type] {plan} is not a plan in {region}"
 
 
-def _instance(inputs: Inputs) -> Iterator[str]:
+def _instance(inputs: Inputs) -> Rules:
     yield from _labelled(inputs, 50)
     yield from _plan(inputs["region"], inputs["type"])
     keys = inputs.get("authorizedKeys", ())
-    yield from require(
-        keys or inputs.get("rootPass") or inputs.get("authorizedUsers"), "[400] No way to log in"
-    )
+    yield keys or inputs.get("rootPass") or inputs.get("authorizedUsers"), "[400] No way to log in"
     for key in keys:
-        yield from require(re.match(r"(ssh|ecdsa|sk)-\S+ \S+", key), "[400] Invalid SSH key")
-    yield from require(
-        11 <= len(inputs.get("rootPass", "x" * 11)) <= 128,
-        "[400] [root_pass] Length must be 11-128",
-    )
+        yield re.match(r"(ssh|ecdsa|sk)-\S+ \S+", key), "[400] Invalid SSH key"
+    holds = 11 <= len(inputs.get("rootPass", "x" * 11)) <= 128
+    yield holds, "[400] [root_pass] Length must be 11-128"
     for metadata in inputs.get("metadatas", ()):
         size = len(base64.b64decode(metadata["userData"]))
-        yield from require(size <= 16384, "[400] [user_data] Must not exceed 16384 bytes")
-    yield from require(
-        inputs.get("interfaceGeneration") == "legacy_config", "[400] No interfaces to boot with"
-    )
+        yield size <= 16384, "[400] [user_data] Must not exceed 16384 bytes"
+    yield inputs.get("interfaceGeneration") == "legacy_config", "[400] No interfaces to boot with"
 
 
-def _firewall(inputs: Inputs) -> Iterator[str]:
+def _firewall(inputs: Inputs) -> Rules:
     rules = inputs.get("inbounds", ())
     yield from _labelled(inputs)
-    yield from require(len(rules) <= 25, "[400] [rules] At most 25 rules")
+    yield len(rules) <= 25, "[400] [rules] At most 25 rules"
     for rule in rules:
-        yield from require(rule.get("ipv4s") or rule.get("ipv6s"), "[400] A rule needs addresses")
-        yield from require(isinstance(rule.get("ports", ""), str), "[400] ports must be a string")
+        yield rule.get("ipv4s") or rule.get("ipv6s"), "[400] A rule needs addresses"
+        yield isinstance(rule.get("ports", ""), str), "[400] ports must be a string"
 
 
 def _bounds(inputs: Inputs) -> tuple[int, int]:
@@ -62,27 +51,23 @@ def _bounds(inputs: Inputs) -> tuple[int, int]:
     return (scaler["min"], scaler["max"]) if scaler else (pool["count"], pool["count"])
 
 
-def _cluster(inputs: Inputs) -> Iterator[str]:
+def _cluster(inputs: Inputs) -> Rules:
     fewest, most = _bounds(inputs)
     yield from _labelled(inputs)
     yield from _plan(inputs["region"], inputs["pools"][0]["type"])
-    yield from require(1 <= fewest <= most <= 100, "[400] A pool holds 1 to 100 nodes")
+    yield 1 <= fewest <= most <= 100, "[400] A pool holds 1 to 100 nodes"
     is_quadro = inputs["pools"][0]["type"].startswith("g1-gpu-")
-    yield from require(not is_quadro, "[400] [type] This plan is not available in LKE")
+    yield not is_quadro, "[400] [type] This plan is not available in LKE"
 
 
-def _cluster_update(old: Inputs, new: Inputs) -> Iterator[str]:
+def _cluster_update(old: Inputs, new: Inputs) -> Rules:
     acl, (fewest, most) = new["controlPlane"]["acl"], _bounds(new)
-    yield from require(
-        acl["enabled"] or not any((value_at(acl, "addresses[0]") or {}).values()),
-        "addresses are not acceptable when ACL is disabled",
-    )
+    holds = acl["enabled"] or not any((value_at(acl, "addresses[0]") or {}).values())
+    yield holds, "addresses are not acceptable when ACL is disabled"
     count = new["pools"][0].get("count", fewest)
-    yield from require(
-        fewest <= count <= most, "[400] [count] Must be within the autoscaler's bounds"
-    )
+    yield fewest <= count <= most, "[400] [count] Must be within the autoscaler's bounds"
     step = minor_version(new["k8sVersion"]) - minor_version(old["k8sVersion"])
-    yield from require(step in (0, 1), "[400] [k8s_version] Only the next version is allowed")
+    yield step in (0, 1), "[400] [k8s_version] Only the next version is allowed"
 
 
 def _cluster_nodes(cluster: Inputs) -> list[object]:
@@ -90,14 +75,10 @@ def _cluster_nodes(cluster: Inputs) -> list[object]:
     return [cluster["k8sVersion"], *(pool["type"] for pool in cluster["pools"])]
 
 
-def _instance_update(old: Inputs, new: Inputs) -> Iterator[str]:
-    yield from require(
-        "rootPass" in new or "rootPass" not in old, "[400] [root_pass] Length must be 11-128"
-    )
-    yield from require(
-        old["region"] == new["region"],
-        "failed to wait for the migration: context deadline exceeded",
-    )
+def _instance_update(old: Inputs, new: Inputs) -> Rules:
+    yield "rootPass" in new or "rootPass" not in old, "[400] [root_pass] Length must be 11-128"
+    holds = old["region"] == new["region"]
+    yield holds, "failed to wait for the migration: context deadline exceeded"
 
 
 def _instance_outputs(resource: SimulatedResource) -> Inputs:

@@ -2,9 +2,8 @@
 
 import base64
 import binascii
-from collections.abc import Iterator
 
-from gpu_tui.sandbox.kinds import Inputs, Kind, Simulation, address, minor_version, require, sold
+from gpu_tui.sandbox.kinds import Inputs, Kind, Rules, Simulation, address, minor_version, sold
 from gpu_tui.sandbox.store import SimulatedResource
 
 _ID = "00000000-0000-4000-8000-{serial:012}"
@@ -22,50 +21,44 @@ def _flavors(region: str) -> list[str]:
     return sorted(machine for place, machine, _ in sold("ovh") if place == region)
 
 
-def _instance(inputs: Inputs) -> Iterator[str]:
+def _instance(inputs: Inputs) -> Rules:
     region, _, flavor = inputs["flavorId"].partition("/")
-    yield from require(
-        region == inputs["region"] and flavor in _flavors(region), "Flavor not found"
-    )
-    yield from require(inputs.get("securityGroupIds"), "No security group lets anything in")
-    yield from require(inputs.get("sshKeyName"), "No SSH key")
+    yield region == inputs["region"] and flavor in _flavors(region), "Flavor not found"
+    yield inputs.get("securityGroupIds"), "No security group lets anything in"
+    yield inputs.get("sshKeyName"), "No SSH key"
     user_data = inputs.get("userData", "")
-    yield from require(len(user_data) <= 65535, "user_data is too long")
+    yield len(user_data) <= 65535, "user_data is too long"
     try:
         base64.b64decode(user_data, validate=True)
     except binascii.Error:
-        yield "user_data is not base64"
+        yield False, "user_data is not base64"
 
 
-def _security_group(inputs: Inputs) -> Iterator[str]:
+def _security_group(inputs: Inputs) -> Rules:
     for rule in inputs.get("rules", ()):
         version = "IPV6" if ":" in rule.get("remoteIpPrefix", "") else "IPV4"
-        yield from require(rule["ethernetType"] == version, "The prefix is of another IP version")
+        yield rule["ethernetType"] == version, "The prefix is of another IP version"
 
 
-def _pool(inputs: Inputs) -> Iterator[str]:
-    yield from require("_" not in inputs["name"], "A pool's name takes no underscore")
-    yield from require(0 <= inputs["minNodes"] <= inputs["maxNodes"] <= 100, "Invalid bounds")
+def _pool(inputs: Inputs) -> Rules:
+    yield "_" not in inputs["name"], "A pool's name takes no underscore"
+    yield 0 <= inputs["minNodes"] <= inputs["maxNodes"] <= 100, "Invalid bounds"
 
 
-def _pool_update(old: Inputs, new: Inputs) -> Iterator[str]:
+def _pool_update(old: Inputs, new: Inputs) -> Rules:
     desired = new.get("desiredNodes", new["minNodes"])
-    yield from require(
-        new["minNodes"] <= desired <= new["maxNodes"],
-        _ERROR.format(400, "desiredNodes must be between minNodes and maxNodes"),
-    )
+    holds = new["minNodes"] <= desired <= new["maxNodes"]
+    yield holds, _ERROR.format(400, "desiredNodes must be between minNodes and maxNodes")
 
 
-def _cluster_update(old: Inputs, new: Inputs) -> Iterator[str]:
+def _cluster_update(old: Inputs, new: Inputs) -> Rules:
     step = minor_version(new.get("version", _VERSION)) - minor_version(old.get("version", _VERSION))
-    yield from require(
-        step in (0, 1), "cannot upgrade cluster, only next minor version is authorized"
-    )
+    yield step in (0, 1), "cannot upgrade cluster, only next minor version is authorized"
 
 
-def _instance_update(old: Inputs, new: Inputs) -> Iterator[str]:
+def _instance_update(old: Inputs, new: Inputs) -> Rules:
     before, after = (int(each["flavorId"].rpartition("-")[2]) for each in (old, new))
-    yield from require(after >= before, _ERROR.format(400, "A flavor can only grow"))
+    yield after >= before, _ERROR.format(400, "A flavor can only grow")
 
 
 def _pool_bounds(inputs: Inputs) -> tuple[int, int] | None:

@@ -18,10 +18,6 @@ def kind_of(token: str) -> Kind:
     raise GpuTuiError(f"The sandbox does not know the resource type {token}.")
 
 
-def refusals(token: str, inputs: Inputs) -> list[str]:
-    return list(kind_of(token).rules(inputs))
-
-
 def invoke(token: str, arguments: Inputs) -> Inputs:
     if answer := simulation(token).invokes.get(token):
         return answer(arguments)

@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from gpu_tui.base.errors import Failed
 from gpu_tui.operations.environment import records_may_lag
 from gpu_tui.ui.base_app import BaseApp
 from gpu_tui.ui.failures import EXPECTED, failure_of
@@ -53,10 +52,7 @@ async def keep_syncing(app: BaseApp) -> None:
     while records_may_lag(app.home):
         from gpu_tui.operations.client import sync
 
-        try:
-            problems = await sync(app.home)
-        except EXPECTED as error:
-            problems = (f"{Failed(failure_of(error))}\nShowing what this machine last saw.",)
+        problems = await sync(app.home)
         for problem in set(problems) - set(reported):
             app.tell(problem, "warning")
         reported = problems

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 from msgspec import Struct
+from msgspec.structs import asdict
 from textual.color import Color, ColorParseError
 from textual.theme import BUILTIN_THEMES, Theme
 
@@ -104,19 +105,7 @@ def _load(path: Path) -> Theme:
         raise GpuTuiError(f"The theme {path.stem} is skipped. {mistakes[0]}", f"See {path}.")
     ansi = palette.background.startswith("ansi_")
     defaults = BUILTIN_THEMES["ansi-dark"].variables if ansi else {}
-    return Theme(
-        path.stem,
-        primary=palette.primary,
-        accent=palette.primary,
-        secondary=palette.primary,
-        success=palette.success,
-        warning=palette.warning,
-        error=palette.error,
-        foreground=palette.foreground,
-        background=palette.background,
-        surface=palette.background,
-        panel=palette.panel,
-        dark=palette.dark,
-        ansi=ansi,
-        variables={**defaults, "muted": palette.muted, "line": palette.border},
-    )
+    colours = asdict(palette)
+    variables = {**defaults, "muted": colours.pop("muted"), "line": colours.pop("border")}
+    colours |= dict.fromkeys(("accent", "secondary"), palette.primary)
+    return Theme(path.stem, ansi=ansi, surface=palette.background, variables=variables, **colours)

@@ -13,17 +13,8 @@ from gpu_tui.model.spec import Spec, resized, slot_of
 from gpu_tui.nodes.probe import Reading
 from gpu_tui.operations.messages import Apply, Request, Review
 from gpu_tui.operations.observe import list_nodes, observe
-from gpu_tui.watch import webhook
+from gpu_tui.watch import policies, webhook
 from gpu_tui.watch.alarms import alarms_of, needs_watching, unsaved_alarm
-from gpu_tui.watch.policies import (
-    Decision,
-    decide,
-    extend_streak,
-    fleet_is_idle,
-    is_idle,
-    is_removable,
-    use_of,
-)
 from gpu_tui.watch.state import History, load_watch_state, save_watch_state
 from gpu_tui.watch.unattended import StillWanted, act
 
@@ -117,11 +108,13 @@ class LimitEnforcer:
         decision, scale = None, spec.profile.scale
         if spec.watcher_scales and record.state == "deployed":
             nodes = self._by_slot(readings, spec.slots)
-            state.history, decision = decide(state.history, scale, nodes, self._home.now())
+            state.history, decision = policies.decide(state.history, scale, nodes, self._home.now())
         elif spec.watcher_scales and unfinished == "scale":
             existing = tuple(slot_of(node.name) for node in record.nodes)
             size = min(max(len(existing), scale.fewest), scale.most)
-            decision = Decision(resized(existing, size), "a resize failed; keeping what exists")
+            decision = policies.Decision(
+                resized(existing, size), "a resize failed; keeping what exists"
+            )
         return ("resize", partial(self._resize, decision)) if decision else None
 
     async def _readings(self) -> list[Reading] | None:
@@ -133,15 +126,17 @@ class LimitEnforcer:
         known, state.nodes = set(state.nodes), [f"{n.name} {n.id}" for n in inventory.nodes]
         streak = state.idle if known.issuperset(state.nodes) else None
         needed = self._limits.idle_after or 0
-        holds = bool(needed) and is_listed and fleet_is_idle(readings)
-        state.idle = extend_streak(streak, holds, now, needed)
+        holds = bool(needed) and is_listed and policies.fleet_is_idle(readings)
+        state.idle = policies.extend_streak(streak, holds, now, needed)
         return readings if is_listed else None
 
     def _unobserved_reason(self, readings: list[Reading]) -> str:
         spec = self._spec
         metrics = ("gpu", "cpu") if spec.watcher_scales else ("gpu",)
         for reading in readings:
-            if reading.state != "stopped" and any(use_of(reading, m) is None for m in metrics):
+            if reading.state != "stopped" and any(
+                policies.use_of(reading, m) is None for m in metrics
+            ):
                 return f"{reading.node.name}: {reading.detail or 'it does not tell its use.'}"
         if spec.watcher_scales:
             for slot, found in self._by_slot(readings, spec.slots).items():
@@ -178,7 +173,7 @@ class LimitEnforcer:
             fate = "stopped" if stops else "destroyed"
             await self._tell("ended", f"{request.name} was {fate}: {reason}.")
 
-    async def _resize(self, decision: Decision) -> None:
+    async def _resize(self, decision: policies.Decision) -> None:
         going = {f"node-{slot}": slot for slot in self._spec.slots if slot not in decision.slots}
 
         async def is_safe(review: Review) -> bool:
@@ -187,7 +182,7 @@ class LimitEnforcer:
                 raise GpuTuiError(f"Resizing would also harm {', '.join(harmed)}.", "Review `up`.")
             removed = tuple(going[c.name] for c in review.changes if c.name in going)
             nodes = self._by_slot(await self._readings(), removed) if removed else {}
-            return all(map(is_removable, nodes.values()))
+            return all(map(policies.is_removable, nodes.values()))
 
         request = Request("scale", self._spec.name, slots=decision.slots, reason=decision.reason)
         if await act(self._home, self._record, request, is_safe, self._report):
@@ -199,4 +194,4 @@ class LimitEnforcer:
 
 
 def _is_unused(readings: list[Reading]) -> bool:
-    return all(reading.state == "stopped" or is_idle(reading) for reading in readings)
+    return all(reading.state == "stopped" or policies.is_idle(reading) for reading in readings)

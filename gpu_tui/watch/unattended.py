@@ -12,7 +12,7 @@ from gpu_tui.fleets.overview import Fleet
 from gpu_tui.fleets.record import LOCKED, Record
 from gpu_tui.model.spec import Spec
 from gpu_tui.operations.backends import cloud_api
-from gpu_tui.operations.client import Client, Report, follow
+from gpu_tui.operations.client import Client, Report, follow, sync
 from gpu_tui.operations.messages import Apply, Request, Review
 
 StillWanted = Callable[[Review], Awaitable[bool]]
@@ -23,16 +23,14 @@ async def act(
     home: Home, record: Record, request: Request, still_wanted: StillWanted, report: Report
 ) -> bool:
     """Run a request if it is still wanted once it is reviewed, and return whether it ran."""
-    spec = record.spec
-    assert spec
+    assert record.spec
+    spec, fleet = record.spec, Fleet(record.name, record, spec=record.spec)
 
     async def operate(request: Request, approve: Approve) -> bool:
-        with closing(
-            Client(home, Fleet(record.name, record, spec=spec), request, report)
-        ) as client:
+        with closing(Client(home, fleet, request, report)) as client:
             review = await client.review()
             if not (consent := await approve(review)) or not client.accept(review):
-                if problems := await client.sync():  # the record may be behind the stack
+                if problems := await sync(home, record.name):  # its record may be behind
                     raise GpuTuiError(" ".join(problems))
                 return False
             follower = Follower(await client.apply(review, consent))

@@ -11,11 +11,15 @@ from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.operations.plan import planned_resources
 from gpu_tui.planning.resolve import resolve
 from gpu_tui.planning.validate import Context, profile_from_table
-from gpu_tui.sandbox.schema import kind_of, refusals
+from gpu_tui.sandbox.schema import kind_of
 from tests.clouds.drawing import OFFERS, kinds_for, profiles, smallest_profile
 from tests.specs import SHAPES, spec_of
 
 CONTEXT = Context(Catalog(), sandbox=True)
+
+
+def refusals(token, inputs):
+    return [refusal for holds, refusal in kind_of(token).rules(inputs) if not holds]
 
 
 def planned(table, fleet_id="abc234"):

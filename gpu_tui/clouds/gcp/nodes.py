@@ -5,19 +5,10 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from gpu_tui.clouds.gcp import replies
 from gpu_tui.clouds.gcp.client import COMPUTE, CONTAINER, Client
 from gpu_tui.clouds.gcp.machines import LOGIN
-from gpu_tui.clouds.gcp.replies import (
-    Autoscaler,
-    Cluster,
-    Group,
-    GroupErrors,
-    Instance,
-    Interface,
-    Managed,
-    name_in,
-    relative,
-)
+from gpu_tui.clouds.gcp.replies import Cluster, Group, Instance, name_in, relative
 from gpu_tui.clouds.http import unless_missing
 from gpu_tui.clouds.ownership import cluster_gone, inventory_of, is_declared_node
 from gpu_tui.model.inventory import Inventory, Node, NodeState
@@ -54,7 +45,7 @@ def find_cluster(client: Client, spec: Spec) -> Cluster | None:
 
 
 def _node(vm: Instance) -> Node:
-    interface = next(iter(vm.network_interfaces), Interface())
+    interface = next(iter(vm.network_interfaces), replies.Interface())
     address = next((config.nat_ip for config in interface.access_configs), None)
     state = _STATES.get(vm.status, "stopped")
     gpus = next(iter(vm.guest_accelerators), None)
@@ -110,7 +101,9 @@ def _of_pool(client: Client, spec: Spec) -> Inventory:
 
 def _managed(client: Client, path: str, group: Group) -> list[Node]:
     """The group's own list has no addresses, and also names VMs that it has yet to make."""
-    listed = client.listed(f"{path}/listManagedInstances", "managedInstances", Managed, "POST")
+    listed = client.listed(
+        f"{path}/listManagedInstances", "managedInstances", replies.Managed, "POST"
+    )
     names = {name_in(entry.instance) for entry in listed}
     instances = f"{_zone_of(path)}/instances"
     vms = client.listed(
@@ -128,7 +121,9 @@ def _with_logged_error(client: Client, paths: Iterable[str], found: Inventory) -
     if not found.missing:
         return found
     # One page: a stock-out logs thousands of errors, and Google lists the newest first.
-    errors = [e for path in paths for e in client.call(f"{path}/listErrors", GroupErrors).items]
+    errors = [
+        e for path in paths for e in client.call(f"{path}/listErrors", replies.GroupErrors).items
+    ]
     latest = max(errors, key=lambda entry: entry.timestamp, default=None)
     if not latest or time.time() - latest.timestamp.timestamp() > _RECENT_S:
         return found
@@ -140,7 +135,7 @@ def _obstacles(client: Client, spec: Spec, zone: str) -> str:
     if not spec.ever_autoscaled:
         return ""
     autoscaler = unless_missing(
-        lambda: client.call(f"{zone}/autoscalers/{spec.prefix}", Autoscaler)
+        lambda: client.call(f"{zone}/autoscalers/{spec.prefix}", replies.Autoscaler)
     )
     if autoscaler is None:
         return "The group has no autoscaler."

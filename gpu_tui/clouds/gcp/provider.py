@@ -48,12 +48,10 @@ class Settings(Struct, frozen=True, omit_defaults=True):
         str | None, Key("An existing network. Default: one of the fleet's own.", _network)
     ] = None
     subnetwork: Annotated[str | None, Key("A subnetwork of that network.", _network)] = None
-    tags: Annotated[tuple[str, ...], Key("More network tags.", v.list_of(_name, 60), "list")] = ()
+    tags: Annotated[tuple[str, ...], Key("More network tags.", v.list_of(_name, 60))] = ()
     roles: Annotated[
         tuple[str, ...],
-        Key(
-            "More project roles for the fleet's own service account.", v.list_of(_role, 50), "list"
-        ),
+        Key("More project roles for the fleet's own service account.", v.list_of(_role, 50)),
     ] = ()
     service_account: Annotated[
         str | None,
@@ -67,7 +65,6 @@ class Settings(Struct, frozen=True, omit_defaults=True):
         Key(
             "OAuth scopes for your own service account. Default: cloud-platform.",
             v.list_of(v.matching(r"[\w:/.-]+", "a scope's URL or short name"), 50),
-            "list",
         ),
     ] = ()
     run_limit: Annotated[

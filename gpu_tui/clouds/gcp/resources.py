@@ -3,18 +3,9 @@
 from typing import Any
 
 from gpu_tui.base.properties import value_at
+from gpu_tui.clouds import effects
+from gpu_tui.clouds.effects import Effect, Harm, Outputs, ResourceType, shrinks
 from gpu_tui.clouds.gcp.machines import LOGIN
-from gpu_tui.clouds.resources import (
-    IN_PLACE,
-    RESTARTS,
-    WIPES_POOL,
-    Effect,
-    Harm,
-    Outputs,
-    ResourceType,
-    one_minor_at_a_time,
-    shrinks,
-)
 from gpu_tui.model.inventory import Node
 from gpu_tui.model.machine import Machine
 from gpu_tui.model.spec import Spec
@@ -66,9 +57,9 @@ TYPES = {
         "node",
         updates={
             "desiredStatus": _power,
-            "machineType": RESTARTS,
-            "serviceAccount": RESTARTS,
-            "scheduling": RESTARTS,
+            "machineType": effects.RESTARTS,
+            "serviceAccount": effects.RESTARTS,
+            "scheduling": effects.RESTARTS,
             "metadata.user-data": _NEW_SCRIPT,
         },
         refusal=_boot_disk_shrinks,
@@ -79,9 +70,7 @@ TYPES = {
     FIREWALL: ResourceType("firewall rule", replacement=_BRIEFLY_CLOSED),
     TEMPLATE: ResourceType("template", name_input="namePrefix"),
     GROUP: ResourceType(
-        "managed group",
-        "pool",
-        updates={"targetSize": shrinks, "versions": _NEW_NODES_ONLY},
+        "managed group", "pool", updates={"targetSize": shrinks, "versions": _NEW_NODES_ONLY}
     ),
     AUTOSCALER: ResourceType(
         "autoscaler",
@@ -92,8 +81,8 @@ TYPES = {
     CLUSTER: ResourceType(
         "cluster",
         updates={"minMasterVersion": _UPGRADES},
-        removal=WIPES_POOL,
-        refusal=one_minor_at_a_time("masterVersion", is_a_minimum=True),
+        removal=effects.WIPES_POOL,
+        refusal=effects.one_minor_at_a_time("masterVersion", is_a_minimum=True),
     ),
     POOL: ResourceType(
         "node pool",
@@ -101,7 +90,7 @@ TYPES = {
         updates={
             "nodeCount": shrinks,
             "autoscaling.totalMaxNodeCount": shrinks,
-            "nodeConfig.tags": IN_PLACE,
+            "nodeConfig.tags": effects.IN_PLACE,
             "nodeConfig": _ROLLS,
             "version": _ROLLS,
         },

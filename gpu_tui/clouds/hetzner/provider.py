@@ -21,7 +21,7 @@ _currency = v.matching(r"[A-Z]{3}", "a currency code such as EUR", str.upper)
 
 class Settings(Struct, frozen=True, omit_defaults=True):
     hourly: Annotated[
-        float | None, Key("What you pay per server and hour. Default: unknown.", v.amount, "number")
+        float | None, Key("What you pay per server and hour. Default: unknown.", v.amount)
     ] = None
     currency: Annotated[str, Key("That price's currency. Default EUR.", _currency)] = "EUR"
     install_driver: Annotated[
@@ -29,7 +29,6 @@ class Settings(Struct, frozen=True, omit_defaults=True):
         Key(
             "Install NVIDIA's driver and container toolkit, and Docker. Ubuntu only; may reboot.",
             v.boolean,
-            "flag",
         ),
     ] = False
 

@@ -2,7 +2,7 @@
 
 import re
 
-from gpu_tui.clouds.resources import Effect, Harm, Outputs, ResourceType
+from gpu_tui.clouds.effects import Effect, Harm, Outputs, ResourceType
 from gpu_tui.model.inventory import Node
 from gpu_tui.model.spec import SERVER_TYPE, Spec
 from gpu_tui.profiles.model import DEFAULT_SSH_PORT, Server

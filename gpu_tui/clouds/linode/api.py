@@ -10,12 +10,7 @@ from gpu_tui.clouds.linode import resources
 from gpu_tui.clouds.linode.client import Client, Vlan
 from gpu_tui.clouds.linode.preflight import checks
 from gpu_tui.clouds.linode.provider import CLOUD, vlan_address
-from gpu_tui.clouds.ownership import (
-    cluster_gone,
-    inventory_of,
-    is_declared_node,
-    named_for,
-)
+from gpu_tui.clouds.ownership import cluster_gone, inventory_of, is_declared_node, named_for
 from gpu_tui.model.inventory import CloudResource, Inventory, Node, NodeState
 from gpu_tui.model.machine import Machine
 from gpu_tui.model.spec import ID_LABEL, Spec, slot_of

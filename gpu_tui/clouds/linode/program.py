@@ -8,10 +8,10 @@ from typing import Any
 import pulumi_linode as linode
 from pulumi import Output
 
+from gpu_tui.clouds.effects import Outputs
 from gpu_tui.clouds.linode.provider import settings_of, vlan_address
 from gpu_tui.clouds.linode.resources import private_address, public_address
 from gpu_tui.clouds.program import FleetComponent, node_output
-from gpu_tui.clouds.resources import Outputs
 from gpu_tui.model.spec import Spec, by_ip_version
 
 _Rule = linode.FirewallInboundArgs

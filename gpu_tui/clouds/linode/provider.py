@@ -28,17 +28,17 @@ _word = v.matching(r"[A-Za-z0-9_.:-]{3,50}", "3 to 50 letters, digits and _.:-")
 
 
 class Settings(Struct, frozen=True, omit_defaults=True):
-    tags: Annotated[tuple[str, ...], Key("More tags.", v.list_of(_word, 30), "list")] = ()
+    tags: Annotated[tuple[str, ...], Key("More tags.", v.list_of(_word, 30))] = ()
     authorized_users: Annotated[
         tuple[str, ...],
-        Key("Linode users whose own SSH keys go on the nodes.", v.list_of(_word, 100), "list"),
+        Key("Linode users whose own SSH keys go on the nodes.", v.list_of(_word, 100)),
     ] = ()
     stackscript_id: Annotated[
-        int | None, Key("A StackScript to run on first boot.", v.integer(1, 2**31), "number")
+        int | None, Key("A StackScript to run on first boot.", v.integer(1, 2**31))
     ] = None
     stackscript_data: Annotated[
         dict[str, str],
-        Key("Values for the StackScript's fields.", v.table_of(v.text, v.script, 100), "pairs"),
+        Key("Values for the StackScript's fields.", v.table_of(v.text, v.script, 100)),
     ] = {}
     root_pass_env: Annotated[
         str | None,

@@ -3,16 +3,8 @@
 import ipaddress
 from collections.abc import Iterable
 
-from gpu_tui.clouds.resources import (
-    RESTARTS,
-    WIPES_POOL,
-    Effect,
-    Harm,
-    Outputs,
-    ResourceType,
-    one_minor_at_a_time,
-    shrinks,
-)
+from gpu_tui.clouds import effects
+from gpu_tui.clouds.effects import Effect, Harm, Outputs, ResourceType, shrinks
 from gpu_tui.model.inventory import Node
 from gpu_tui.model.machine import Machine
 from gpu_tui.model.spec import Spec
@@ -55,10 +47,12 @@ TYPES = {
         "label",
         updates={
             "type": Effect(
-                Harm.RESTART, f"{RESTARTS.text}. Linode refuses a plan with a smaller disk"
+                Harm.RESTART, f"{effects.RESTARTS.text}. Linode refuses a plan with a smaller disk"
             ),
-            "rootPass": RESTARTS,
-            "interfaces": Effect(Harm.RESTART, f"{RESTARTS.text}. It joins the fleet's VLAN"),
+            "rootPass": effects.RESTARTS,
+            "interfaces": Effect(
+                Harm.RESTART, f"{effects.RESTARTS.text}. It joins the fleet's VLAN"
+            ),
         },
         refusal=_instance_refusal,
     ),
@@ -69,12 +63,12 @@ TYPES = {
         "pool",
         "label",
         updates={
-            "pools[0].type": WIPES_POOL,
-            "k8sVersion": WIPES_POOL,
+            "pools[0].type": effects.WIPES_POOL,
+            "k8sVersion": effects.WIPES_POOL,
             "pools[0].count": shrinks,
             "pools[0].autoscaler.max": shrinks,
         },
-        refusal=one_minor_at_a_time("k8sVersion"),
+        refusal=effects.one_minor_at_a_time("k8sVersion"),
         correct=_without_phantom_pools,
     ),
 }

@@ -8,28 +8,13 @@ from msgspec.structs import replace
 from gpu_tui.clouds import preflight
 from gpu_tui.clouds.cloud import Check
 from gpu_tui.clouds.http import Http, unless_missing
-from gpu_tui.clouds.ovh import resources
+from gpu_tui.clouds.ovh import replies, resources
 from gpu_tui.clouds.ovh.client import Client
 from gpu_tui.clouds.ovh.preflight import checks
 from gpu_tui.clouds.ovh.provider import CLOUD
-from gpu_tui.clouds.ovh.replies import (
-    Cluster,
-    Flavor,
-    Key,
-    Kubeconfig,
-    Pool,
-    PoolNode,
-    Resource,
-    Server,
-    State,
-)
+from gpu_tui.clouds.ovh.replies import Cluster, Pool, PoolNode, Resource, Server
 from gpu_tui.clouds.ovh.resources import LOGIN
-from gpu_tui.clouds.ownership import (
-    cluster_gone,
-    inventory_of,
-    is_declared_node,
-    named_for,
-)
+from gpu_tui.clouds.ownership import cluster_gone, inventory_of, is_declared_node, named_for
 from gpu_tui.model.inventory import CloudResource, Inventory, Node, NodeState
 from gpu_tui.model.machine import Machine
 from gpu_tui.model.spec import Spec
@@ -54,7 +39,7 @@ class OvhApi:
             for token, path in paths.items()
             for resource in client.listed(client.v2 + path, Resource)
         ]
-        keys = client.listed(f"{client.v2}/sshKey", Key)  # a key has no id but its name
+        keys = client.listed(f"{client.v2}/sshKey", replies.Key)  # a key has no id but its name
         found += [CloudResource(resources.KEY, key.name, key.name) for key in keys]
         return [entry for entry in found if named_for(spec, entry.name)]
 
@@ -80,7 +65,7 @@ class OvhApi:
         for cluster in _clusters(client, spec):
             # This POST only reads; the call that changes the file is kubeconfig/reset.
             return client.call(
-                f"{client.v1}/kube/{cluster.id}/kubeconfig", Kubeconfig, "POST"
+                f"{client.v1}/kube/{cluster.id}/kubeconfig", replies.Kubeconfig, "POST"
             ).content
         raise cluster_gone(spec)
 
@@ -94,7 +79,7 @@ def _client(spec: Spec) -> Client:
 
 
 def _flavor_names(client: Client, region: str) -> dict[str, str]:
-    flavors = client.call(f"{client.v1}/flavor", list[Flavor], region=region)
+    flavors = client.call(f"{client.v1}/flavor", list[replies.Flavor], region=region)
     return {flavor.id: flavor.name for flavor in flavors}
 
 
@@ -109,7 +94,7 @@ def _machine(instance: Resource, flavor_names: Callable[[str], dict[str, str]]) 
 
 
 def _node(instance: Resource, flavor_names: Callable[[str], dict[str, str]]) -> Node:
-    current = instance.current_state or State()
+    current = instance.current_state or replies.State()
     addresses = (a for network in current.networks or () for a in network.addresses or ())
     state: NodeState = "starting"
     if instance.resource_status == "ERROR":

@@ -5,15 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from gpu_tui.base.properties import value_at
-from gpu_tui.clouds.resources import (
-    RESTARTS,
-    WIPES,
-    WIPES_POOL,
-    Outputs,
-    ResourceType,
-    one_minor_at_a_time,
-    shrinks,
-)
+from gpu_tui.clouds import effects
+from gpu_tui.clouds.effects import Outputs, ResourceType, shrinks
 from gpu_tui.model.inventory import Node, NodeState
 from gpu_tui.model.machine import Machine
 from gpu_tui.model.spec import Spec
@@ -50,7 +43,7 @@ TYPES = {
     INSTANCE: ResourceType(
         "instance",
         "node",
-        updates={"flavorId": RESTARTS, "imageId": WIPES, "userData": WIPES},
+        updates={"flavorId": effects.RESTARTS, "imageId": effects.WIPES, "userData": effects.WIPES},
         refusal=_flavor_shrinks,
     ),
     VOLUME: ResourceType("data disk", "data"),
@@ -58,9 +51,9 @@ TYPES = {
     SECURITY_GROUP: ResourceType("security group"),
     CLUSTER: ResourceType(
         "cluster",
-        updates={"version": WIPES_POOL},
-        removal=WIPES_POOL,
-        refusal=one_minor_at_a_time("version"),
+        updates={"version": effects.WIPES_POOL},
+        removal=effects.WIPES_POOL,
+        refusal=effects.one_minor_at_a_time("version"),
     ),
     POOL: ResourceType("node pool", "pool", updates={"maxNodes": shrinks, "desiredNodes": shrinks}),
     API_ACCESS: ResourceType("API allow-list", name_input="kubeId"),

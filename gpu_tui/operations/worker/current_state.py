@@ -15,7 +15,7 @@ from gpu_tui.model.inventory import Inventory, merge
 from gpu_tui.model.spec import Spec, slot_of
 from gpu_tui.operations.observe import ask_cloud
 from gpu_tui.operations.reaper import reap
-from gpu_tui.operations.worker.engine import files, state_copies
+from gpu_tui.operations.worker.engine import files
 from gpu_tui.operations.worker.engine.runner import Runner
 from gpu_tui.operations.worker.engine.snapshot import Snapshot
 from gpu_tui.operations.worker.engine.stack import FleetStack
@@ -147,11 +147,11 @@ def load_state(runner: Runner, folder: FleetFolder, *, is_recovery: bool = False
         reap(record.operation.marker)  # an engine that outlived its worker could still write
     # A fleet stays in the backend that holds its machines, whatever config.toml says by now.
     backend = record.backend if record.live_spec else shared_backend(folder.home)
-    if is_recovery and not backend and (copy := state_copies.copy_to_restore(folder)):
+    if is_recovery and not backend and (copy := files.copy_to_restore(folder)):
         with folder.locked():
             # First, since the copy may lack machines until a recovery has run to its end.
             FleetStore(folder).save_progress(record := replace(record, state="interrupted"))
-            state_copies.restore(folder, copy)
+            files.restore(folder, copy)
     stack = FleetStack(runner, folder, backend)
     # A home that does not know the fleet's clock would count from its creation, and end it early.
     may_reset_tags = record.live_spec or is_recovery or not backend

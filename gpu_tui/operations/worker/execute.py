@@ -13,13 +13,7 @@ from gpu_tui.fleets.health import describe_outdated
 from gpu_tui.fleets.history import next_steps_hint
 from gpu_tui.fleets.journal import Entry, Finished
 from gpu_tui.fleets.pricing import current_hourly
-from gpu_tui.fleets.record import (
-    LOCKED,
-    FleetFolder,
-    Record,
-    State,
-    interruption,
-)
+from gpu_tui.fleets.record import LOCKED, FleetFolder, Record, State, interruption
 from gpu_tui.fleets.store import FleetStore
 from gpu_tui.model.actions import TRAITS
 from gpu_tui.operations.messages import Apply, Review

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from gpu_tui.base.properties import differences, overlap
-from gpu_tui.clouds.resources import Harm
+from gpu_tui.clouds.effects import Harm
 from gpu_tui.fleets.history import past_operations
 from gpu_tui.model.actions import traits_of
 from gpu_tui.model.spec import Spec

@@ -20,21 +20,15 @@ def limit_notes(spec: Spec, deadline: float | None, now: float) -> Iterator[str]
     limits = spec.profile.limits
     fate = "is stopped, keeping its disks"
     if limits.ending == "destroy":
-        disks = (
-            f" and {pluralize(len(spec.slots), 'data disk')}"
-            if spec.profile.node.data_disk_gb
-            else ""
-        )
-        fate = f"is destroyed, with its boot disks{disks}"
+        fate = "is destroyed, with its boot disks"
+        if spec.profile.node.data_disk_gb:
+            fate += f" and {pluralize(len(spec.slots), 'data disk')}"
     if limits.expires_after and not spec.stopped:
         when = f"{format_duration(limits.expires_after)} after it is up,"
-        if deadline:
-            left = deadline - now
-            when = (
-                f"At {format_time(deadline)}, in {format_duration(left)},"
-                if left > 0
-                else "AT ONCE, being overdue,"
-            )
+        if deadline and deadline > now:
+            when = f"At {format_time(deadline)}, in {format_duration(deadline - now)},"
+        elif deadline:
+            when = "AT ONCE, being overdue,"
         yield f"{when} the fleet {fate}."
     if limits.idle_after:
         yield f"After {format_duration(limits.idle_after)} with all GPUs idle, the fleet {fate}."

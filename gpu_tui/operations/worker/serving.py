@@ -14,19 +14,7 @@ from gpu_tui.fleets import daemon
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.fleets.store import FleetStore
 from gpu_tui.model.actions import TRAITS
-from gpu_tui.operations.messages import (
-    Apply,
-    Begun,
-    FromWorker,
-    Refused,
-    Request,
-    Review,
-    Sync,
-    Synced,
-    ToWorker,
-    Warm,
-    Working,
-)
+from gpu_tui.operations import messages
 from gpu_tui.operations.worker.actions import ACTIONS
 from gpu_tui.operations.worker.actions.base import Action
 from gpu_tui.operations.worker.engine.runner import Runner
@@ -39,30 +27,30 @@ class _Conversation:
         self._runner = runner
         self._channel = channel
         self._loader = ThreadPoolExecutor(max_workers=1)
-        self._proposal: tuple[Action, Review] | None = None
+        self._proposal: tuple[Action, messages.Review] | None = None
 
-    def send(self, message: FromWorker) -> None:
+    def send(self, message: messages.FromWorker) -> None:
         try:
             self._channel.sendall(msgspec.json.encode(message) + b"\n")
         except ConnectionError:
             return  # nobody is listening any more, which must not stop work that has begun
 
     def report(self, message: str) -> None:
-        self.send(Working(message))
+        self.send(messages.Working(message))
 
     def wait_for_sdk(self) -> None:
         """Wait until the SDK has loaded. Its lazy imports are not safe from two threads at once."""
         self._loader.submit(gc.freeze).result()
         gc.enable()
 
-    def answer(self, message: ToWorker) -> None:
+    def answer(self, message: messages.ToWorker) -> None:
         match message:
-            case Warm(provider):
+            case messages.Warm(provider):
                 # A failure here happens again, and is reported, when the program runs.
                 self._loader.submit(lambda: cloud_named(provider).load_program())
-            case Sync(name):
-                self.send(Synced(tuple(sync(self._runner, name, self.report))))
-            case Request():
+            case messages.Sync(name):
+                self.send(messages.Synced(tuple(sync(self._runner, name, self.report))))
+            case messages.Request():
                 self._proposal = None
                 if TRAITS[message.action].is_way_out:
                     FleetStore(FleetFolder(self._runner.home, message.name)).release_reserve()
@@ -70,9 +58,11 @@ class _Conversation:
                 action = kind(self._runner, message, self.report, self.wait_for_sdk)
                 self._proposal = action, (review := action.propose())
                 self.send(review)
-            case Apply():
+            case messages.Apply():
                 assert self._proposal, "nothing was reviewed"
-                apply(*self._proposal, message, lambda operation: self.send(Begun(operation)))
+                apply(
+                    *self._proposal, message, lambda operation: self.send(messages.Begun(operation))
+                )
 
     def end_without_applying(self) -> None:
         if self._proposal:
@@ -88,16 +78,16 @@ def serve(home: Home, channel: socket.socket) -> None:
             try:
                 conversation.answer(message)
             except Exception as error:  # noqa: BLE001 - every failure goes to the user
-                conversation.send(Refused(runner.failure_of(error)))
+                conversation.send(messages.Refused(runner.failure_of(error)))
             else:
-                if isinstance(message, Apply):
+                if isinstance(message, messages.Apply):
                     return
         conversation.end_without_applying()
 
 
-def _messages(incoming: IO[bytes]) -> Iterator[ToWorker]:
+def _messages(incoming: IO[bytes]) -> Iterator[messages.ToWorker]:
     try:
         while (line := incoming.readline()).endswith(b"\n"):
-            yield msgspec.json.decode(line, type=ToWorker)
+            yield msgspec.json.decode(line, type=messages.ToWorker)
     except ConnectionError:
         return  # closed with an answer unread

@@ -47,11 +47,8 @@ def stack_names(runner: Runner) -> list[str]:
 def sync_fleet(runner: Runner, folder: FleetFolder) -> list[str]:
     """Bring one record up to date, and return what could not be seen or saved."""
     current = load_state(runner, folder)
-    if (
-        not current.snapshot.exists
-        or current.record.operation
-        or not (current.spec or current.record.spec)
-    ):
+    is_a_fleet = current.snapshot.exists and (current.spec or current.record.spec)
+    if not is_a_fleet or current.record.operation:
         return []
     if not current.is_as_recorded or current.record.inventory.wanted is None:
         current = current.with_nodes_listed()

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from gpu_tui.base.errors import Failed, Failure, GpuTuiError
 from gpu_tui.base.text import pluralize
 from gpu_tui.clouds.cloud import StopsLocalSsd
+from gpu_tui.clouds.effects import Harm
 from gpu_tui.clouds.program import Existing
 from gpu_tui.clouds.registry import cloud_of
-from gpu_tui.clouds.resources import Harm
 from gpu_tui.model.inventory import Inventory
 from gpu_tui.model.spec import Spec
 from gpu_tui.operations.backends import cloud_api

@@ -49,9 +49,9 @@ class CostsPage(Page):
         yield self._caveats
 
     def update(self) -> None:
-        if time.time() - self._read_at < _REREAD_EVERY_S:
+        if self.app.home.now() - self._read_at < _REREAD_EVERY_S:
             return
-        self._read_at = time.time()
+        self._read_at = self.app.home.now()
         self._spends, problems = all_spend(self.app.home, self._read_at)
         months = sorted({month for spend in self._spends for month in spend.months}, reverse=True)
         columns = [Column("Fleet", least=12), Column("Per hour", True), Column("So far", True)]

@@ -25,7 +25,7 @@ from gpu_tui.ui.dialogs import Prompt, Reader
 from gpu_tui.ui.page import flow
 from gpu_tui.ui.screens.deploy import OUTCOME_TONES, DeployPage
 from gpu_tui.ui.screens.fleet_actions import FLEET_BINDINGS, STATE_TONES, FleetKeys
-from gpu_tui.ui.widgets.lines import Bar, Line, Lines, Span
+from gpu_tui.ui.widgets.lines import Bar, Line, Span
 from gpu_tui.ui.widgets.nodes_table import NodesTable
 from gpu_tui.ui.widgets.price import charge_label, per
 from gpu_tui.ui.widgets.table import Column, Row, Table, matches
@@ -68,13 +68,7 @@ class FleetPage(FleetKeys):
         self._history = Table(classes="boxed", title="History")
         self._history.toned = 2
         self._detail = TextPane(id="detail", classes="plain")
-        self._panes: list[Lines] = [
-            self._node_table,
-            self._resources,
-            self._outputs,
-            self._cost,
-            self._history,
-        ]
+        self._panes = (self._node_table, self._resources, self._outputs, self._cost, self._history)
 
     @property
     def fleet(self) -> Fleet | None:
@@ -163,16 +157,12 @@ class FleetPage(FleetKeys):
     def _spending(self, fleet: Fleet) -> Iterator[Line]:
         if not (cost := fleet.cost):
             return
-        now = money(current_hourly(fleet.record), cost.currency)
+        home, now = self.app.home, money(current_hourly(fleet.record), cost.currency)
         yield [("Now      ", "muted"), (per(now, "h"), "bold")]
-        yield [
-            ("Profile  ", "muted"),
-            (f"{per(cost.per_hour(), 'h')}, {per(cost.per_month(), 'month')}", ""),
-        ]
+        prices = f"{per(cost.per_hour(), 'h')}, {per(cost.per_month(), 'month')}"
+        yield [("Profile  ", "muted"), (prices, "")]
         try:
-            spends = spend(
-                FleetFolder(self.app.home, fleet.name), fleet.record, self.app.home.now()
-            )
+            spends = spend(FleetFolder(home, fleet.name), fleet.record, home.now())
         except GpuTuiError as error:
             spends = []
             yield from failure_lines(Failure.of(error))

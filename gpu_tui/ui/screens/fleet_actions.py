@@ -8,14 +8,9 @@ from gpu_tui.ui.widgets.lines import Tone
 
 STATE_TONES: dict[str, Tone] = {
     "busy": "warning",
-    "degraded": "error",
     "deployed": "success",
-    "failed": "error",
-    "interrupted": "error",
-    "invalid": "error",
-    "damaged": "error",
-    "saved": "muted",
-    "destroyed": "muted",
+    **dict.fromkeys(("degraded", "failed", "interrupted", "invalid", "damaged"), "error"),
+    **dict.fromkeys(("saved", "destroyed"), "muted"),
 }
 _DEPLOYED = ("deployed", "stopped", "failed")
 _IDLE = ("saved", "destroyed", "interrupted", *_DEPLOYED)

@@ -88,11 +88,8 @@ class FleetsPage(FleetKeys):
         """Return the most pressing thing that there is to say about a fleet."""
         error, trouble = fleet.problem, fleet.trouble(self.app.home)
         first = error.mistakes[0] if isinstance(error, InvalidFile) else error
-        if (
-            problem := first
-            or (trouble and trouble.message)
-            or degradation(self.app.home, fleet.record)
-        ):
+        problem = first or (trouble and trouble.message) or degradation(self.app.home, fleet.record)
+        if problem:
             return paragraphs(f"✗ {' '.join(str(problem).split())}", "error")
         if fleet.has_unapplied_edits:
             return paragraphs(

@@ -9,8 +9,8 @@ from textual.containers import Horizontal
 
 from gpu_tui.base.errors import Failure, GpuTuiError, UsageError
 from gpu_tui.base.text import money
+from gpu_tui.clouds.effects import Harm
 from gpu_tui.clouds.registry import verb_for
-from gpu_tui.clouds.resources import Harm
 from gpu_tui.fleets.overview import Fleet
 from gpu_tui.model.actions import TRAITS
 from gpu_tui.operations.client import Client
@@ -105,15 +105,8 @@ class ReviewPage(Page):
         self.heading = f"Review: {self._verb} {fleet.name}"
         self.review: Review | None = None
         self._fleet = fleet
-        warn = partial(self.app.tell, severity="warning")
-        self._client = Client(
-            self.app.home,
-            fleet,
-            request,
-            warn,
-            start_worker=self.app.take_worker,
-            on_begun=refresh_watcher,
-        )
+        app, warn = self.app, partial(self.app.tell, severity="warning")
+        self._client = Client(app.home, fleet, request, warn, refresh_watcher, app.take_worker)
         self._failure: Failure | None = None
         self._all_properties = self._working = self._is_applicable = False
         self._summary = TextPane(classes="plain fitted")

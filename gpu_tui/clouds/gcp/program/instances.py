@@ -6,11 +6,11 @@ from typing import Any
 import pulumi
 from pulumi_gcp import compute
 
+from gpu_tui.clouds.effects import Outputs
 from gpu_tui.clouds.gcp import machines
 from gpu_tui.clouds.gcp.program.shared import IMAGE_KEY, SharedResources, vm_arguments
 from gpu_tui.clouds.gcp.provider import settings_of
 from gpu_tui.clouds.program import FleetComponent, node_output
-from gpu_tui.clouds.resources import Outputs
 from gpu_tui.model.spec import Spec
 
 _Disks = list[pulumi.Input[compute.InstanceAttachedDiskArgs]] | None

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from gpu_tui.base.errors import Failed, Failure, GpuTuiError, UsageError
 from gpu_tui.catalog.offers import Catalog
+from gpu_tui.clouds.effects import WIPES, WIPES_POOL
 from gpu_tui.clouds.registry import cloud_of
-from gpu_tui.clouds.resources import WIPES, WIPES_POOL
 from gpu_tui.fleets.health import describe_outdated
 from gpu_tui.fleets.pricing import keeps_outdated_nodes
 from gpu_tui.fleets.record import FleetFolder

@@ -7,7 +7,7 @@ from typing import Any
 
 from gpu_tui.base.properties import UNKNOWN, differences, is_secret, overlap, plain_path, value_at
 from gpu_tui.clouds.cloud import Cloud
-from gpu_tui.clouds.resources import IN_PLACE, Effect, Harm, ResourceType
+from gpu_tui.clouds.effects import IN_PLACE, Effect, Harm, ResourceType
 from gpu_tui.fleets.progress import is_cloud_resource, urn_name
 from gpu_tui.model.spec import Spec
 from gpu_tui.operations.messages import Change, Changes, Op, Property
@@ -43,10 +43,7 @@ def steps_by_urn(events: list[Event]) -> dict[str, Metadata]:
 
 
 def planned_changes(
-    events: list[Event],
-    cloud: Cloud,
-    deleted: Container[str] = (),
-    forced: Container[str] = (),
+    events: list[Event], cloud: Cloud, deleted: Container[str] = (), forced: Container[str] = ()
 ) -> Changes:
     """Return a preview's changes.
 

@@ -17,13 +17,7 @@ from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.fleets.record import Clock, FleetFolder
 from gpu_tui.model.spec import FLEET_COMPONENT, Spec
 from gpu_tui.operations.environment import PROJECT, local_state
-from gpu_tui.operations.worker.engine import files, state_copies
-from gpu_tui.operations.worker.engine.diagnosis import (
-    UNREADABLE_TAGS,
-    diagnose,
-    unreadable,
-    unreadable_tags,
-)
+from gpu_tui.operations.worker.engine import diagnosis, files
 from gpu_tui.operations.worker.engine.runner import Runner
 from gpu_tui.operations.worker.engine.sdk import Event, LeanStack, Sink
 from gpu_tui.operations.worker.engine.snapshot import Snapshot
@@ -55,7 +49,7 @@ class FleetStack:
         self.refreshes = False  # whether a deployment refreshes the state first
         self.workspace = workspace(runner, folder.work, backend, folder.name)
         self._stack = LeanStack(folder.name, self.workspace)
-        self._local_file = state_copies.state_file(folder)
+        self._local_file = files.state_file(folder)
         self._settings = folder.work / f"Pulumi.{folder.name}.yaml"
         self._plan = str(runner.scratch / "plan.json")
         self._planned: dict[str, Any] = {}
@@ -74,7 +68,7 @@ class FleetStack:
         try:
             yield
         except automation.CommandError as error:
-            raise diagnose(self.folder, self.cloud, self._errors, str(error)) from error
+            raise diagnosis.diagnose(self.folder, self.cloud, self._errors, str(error)) from error
 
     def last_update_succeeded(self) -> bool:
         with self.diagnosed():
@@ -90,7 +84,7 @@ class FleetStack:
                 if diagnostic.get("severity") == "error":
                     self._errors.append(diagnostic["message"])
             if not self.backend:
-                state_copies.save_if_valid(self.folder)
+                files.save_if_valid(self.folder)
             sink(event)
 
         self.runner.check_cancelled()
@@ -181,7 +175,7 @@ class FleetStack:
             except automation.StackNotFoundError:
                 return Snapshot(exists=False)
             except automation.CommandError as error:
-                raise unreadable(self.backend, str(error)) from error
+                raise diagnosis.unreadable(self.backend, str(error)) from error
             state = json.loads(exported)
             return Snapshot(True, state["version"], state.get("deployment") or {})
         path = self._local_file
@@ -195,7 +189,7 @@ class FleetStack:
             raise GpuTuiError(
                 f"Pulumi's state in {path} is damaged ({error}).",
                 f"`{recover}` goes back to its last valid copy, and finds what that lacks."
-                if state_copies.copy_to_restore(self.folder)
+                if files.copy_to_restore(self.folder)
                 else f"Restore it from a backup, or else move it away. Then run `{recover}`.",
             ) from error
 
@@ -223,8 +217,8 @@ class FleetStack:
                 ["stack", "tag", "ls", "--json", "--logtostderr"]
             )
         # The engine only logs this, and lists none. An extension would then pass unseen.
-        if UNREADABLE_TAGS in listed.stderr:
-            raise unreadable_tags(self.folder, listed.stderr)
+        if diagnosis.UNREADABLE_TAGS in listed.stderr:
+            raise diagnosis.unreadable_tags(self.folder, listed.stderr)
         tags: dict[str, str] = json.loads(listed.stdout) or {}
         return tags.get(name)
 

@@ -134,11 +134,8 @@ class WizardPage(Page):
         except InvalidFile as error:
             waits = self._draft.kind == "servers" and not self._draft.typed("servers")
             self._price.border_title = "Price"
-            text = (
-                "It is shown once the servers are given."
-                if waits
-                else "\n".join(map(str, error.mistakes))
-            )
+            mistakes = "\n".join(map(str, error.mistakes))
+            text = "It is shown once the servers are given." if waits else mistakes
             self._price.show(paragraphs(text, "muted"))
             return list(error.mistakes)
         where = f" of {spec.gpus}, {spec.offer.machine}, {spec.location}" if spec.location else ""
