@@ -29,7 +29,7 @@ from msgspec import Struct
 import gpu_tui
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.paths import Home
-from gpu_tui.fleets.follower import Follower
+from gpu_tui.fleets.history import Follower
 from gpu_tui.fleets.progress import is_cloud_resource
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.operations.client import Worker

@@ -30,7 +30,7 @@ from benchmarks import faults, troubles
 from benchmarks.faults import NAME, STEP_S, ForkedWorker, Run
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.paths import Home
-from gpu_tui.fleets.follower import Follower
+from gpu_tui.fleets.history import Follower
 from gpu_tui.fleets.journal import journals
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.operations.client import Worker

@@ -12,7 +12,7 @@ from benchmarks.homes import scratch_user, user_with_fleets
 from benchmarks.link import engine_event, new_journal
 from benchmarks.report import alternate, figure, ratio
 from benchmarks.start import first_frame, peak_mib
-from gpu_tui.fleets.follower import replay
+from gpu_tui.fleets.history import replay
 from gpu_tui.fleets.journal import journals
 from gpu_tui.fleets.record import FleetFolder
 from tests.terminal import Terminal

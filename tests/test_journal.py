@@ -7,8 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpu_tui.fleets.follower import Follower, replay
-from gpu_tui.fleets.history import past_operations
+from gpu_tui.fleets.history import Follower, past_operations, replay
 from gpu_tui.fleets.journal import (
     KEPT_JOURNALS,
     Entry,

@@ -59,8 +59,8 @@ class Failure(Struct, frozen=True):
     exit_status: int = 1
 
     @classmethod
-    def of(cls, error: GpuTuiError) -> "Failure":
-        if isinstance(error, Failed):
+    def of(cls, caught: GpuTuiError | OSError) -> "Failure":
+        if isinstance(error := explained(caught), Failed):
             return error.failure
         return cls(error.message, error.hint, error.detail, exit_status=error.exit_status)
 

@@ -6,26 +6,10 @@ import click
 
 from gpu_tui.base.errors import Failed, GpuTuiError
 from gpu_tui.base.paths import Home
-from gpu_tui.cli import operation
-from gpu_tui.cli.common import (
-    Function,
-    command,
-    find_fleet,
-    fleet_argument,
-    json_option,
-    seconds,
-    wait_for,
-    yes_option,
-)
+from gpu_tui.cli import common, operation, output
+from gpu_tui.cli.common import Function, command, find_fleet, fleet_argument, wait_for
 from gpu_tui.cli.operation import Answers, operate, print_review
-from gpu_tui.cli.output import (
-    confirm,
-    has_terminal,
-    print_err,
-    print_failure,
-    print_json,
-    print_out,
-)
+from gpu_tui.cli.output import confirm, has_terminal, print_err, print_out
 from gpu_tui.fleets import saved
 from gpu_tui.fleets.overview import Fleet, Fleets
 from gpu_tui.fleets.record import FleetFolder
@@ -44,7 +28,7 @@ _allow_replace_option = click.option(
 def _changes_a_fleet(function: Function) -> Function:
     data = click.option("--delete-data", is_flag=True, help="Allow deleting data disks.")
     detach = click.option("--detach", is_flag=True, help="Return as soon as it has begun.")
-    return fleet_argument()(yes_option(detach(data(function))))
+    return fleet_argument()(common.yes_option(detach(data(function))))
 
 
 def _recovered_fleet(home: Home, reference: str, answers: Answers) -> Fleet:
@@ -67,7 +51,7 @@ def _run(home: Home, action: ActionName, reference: str, flags: dict[str, Any]) 
 
 @command("gpu-tui preview trainers")
 @fleet_argument()
-@json_option
+@common.json_option
 def preview(home: Home, fleet: str, as_json: bool) -> None:
     """Show what `up` would change."""
     found = find_fleet(home, fleet)
@@ -75,12 +59,12 @@ def preview(home: Home, fleet: str, as_json: bool) -> None:
     if as_json:
         steps = list(map(_step_json, review.changes))
         remarks = {"warnings": review.warnings, "checks": review.checks}
-        print_json({"changes": review.counts, "steps": steps, **remarks})
+        output.print_json({"changes": review.counts, "steps": steps, **remarks})
     else:
         print_review(review)
     if review.refusal:
         print_err("`up` would be refused:")
-        print_failure(Failed(review.refusal))
+        output.print_failure(Failed(review.refusal))
 
 
 def _step_json(change: Change) -> dict[str, object]:
@@ -96,7 +80,7 @@ def _step_json(change: Change) -> dict[str, object]:
 @_allow_replace_option
 def up(home: Home, fleet: str, wait: bool, timeout: str, **flags: Any) -> None:
     """Deploy a profile, or apply its changes."""
-    answers, timeout_s = Answers(**flags), seconds(timeout)
+    answers, timeout_s = Answers(**flags), common.seconds(timeout)
     if wait and answers.detach:
         raise click.UsageError("Give --wait or --detach, not both.")
     found = _recovered_fleet(home, fleet, answers)

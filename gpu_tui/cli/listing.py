@@ -3,29 +3,23 @@
 from pathlib import Path
 
 import click
-import msgspec
+from msgspec.structs import asdict
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.paths import Home
-from gpu_tui.cli.common import command, fleet_argument, json_option, sync_records, wait_for
+from gpu_tui.cli.common import (
+    command,
+    fleet_argument,
+    fleet_json,
+    json_option,
+    sync_records,
+    wait_for,
+)
 from gpu_tui.cli.output import print_err, print_json, print_out, print_table
 from gpu_tui.fleets.health import degradation
-from gpu_tui.fleets.overview import Fleet, Fleets
+from gpu_tui.fleets.overview import Fleets
 from gpu_tui.fleets.record import FleetFolder
-from gpu_tui.fleets.rows import HEADINGS, Summary, row, summarize
-
-
-def _as_json(fleet: Fleet, summary: Summary) -> dict[str, object]:
-    return {
-        "name": fleet.name,
-        "state": fleet.state,
-        "provider": fleet.spec and fleet.spec.profile.provider,
-        "kind": fleet.spec and fleet.spec.kind,
-        "location": fleet.spec and fleet.spec.location,
-        "deadline": fleet.record.deadline,
-        "currency": fleet.spec and fleet.spec.offer.currency,
-        **msgspec.structs.asdict(summary),
-    }
+from gpu_tui.fleets.rows import HEADINGS, row, summarize
 
 
 @command("gpu-tui list --json", name="list")
@@ -46,7 +40,7 @@ def list_fleets(home: Home, refresh: bool, as_json: bool) -> None:
     fleets = Fleets(home).all()
     summaries = {fleet.name: summarize(home, fleet) for fleet in fleets}
     if as_json:
-        print_json([_as_json(fleet, summaries[fleet.name]) for fleet in fleets])
+        print_json([fleet_json(fleet) | asdict(summaries[fleet.name]) for fleet in fleets])
     elif fleets:
         rows = (row(home, fleet, summaries[fleet.name], home.now()) for fleet in fleets)
         print_table([heading.upper() for heading in HEADINGS], rows)
@@ -84,10 +78,10 @@ def logs(home: Home, fleet: str, follow: bool, debug: bool, history: bool) -> No
 @json_option
 def replay(_home: Home, file: Path, as_json: bool) -> None:
     """List the steps in a journal, or in a Pulumi --event-log."""
-    from gpu_tui.fleets import follower
+    from gpu_tui.fleets import history
     from gpu_tui.fleets.progress import urn_name, urn_type
 
-    progress = follower.replay(file)
+    progress = history.replay(file)
     if as_json:
         print_json({"steps": progress.steps})
     else:

@@ -5,17 +5,8 @@ from msgspec.structs import replace
 
 from gpu_tui.base.paths import Home
 from gpu_tui.base.text import money
-from gpu_tui.cli.common import (
-    command,
-    find_fleet,
-    fleet_argument,
-    json_option,
-    refuse_if_read_only,
-    seconds,
-    sync_records,
-    wait_for,
-    yes_option,
-)
+from gpu_tui.cli import common
+from gpu_tui.cli.common import command, fleet_argument, json_option, wait_for, yes_option
 from gpu_tui.cli.operation import Answers, operate
 from gpu_tui.cli.output import print_err, print_json, print_out, print_table
 from gpu_tui.fleets.spend import all_spend, caveats, totals
@@ -28,7 +19,7 @@ from gpu_tui.watch.daemon import ensure_watcher, systemd_unit, watched_records
 @json_option
 def cost(home: Home, as_json: bool) -> None:
     """Estimate what each fleet has cost, by month."""
-    sync_records(home)
+    common.sync_records(home)
     spends, problems = all_spend(home, home.now())
     if as_json:
         print_json(spends)
@@ -52,7 +43,7 @@ def extend(home: Home, fleet: str, duration: str, yes: bool) -> None:
 
     No machine is touched, so it never asks.
     """
-    more, found = seconds(duration), find_fleet(home, fleet)
+    more, found = common.seconds(duration), common.find_fleet(home, fleet)
     request = request_for(home, found, "extend")
     request = replace(request, seconds=extension(found.record, more, home.now()))
     operate(home, found, request, Answers(yes=True))
@@ -71,7 +62,7 @@ def watch(home: Home, once: bool, systemd: bool) -> int:
         return 0
     from gpu_tui.watch.loop import Watcher
 
-    refuse_if_read_only()
+    common.refuse_if_read_only()
     watcher = Watcher(home, print_out)
     if once:
         return int(not wait_for(watcher.check_all()))

@@ -14,23 +14,16 @@ from gpu_tui.clouds.registry import cloud_named, cloud_of, clouds
 from gpu_tui.fleets.overview import Fleets
 from gpu_tui.fleets.saved import planned_spec
 from gpu_tui.model.spec import Spec
-from gpu_tui.planning import resolve
+from gpu_tui.planning import shapes
 
 
 @command("gpu-tui offers --provider gcp --gpu L4 --location us-central1")
-@click.option("--provider", help="Only this cloud.")
-@click.option("--gpu", help="Only this GPU.")
-@click.option("--location", help="Only this zone or region.")
+@click.option("--provider", default="", help="Only this cloud.")
+@click.option("--gpu", default="", help="Only this GPU.")
+@click.option("--location", default="", help="Only this zone or region.")
 @click.option("--refresh", is_flag=True, help="First fetch today's prices and stock.")
 @json_option
-def offers(
-    home: Home,
-    provider: str | None,
-    gpu: str | None,
-    location: str | None,
-    refresh: bool,
-    as_json: bool,
-) -> int:
+def offers(home: Home, provider: str, gpu: str, location: str, refresh: bool, as_json: bool) -> int:
     """List GPU machines and their prices, cheapest first."""
     catalog = Catalog(home.cache)
     failed = refresh and _refresh(catalog, home.sandbox)
@@ -80,7 +73,7 @@ def _refresh(catalog: Catalog, sandbox: bool) -> bool:
 
 def _spec(fleets: Fleets, reference: str) -> tuple[Spec, list[str]]:
     spec, missing = planned_spec(fleets, reference)
-    return spec, [*map(error_text, missing), *resolve.warnings(spec)]
+    return spec, [*map(error_text, missing), *shapes.warnings(spec)]
 
 
 @command("gpu-tui validate sample_fleets/*.toml")

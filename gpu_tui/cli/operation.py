@@ -15,7 +15,7 @@ from gpu_tui.cli.output import ask, confirm, has_terminal, print_err, print_out,
 from gpu_tui.clouds.cloud import Check
 from gpu_tui.clouds.effects import Harm
 from gpu_tui.clouds.registry import verb_for
-from gpu_tui.fleets.follower import Follower
+from gpu_tui.fleets.history import Follower
 from gpu_tui.fleets.overview import Fleet
 from gpu_tui.operations.messages import SIGNS, Apply, Request, Review
 from gpu_tui.watch.daemon import refresh_watcher

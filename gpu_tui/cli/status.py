@@ -3,11 +3,19 @@
 from typing import TYPE_CHECKING
 
 import click
+from msgspec.structs import replace
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.paths import Home
 from gpu_tui.base.text import format_duration, money
-from gpu_tui.cli.common import command, find_fleet, fleet_argument, json_option, wait_for
+from gpu_tui.cli.common import (
+    command,
+    find_fleet,
+    fleet_argument,
+    fleet_json,
+    json_option,
+    wait_for,
+)
 from gpu_tui.cli.output import print_err, print_json, print_out, print_table
 from gpu_tui.fleets.health import describe_outdated, format_counts, running_though_stopped
 from gpu_tui.fleets.pricing import current_hourly
@@ -35,20 +43,11 @@ def status(home: Home, fleet: str, check: bool, as_json: bool) -> None:
     assert spec
     trouble, counts = found.trouble(home), count_nodes(inventory, readings)
     if as_json:
-        print_json(
-            {
-                "name": found.name,
-                "state": found.state,
-                "provider": spec.profile.provider,
-                "location": spec.location or None,
-                **counts,
-                "hourly": current_hourly(record),
-                "currency": spec.offer.currency,
-                "deadline": record.deadline,
-                "problem": (trouble and trouble.message) or inventory.problem or None,
-                "nodes": [_node_json(spec, reading) for reading in readings],
-            }
-        )
+        problem_text = (trouble and trouble.message) or inventory.problem or None
+        now = {**counts, "hourly": current_hourly(record), "problem": problem_text}
+        nodes = [_node_json(spec, reading) for reading in readings]
+        about = fleet_json(replace(found, record=record, spec=spec))
+        print_json(about | now | {"location": spec.location or None, "nodes": nodes})
     else:
         print_out(f"{found.name}: {found.state}. {spec.summary}")
         if outdated := describe_outdated(record):

@@ -13,19 +13,12 @@ if TYPE_CHECKING:
     import psutil
 
 _EXIT_TIMEOUT_S = 5
+_PID = "watch.pid"  # only a number, as release 0.1.0 reads it
+_RELEASE = "watch.release"  # a pid and a version; release 0.1.0 writes none
 
 
 def lock_file(home: Home) -> Path:
     return home.state / "watch.lock"
-
-
-def pid_file(home: Home) -> Path:
-    return home.state / "watch.pid"
-
-
-def _release_file(home: Home) -> Path:
-    """Holds a pid and a version. Release 0.1.0 writes none, and reads only a number as its pid."""
-    return home.state / "watch.release"
 
 
 def is_alive(home: Home) -> bool:
@@ -37,8 +30,8 @@ def is_alive(home: Home) -> bool:
 
 def announce(home: Home) -> None:
     """Say that this process is the watcher. The pid comes last, so it never lacks its version."""
-    write_atomically(_release_file(home), f"{os.getpid()} {__version__}")
-    write_atomically(pid_file(home), str(os.getpid()))
+    write_atomically(home.state / _RELEASE, f"{os.getpid()} {__version__}")
+    write_atomically(home.state / _PID, str(os.getpid()))
 
 
 def start(home: Home, environment: dict[str, str] | None = None) -> None:
@@ -52,7 +45,7 @@ def find(home: Home) -> "tuple[psutil.Process, dict[str, str]] | None":
     import psutil
 
     try:
-        process = psutil.Process(int(pid_file(home).read_text()))
+        process = psutil.Process(int((home.state / _PID).read_text()))
         holds_lock = str(lock_file(home).resolve()) in {file.path for file in process.open_files()}
         # Where its code is, is no business of its successor's.
         variables = {k: v for k, v in process.environ().items() if not k.startswith("PYTHON")}
@@ -87,8 +80,8 @@ def replace_if_older(home: Home) -> None:
 
 def _is_older(home: Home) -> bool:
     try:
-        running = pid_file(home).read_text()
-        pid, _, release = _release_file(home).read_text().partition(" ")
+        running = (home.state / _PID).read_text()
+        pid, _, release = (home.state / _RELEASE).read_text().partition(" ")
     except (OSError, UnicodeDecodeError):
         return True
     return pid != running or _order(release) < _order(__version__)

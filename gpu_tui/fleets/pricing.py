@@ -51,13 +51,12 @@ def _node_prices(spec: Spec, nodes: Iterable[Node]) -> dict[Node, float | None]:
             priced = spec.using(replace(spec.template, offer=_offer_for(spec, machine), node=node))
         return cloud_of(spec).cost(priced).total({"node": 1, "running": int(is_running)})
 
-    # Only the profile knows a server's price, and a failed create was what the spec asked for.
-    return {
-        node: hourly(node.machine, node.state != "stopped")
-        if node.machine or node.never_started or spec.kind == "servers"
-        else None
-        for node in nodes
-    }
+    def price(node: Node) -> float | None:
+        # Only the profile knows a server's price, and a failed create was what the spec asked for.
+        is_known = node.machine or node.never_started or spec.kind == "servers"
+        return hourly(node.machine, node.state != "stopped") if is_known else None
+
+    return {node: price(node) for node in nodes}
 
 
 def _is_unlisted(spec: Spec, inventory: Inventory) -> bool:

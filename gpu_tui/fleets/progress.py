@@ -166,9 +166,9 @@ class Progress:
         if row:
             row.began = row.began or self.last_at
             row.state = "running"
-        quiet = not row or step.op == "replace"
+        level = "debug" if not row or step.op == "replace" else "info"
         doing = _WORDS.get(step_name(step.urn, step.op), (step.op,))[0]
-        self._log(Note(doing if row else f"{doing} {urn_name(step.urn)}", _level(quiet), step.urn))
+        self._log(Note(doing if row else f"{doing} {urn_name(step.urn)}", level, step.urn))
 
     def _end(self, event: Metadata, failed: bool) -> None:
         waiting = self._open.get(event.urn)
@@ -194,7 +194,7 @@ class Progress:
                 row.state = "done"
             word = _WORDS.get(step_name(step.urn, step.op), (step.op,))[-1]
             done = f"{word} ({format_duration(row.ended - row.began)})"
-            self._log(Note(done, _level(step.op == "replace"), step.urn))
+            self._log(Note(done, "debug" if step.op == "replace" else "info", step.urn))
 
     def _finish(self, finished: Finished) -> None:
         self.finished = finished
@@ -203,7 +203,3 @@ class Progress:
             for row in self.rows.values():
                 row.state = "done"
         self._log(Note(f"{finished.outcome} after {format_duration(self.last_at - self.first_at)}"))
-
-
-def _level(quiet: bool) -> str:
-    return "debug" if quiet else "info"

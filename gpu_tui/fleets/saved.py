@@ -106,11 +106,7 @@ def save_copy(fleets: Fleets, fleet: Fleet, text: str) -> None:
 
 
 def write_size(path: Path, scale: Scale) -> None:
-    changes: dict[str, Any] = {
-        "scale.count": scale.count,
-        "scale.min": scale.min,
-        "scale.max": scale.max,
-    }
+    changes = {"scale.count": scale.count, "scale.min": scale.min, "scale.max": scale.max}
     if not scale.autoscaled:
         changes |= dict.fromkeys(("scale.metric", "scale.target", "scale.cooldown"))
     write_atomically(path, edited(toml_in.read_text(path), changes))

@@ -46,12 +46,6 @@ class Machine(Struct, frozen=True):
             gpus = counts.pop()
         return cls(location, machine_type, gpu, gpus, "spot" if spot else "on-demand", disk_gb)
 
-    @classmethod
-    def of(cls, offer: Offer, spot: bool = False, disk_gb: int | None = None) -> "Machine":
-        """Return the machine that an offer is for."""
-        pricing: Pricing = "spot" if spot else "on-demand"
-        return cls(offer.location, offer.machine, offer.gpu, offer.gpus, pricing, disk_gb)
-
     def is_sold_as(self, offer: Offer) -> bool:
         """Return whether the offer is for this place and type, and for the GPUs if known."""
         return (

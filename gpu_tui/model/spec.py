@@ -9,8 +9,9 @@ from msgspec.structs import asdict, replace
 from gpu_tui.base.formats import Format
 from gpu_tui.base.text import pluralize
 from gpu_tui.catalog.offers import Offer
+from gpu_tui.model.cost import Charge, Cost
 from gpu_tui.model.inventory import Node
-from gpu_tui.model.machine import Machine
+from gpu_tui.model.machine import Machine, Pricing
 from gpu_tui.profiles.model import NodeSettings, Profile
 
 SPEC_FORMAT = Format((lambda spec: spec,))  # version 2 adds `held_back`
@@ -43,7 +44,9 @@ class Template(Struct, frozen=True):
 
     @property
     def machine(self) -> Machine:
-        return Machine.of(self.offer, self.node.spot, self.node.boot_disk_gb)
+        offer, disk_gb = self.offer, self.node.boot_disk_gb
+        pricing: Pricing = "spot" if self.node.spot else "on-demand"
+        return Machine(offer.location, offer.machine, offer.gpu, offer.gpus, pricing, disk_gb)
 
     def makes(self, machine: Machine) -> bool:
         """Return whether all that is known of the machine is as this template has it."""
@@ -127,6 +130,12 @@ class Spec(Struct, frozen=True, kw_only=True):
     def expected_machine(self, node: Node) -> Machine:
         """Return the machine that a node is held to: its own, or else what the profile says."""
         return node.machine if node.machine and node.machine.gpus else self.template.machine
+
+    def costing(self, charges: list[Charge], *left_out: str, whole_hours: bool = False) -> Cost:
+        """Return the cost of these charges at this fleet's size."""
+        scale, adopted = self.profile.scale, len(self.profile.servers)
+        size = (adopted or scale.fewest, adopted or scale.most)
+        return Cost(self.offer.currency, *size, tuple(charges), left_out, self.stopped, whole_hours)
 
     def encode(self) -> str:
         """Return the text for the stack, as version 1 unless a reader of that would be misled."""

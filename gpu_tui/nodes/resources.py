@@ -1,6 +1,6 @@
 """The interface of the Pulumi providers that gpu-tui implements itself."""
 
-from typing import Any
+from typing import Any, Protocol
 
 from gpu_tui.base.errors import GpuTuiError
 
@@ -15,25 +15,22 @@ class PartlyCreated(GpuTuiError):
         self.resource_id, self.outputs = resource_id, outputs
 
 
-class Resources:
+class Resources(Protocol):
     """A provider's resources. `token` is a type. The engine reports any `GpuTuiError`."""
 
     def create(self, token: str, inputs: Properties, fleet: str) -> tuple[str, Properties]:
         """Return the new resource's id and outputs."""
-        raise NotImplementedError
 
     def read(self, token: str, resource_id: str, known: Properties) -> Properties | None:
         """Return the current outputs, or None if the resource is gone."""
-        raise NotImplementedError
 
     def update(self, token: str, resource_id: str, old: Properties, new: Properties) -> Properties:
-        raise NotImplementedError
+        """Return the new outputs."""
 
-    def delete(self, token: str, resource_id: str, known: Properties) -> None:
-        raise NotImplementedError
+    def delete(self, token: str, resource_id: str, known: Properties) -> None: ...
 
     def invoke(self, token: str, arguments: Properties) -> Properties:
-        raise NotImplementedError
+        raise GpuTuiError(f"The function {token} is not known.")
 
     def check(self, token: str, inputs: Properties) -> None:
         """Refuse inputs before anything is created. In a preview some may be unknown."""

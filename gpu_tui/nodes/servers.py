@@ -15,7 +15,7 @@ from gpu_tui.model.spec import SERVER_TYPE, Boot
 from gpu_tui.nodes.names import checked_address
 from gpu_tui.nodes.probe import run_probe
 from gpu_tui.nodes.resources import Properties, Resources
-from gpu_tui.nodes.server_setup import install_driver, run_script
+from gpu_tui.nodes.setup import install_driver, run_script
 from gpu_tui.nodes.ssh import Ssh
 from gpu_tui.nodes.transport import NodeFault, Transport
 from gpu_tui.profiles.model import Server

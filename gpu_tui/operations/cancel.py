@@ -4,7 +4,7 @@ import os
 import signal
 
 from gpu_tui.base.errors import GpuTuiError
-from gpu_tui.fleets.follower import Follower
+from gpu_tui.fleets.history import Follower
 from gpu_tui.fleets.journal import journal_path
 from gpu_tui.fleets.record import FleetFolder, Operation, this_host
 

@@ -17,7 +17,7 @@ from gpu_tui.base.errors import Failed, GpuTuiError, explained, reported_to
 from gpu_tui.base.paths import Home
 from gpu_tui.base.processes import spawn_detached
 from gpu_tui.fleets import saved
-from gpu_tui.fleets.follower import Follower
+from gpu_tui.fleets.history import Follower
 from gpu_tui.fleets.journal import journal_path
 from gpu_tui.fleets.overview import Fleet, Fleets
 from gpu_tui.fleets.record import FleetFolder

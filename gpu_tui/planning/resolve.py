@@ -7,10 +7,8 @@ from gpu_tui.catalog.offers import Offer
 from gpu_tui.clouds.boot.cloud_config import boot_inputs, render
 from gpu_tui.clouds.cloud import Cloud
 from gpu_tui.clouds.registry import cloud_named, cloud_of
-from gpu_tui.model.cost import Cost
 from gpu_tui.model.spec import STAND_IN_PROJECT, Spec, resized
 from gpu_tui.planning.select import NoOffer, pick_offer
-from gpu_tui.planning.shapes import shape_warnings
 from gpu_tui.planning.validate import Context, read_keys
 from gpu_tui.profiles import ssh_keys
 from gpu_tui.profiles.model import Profile, Server
@@ -41,11 +39,6 @@ def outline(profile: Profile, context: Context, fleet_id: str = STAND_IN_ID) -> 
         slots=slots,
         ever_autoscaled=profile.scale.autoscaled or bool(deployed and deployed.ever_autoscaled),
     )
-
-
-def price(profile: Profile, context: Context) -> Cost:
-    spec = outline(profile, context)
-    return cloud_of(spec).cost(spec)
 
 
 def resolve(profile: Profile, context: Context, fleet_id: str) -> Spec:
@@ -83,17 +76,9 @@ def missing_parts(spec: Spec) -> list[UsageError]:
     if spec.project == STAND_IN_PROJECT:
         missing.append(UsageError(f"No {cloud.title} project is set.", cloud.project_hint()))
     if STAND_IN_KEY in spec.keys:
-        missing.append(
-            UsageError(
-                "There is no SSH key to put on the nodes.",
-                "Make one with `ssh-keygen -t ed25519`, or set access.ssh_keys.",
-            )
-        )
+        hint = "Make one with `ssh-keygen -t ed25519`, or set access.ssh_keys."
+        missing.append(UsageError("There is no SSH key to put on the nodes.", hint))
     return missing
-
-
-def warnings(spec: Spec) -> list[str]:
-    return list(shape_warnings(cloud_of(spec), spec))
 
 
 def _offers(cloud: Cloud, profile: Profile, context: Context) -> list[Offer]:

@@ -49,13 +49,9 @@ def find_location(
 
 
 def pick_offer(
-    cloud: Cloud,
-    offers: Sequence[Offer],
-    node: NodeSettings,
-    location: str,
-    kept_machine: str | None,
+    cloud: Cloud, offers: Sequence[Offer], node: NodeSettings, location: str, kept: str | None
 ) -> Offer:
-    """The named machine, else the one that the fleet already has, else the cheapest."""
+    """Return the named machine, else `kept`, which the fleet already has, else the cheapest."""
     here = [offer for offer in offers if offer.gpu == node.gpu and offer.location == location]
     if not here:
         raise NoOffer("node.gpu", f"{node.gpu} is not sold in {location}, where this fleet landed.")
@@ -78,8 +74,9 @@ def pick_offer(
             f"{fitting[0].machine} is sold only as Spot. Set spot = true"
             + (f", or take {others[0]} on demand." if others else "."),
         )
-    kept = [offer for offer in sold if offer.machine == kept_machine]
-    return (kept or cheapest_first(sold, node.spot))[0]
+    return ([offer for offer in sold if offer.machine == kept] or cheapest_first(sold, node.spot))[
+        0
+    ]
 
 
 def check_sold_anywhere(cloud: Cloud, offers: Sequence[Offer], node: NodeSettings) -> None:

@@ -1,13 +1,14 @@
 """The rules of each kind of fleet that hold on every cloud."""
 
-import os
 from collections.abc import Iterator
 
 from gpu_tui.base.errors import Mistake
 from gpu_tui.clouds.cloud import Cloud
+from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.model.spec import Spec, by_ip_version
 from gpu_tui.profiles.model import NodeSettings, Profile
 from gpu_tui.profiles.schema import given
+from gpu_tui.profiles.ssh_keys import existing_key_file
 
 MAX_DECLARED_NODES = 256  # the engine rewrites all its state at each step, so time is quadratic
 _POLICY = ("scale.metric", "scale.target", "scale.cooldown")
@@ -169,8 +170,8 @@ def _lacks_ipv4(ranges: tuple[str, ...]) -> bool:
     return bool(ranges) and not by_ip_version(ranges)[0]
 
 
-def shape_warnings(cloud: Cloud, spec: Spec) -> Iterator[str]:
-    profile = spec.profile
+def warnings(spec: Spec) -> Iterator[str]:
+    cloud, profile = cloud_of(spec), spec.profile
     if spec.kind != "servers" and not profile.access.allow_from:
         door = "The cluster's API" if spec.kind == "kubernetes" else "SSH"
         yield f"{door} is open to the whole internet. Set access.allow_from to narrow it."
@@ -186,8 +187,7 @@ def shape_warnings(cloud: Cloud, spec: Spec) -> Iterator[str]:
             yield f"Port {entry.port} is open to the whole internet."
     if profile.node.image and "ubuntu" not in spec.image.lower():
         yield "The nodes get their driver and script only if the image is Ubuntu with cloud-init."
-    key_file = os.path.expanduser(profile.access.identity_file or "")  # noqa: PTH111 (Path's can raise)
-    if key_file and not os.access(key_file, os.F_OK):
+    if (key_file := profile.access.identity_file) and not existing_key_file(key_file):
         yield f"There is no {key_file} here, so ssh will try its default keys instead."
     if cloud.cost(spec).max_hourly is None:
         yield "The price is unknown, which does not mean free."

@@ -23,6 +23,8 @@ from gpu_tui.profiles.model import KINDS, Profile, fleet_name
 from gpu_tui.profiles.schema import as_data, read_table
 from gpu_tui.profiles.values import BadValue
 
+Mistakes = list[Mistake]
+
 
 class Context(Struct, frozen=True):
     """What a profile is judged against. `deployed` is its fleet's spec, if it has machines."""
@@ -64,7 +66,7 @@ def read_profile(text: str, path: Path, context: Context) -> Profile:
 
 
 def profile_from_table(table: dict[str, Any], path: Path, context: Context) -> Profile:
-    mistakes: list[Mistake] = []
+    mistakes: Mistakes = []
     spellings = {word: cloud.name for cloud in clouds().values() for word in cloud.spellings}
     common = {key: value for key, value in table.items() if key.lower() not in spellings}
     profile = read_table(Profile, {"name": path.stem, **common}, mistakes)
@@ -86,11 +88,11 @@ def profile_from_table(table: dict[str, Any], path: Path, context: Context) -> P
 
 
 def checked(
-    profile: Profile, source: str, context: Context, unreadable: list[Mistake] | None = None
+    profile: Profile, source: str, context: Context, unreadable: Mistakes | None = None
 ) -> Profile:
     """The profile with names spelt as the catalog spells them, if it can be deployed."""
     unreadable = unreadable or []
-    found: list[Mistake] = []
+    found: Mistakes = []
     offer = None
     if cloud := clouds().get(profile.provider):
         if profile.kind and profile.kind not in cloud.kinds:
@@ -115,7 +117,7 @@ def checked(
     return profile
 
 
-def _independent(found: list[Mistake], unreadable: list[Mistake]) -> Iterator[Mistake]:
+def _independent(found: Mistakes, unreadable: Mistakes) -> Iterator[Mistake]:
     """One mistake per key, and none that only follows from a value that could not be read."""
     seen = {re.sub(r"\[.*", "", mistake.key) for mistake in unreadable}
     if seen & {"scale.count", "scale.min", "scale.max"}:
@@ -126,7 +128,7 @@ def _independent(found: list[Mistake], unreadable: list[Mistake]) -> Iterator[Mi
             yield mistake
 
 
-def _read_provider(profile: Profile, mistakes: list[Mistake]) -> Cloud | None:
+def _read_provider(profile: Profile, mistakes: Mistakes) -> Cloud | None:
     try:
         return cloud_named(profile.provider)
     except UsageError as error:
@@ -157,11 +159,7 @@ def _with_absolute_paths(profile: Profile, folder: Path) -> Profile:
 
 
 def _match_catalog(
-    cloud: Cloud,
-    profile: Profile,
-    context: Context,
-    found: list[Mistake],
-    unreadable: list[Mistake],
+    cloud: Cloud, profile: Profile, context: Context, found: Mistakes, unreadable: Mistakes
 ) -> tuple[Profile, Offer | None]:
     offers = context.offers(cloud, profile.node.gpu)
     gpu = None
@@ -214,7 +212,7 @@ def _check_script_size(cloud: Cloud, profile: Profile, offer: Offer | None) -> I
             )
 
 
-def read_keys(entries: Iterable[str], context: Context) -> tuple[list[str], list[Mistake]]:
+def read_keys(entries: Iterable[str], context: Context) -> tuple[list[str], Mistakes]:
     """Return the public keys in `ssh_keys`, and its mistakes. The sandbox needs no key file."""
     keys, mistakes = [], []
     for index, entry in enumerate(entries):

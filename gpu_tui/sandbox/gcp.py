@@ -3,16 +3,8 @@
 import re
 
 from gpu_tui.base.properties import value_at
-from gpu_tui.sandbox.kinds import (
-    Inputs,
-    Kind,
-    Rules,
-    Simulation,
-    address,
-    minor_version,
-    private_address,
-    sold,
-)
+from gpu_tui.sandbox import kinds
+from gpu_tui.sandbox.kinds import Inputs, Kind, Rules, Simulation, address, minor_version
 from gpu_tui.sandbox.store import SimulatedResource
 
 _API = "https://www.googleapis.com/compute/v1/"
@@ -52,7 +44,7 @@ def _hardware(
         most = _N1_VCPUS.get(gpus.get("type", ""), {}).get(gpus.get("count", 0), 0)
         yield int(machine.split("-")[2]) <= most, f"{machine} cannot carry {gpus}"
     if zone:
-        here = {kind for place, name, kind in sold("gcp") if (place, name) == (zone, machine)}
+        here = {kind for place, name, kind in kinds.sold("gcp") if (place, name) == (zone, machine)}
         holds = here and gpus.get("type", next(iter(here))) in here
         yield holds, f"Machine type with name '{machine}' does not exist in zone '{zone}'"
     hyperdisk = bool(re.fullmatch(_HYPERDISK_ONLY, machine))
@@ -214,7 +206,7 @@ def _instance_outputs(resource: SimulatedResource) -> Inputs:
     status = resource.inputs.get("desiredStatus", "RUNNING")
     lease = resource.outputs.get("lease", resource.serial)  # a stopped VM gives its address back
     interface = resource.inputs["networkInterfaces"][0] | {
-        "networkIp": private_address(resource.serial),
+        "networkIp": kinds.private_address(resource.serial),
         "accessConfigs": [{"natIp": address(lease) if status == "RUNNING" else ""}],
     }
     has_ssd = re.match(_LOCAL_SSD, resource.inputs["machineType"])

@@ -11,17 +11,21 @@ from typing import Any
 
 os.environ.setdefault("TEXTUAL_ANIMATIONS", "none")  # one animated page-down is 80 kB
 
+import codecs
+import os
+
 from textual import events
 from textual.app import SystemCommand
 from textual.binding import Binding
+from textual.drivers import linux_driver
 from textual.screen import Screen
 
+from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.paths import Home
 from gpu_tui.base.text import printable
 from gpu_tui.base.threads import in_background
 from gpu_tui.fleets.overview import Fleet
-from gpu_tui.ui.board import read_board
-from gpu_tui.ui.encoding import use_utf8
+from gpu_tui.ui.base_app import read_board
 from gpu_tui.ui.page import Page
 from gpu_tui.ui.screens.fleets import FleetsPage
 from gpu_tui.ui.themes import ThemedApp
@@ -127,3 +131,18 @@ def _hang_up(*_: object) -> None:
 
     close_connections()
     os._exit(0)
+
+
+def use_utf8() -> None:
+    """Raise unless the locale is UTF-8, and let a typed byte that is not become U+FFFD."""
+    encoding = sys.stderr.encoding  # the stream that Textual draws on
+    if codecs.lookup(encoding).name != "utf-8":
+        is_forced = os.environ.get("PYTHONIOENCODING")
+        setting = "PYTHONIOENCODING=utf-8" if is_forced else "LC_ALL=C.UTF-8"
+        raise GpuTuiError(
+            f"The app needs UTF-8, and this terminal's encoding is {encoding}.",
+            f"Switch the terminal to UTF-8 and set {setting}, or use the commands: gpu-tui --help",
+        )
+    # Textual's own decoder is strict, and one such byte would end the app.
+    forgiving = partial(codecs.getincrementaldecoder("utf-8"), errors="replace")
+    vars(linux_driver)["getincrementaldecoder"] = lambda _: forgiving

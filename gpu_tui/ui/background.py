@@ -5,9 +5,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from gpu_tui.base.errors import Failure
 from gpu_tui.operations.environment import records_may_lag
 from gpu_tui.ui.base_app import BaseApp
-from gpu_tui.ui.failures import EXPECTED, failure_of
+from gpu_tui.ui.failures import EXPECTED
 from gpu_tui.ui.page import Page
 from gpu_tui.watch.daemon import ensure_watcher
 
@@ -24,7 +25,7 @@ def _alarm_on_failure(app: BaseApp, what: str) -> Iterator[None]:
     try:
         yield
     except EXPECTED as error:
-        app.failing_jobs[what] = failure_of(error).message
+        app.failing_jobs[what] = Failure.of(error).message
     else:
         app.failing_jobs.pop(what, None)
     if app.failing_jobs.get(what) != before and isinstance(app.screen, Page):

@@ -13,7 +13,7 @@ from textual.widgets import Input
 
 from gpu_tui.base.errors import Failure
 from gpu_tui.base.text import printable
-from gpu_tui.ui.failures import EXPECTED, ReportsFailures, ShowsFailures, failure_of
+from gpu_tui.ui.failures import EXPECTED, ReportsFailures, ShowsFailures
 from gpu_tui.ui.widgets.field import line_input
 from gpu_tui.ui.widgets.lines import Line
 from gpu_tui.ui.widgets.table import Column, Row, Table
@@ -85,7 +85,7 @@ class Prompt(Dialog[Answer]):
         try:
             self.action_answer(self._accept(event.value.strip()))
         except EXPECTED as error:
-            self._mistake.show(failure_lines(failure_of(error)))
+            self._mistake.show(failure_lines(Failure.of(error)))
         except ValueError as error:
             self._mistake.show(failure_lines(Failure(str(error))))
 

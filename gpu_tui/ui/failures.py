@@ -10,15 +10,11 @@ from textual.message import Message
 from textual.message_pump import MessagePump
 from textual.worker import WorkerFailed
 
-from gpu_tui.base.errors import Failed, Failure, GpuTuiError, explained
+from gpu_tui.base.errors import GpuTuiError, explained
 from gpu_tui.base.text import printable
 
 _PROBLEM_SHOWS_S = 12
 EXPECTED = (GpuTuiError, OSError)
-
-
-def failure_of(error: GpuTuiError | OSError) -> Failure:
-    return Failure.of(explained(error))
 
 
 class ReportsFailures(MessagePump):
@@ -50,7 +46,7 @@ class ShowsFailures(App[None], ReportsFailures):
 
     def report(self, error: GpuTuiError | OSError) -> None:
         """Show an error that nothing else has caught, unless it is on the screen already."""
-        text, now = str(Failed(failure_of(error))), time.monotonic()
+        text, now = str(explained(error)), time.monotonic()
         if now - self._reported_at.get(text, float("-inf")) > _PROBLEM_SHOWS_S:
             self._reported_at[text] = now
             self.tell(text, "error")

@@ -55,13 +55,9 @@ def stuck_alarm(home: Home, record: Record, now: float) -> Alarm | None:
         return None
     if now - max(deadline, running.started) < STUCK_AFTER_S:
         return None
-    return Alarm(
-        record.name,
-        "overdue",
-        f"{record.name} is overdue and still billing, since its `{running.action}` of "
-        f"{format_time(running.started)} has not ended. "
-        f"See `{home.command(f'logs {record.name}')}`.",
-    )
+    waiting = f"its `{running.action}` of {format_time(running.started)} has not ended"
+    text = f"{record.name} is overdue and still billing, since {waiting}."
+    return Alarm(record.name, "overdue", f"{text} See `{home.command(f'logs {record.name}')}`.")
 
 
 def awake_alarms(home: Home, records: Iterable[Record]) -> Iterator[Alarm]:
@@ -103,12 +99,10 @@ def alarms_of(home: Home, record: Record, state: WatchState, now: float) -> Iter
             "would expire at least that much too late. Set the clock, or end the fleet yourself.",
         )
     if state.unobserved_since and now - state.unobserved_since >= UNOBSERVED_TOO_LONG_S:
+        length = format_duration(now - state.unobserved_since)
+        text = f"The watcher has not seen all of {name} for {length}, so its limits may not hold."
         yield Alarm(
-            name,
-            f"blind {state.unobserved_since:.0f}",
-            f"The watcher has not seen all of {name} for "
-            f"{format_duration(now - state.unobserved_since)}, "
-            f"so its limits may not hold. {state.unobserved_reason}",
+            name, f"blind {state.unobserved_since:.0f}", f"{text} {state.unobserved_reason}"
         )
     if limits.idle_after and state.idle and state.idle.length >= limits.idle_after * 0.75:
         idle, limit = map(format_duration, (state.idle.length, limits.idle_after))
@@ -116,9 +110,7 @@ def alarms_of(home: Home, record: Record, state: WatchState, now: float) -> Iter
         yield Alarm(name, f"idle {state.idle.since:.0f}", text, urgent=False)
 
 
-def alarms(home: Home, records: list[Record], now: float) -> list[Alarm]:
-    found: list[Alarm] = []
+def alarms(home: Home, records: list[Record], now: float) -> Iterator[Alarm]:
     for record in filter(needs_watching, records):
         state = load_watch_state(FleetFolder(home, record.name), record)
-        found += alarms_of(home, record, state, now)
-    return found
+        yield from alarms_of(home, record, state, now)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from gpu_tui.base.errors import Failed, GpuTuiError, error_text, explained, reported_to
+from gpu_tui.base.errors import Failure, GpuTuiError, error_text, explained, reported_to
 from gpu_tui.base.text import format_duration, format_time
 from gpu_tui.fleets.history import last_change
 from gpu_tui.fleets.record import FleetFolder, Record
@@ -68,8 +68,7 @@ class LimitEnforcer:
             await work()
             state.forget_failures()
         except (GpuTuiError, OSError) as caught:
-            error = explained(caught)
-            kind = error.failure.kind if isinstance(error, Failed) else ""
+            error, kind = explained(caught), Failure.of(caught).kind
             if kind == "cancelled":
                 state.idle = None
             if kind not in ("stale", "busy"):  # else somebody was first, and the next check decides

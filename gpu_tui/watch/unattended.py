@@ -7,7 +7,7 @@ from gpu_tui.base.errors import Failed, GpuTuiError
 from gpu_tui.base.paths import Home
 from gpu_tui.base.threads import in_background
 from gpu_tui.clouds.registry import cloud_of
-from gpu_tui.fleets.follower import Follower
+from gpu_tui.fleets.history import Follower
 from gpu_tui.fleets.overview import Fleet
 from gpu_tui.fleets.record import LOCKED, Record
 from gpu_tui.model.spec import Spec

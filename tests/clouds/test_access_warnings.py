@@ -1,13 +1,15 @@
 import pytest
 
-from gpu_tui.planning.resolve import warnings
+from gpu_tui.planning.shapes import warnings
 from tests.specs import SHAPES, spec_of
 
 V4, V6 = "203.0.113.0/24", "2001:db8::/32"
 
 
 def about_ipv4(provider, kind, **access):
-    return [text for text in warnings(spec_of(provider, kind, access=access)) if "IPv4" in text]
+    return [
+        text for text in list(warnings(spec_of(provider, kind, access=access))) if "IPv4" in text
+    ]
 
 
 @pytest.mark.parametrize(("provider", "kind"), [s for s in SHAPES if s != ("gcp", "kubernetes")])

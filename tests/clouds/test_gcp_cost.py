@@ -1,7 +1,7 @@
 import pytest
 
 from gpu_tui.base.text import HOURS_PER_MONTH
-from gpu_tui.clouds.gcp.cost import estimate
+from gpu_tui.clouds.gcp.machines import estimate
 from tests.specs import spec_of
 
 G4 = {"gpu": "RTX-PRO-6000"}

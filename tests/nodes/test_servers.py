@@ -9,10 +9,9 @@ import pytest
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.clouds.hetzner.resources import server_node
 from gpu_tui.model.spec import SERVER_TYPE
-from gpu_tui.nodes import server_setup
 from gpu_tui.nodes.probe import PROBE_COMMAND, probe
-from gpu_tui.nodes.server_setup import AS_ROOT_COMMAND, PCI_COMMAND, SCRIPT_COMMAND
 from gpu_tui.nodes.servers import Servers
+from gpu_tui.nodes.setup import AS_ROOT_COMMAND, PCI_COMMAND, SCRIPT_COMMAND
 from gpu_tui.nodes.transport import Reply
 from gpu_tui.profiles.model import Server
 from tests.sshd import L40S, make_key, required, wait_for
@@ -39,7 +38,7 @@ def inputs(node, sshd):
 
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
-    monkeypatch.setattr(server_setup, "LONGEST_PAUSE_S", 0.01)
+    monkeypatch.setattr("gpu_tui.nodes.setup.LONGEST_PAUSE_S", 0.01)
 
 
 class Recording:
@@ -123,7 +122,7 @@ def test_a_failed_script_fails_the_adoption_with_its_log(home, inputs):
 
 
 def test_a_slow_script_goes_on_without_us(home, ssh, spec, sshd, node, inputs, monkeypatch):
-    monkeypatch.setattr(server_setup, "SCRIPT_TIMEOUT_S", 0)
+    monkeypatch.setattr("gpu_tui.nodes.setup.SCRIPT_TIMEOUT_S", 0)
     os.mkfifo(sshd.home / "go")
     Servers(home).create(SERVER_TYPE, inputs | setup("cat go"), "lab")
     detail = asyncio.run(probe(ssh, spec, node)).detail
@@ -164,7 +163,7 @@ def test_the_kernel_module_follows_the_gpu(devices, open_module, module):
     ],
 )
 def test_driver_failures(server, said, monkeypatch):
-    monkeypatch.setattr(server_setup, "DRIVER_TIMEOUT_S", 0)
+    monkeypatch.setattr("gpu_tui.nodes.setup.DRIVER_TIMEOUT_S", 0)
     with pytest.raises(GpuTuiError, match=said):
         server.create(setup(driver=True))
 

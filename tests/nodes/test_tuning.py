@@ -9,9 +9,8 @@ from msgspec.structs import replace
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.model.inventory import Node
 from gpu_tui.nodes.probe import PROBE_COMMAND
-from gpu_tui.nodes.server_setup import AS_ROOT_COMMAND
+from gpu_tui.nodes.setup import AS_ROOT_COMMAND, lacks_tuning, tune
 from gpu_tui.nodes.transport import Reply
-from gpu_tui.nodes.tuning import lacks_tuning, tune
 from tests.clouds.machine import Machine
 from tests.specs import SHAPES, spec_of
 from tests.sshd import L40S, free_port

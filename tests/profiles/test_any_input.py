@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from gpu_tui.base.errors import InvalidFile
 from gpu_tui.clouds.registry import clouds
 from gpu_tui.fleets.saved import samples
-from gpu_tui.planning.resolve import resolve, warnings
+from gpu_tui.planning.resolve import resolve
+from gpu_tui.planning.shapes import warnings
 from gpu_tui.planning.validate import Context, profile_from_table, read_profile
 from gpu_tui.profiles.model import Profile
 from gpu_tui.profiles.schema import keys

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpu_tui.planning.resolve import warnings
+from gpu_tui.planning.shapes import warnings
 from tests.profiles.reading import mistakes, read
 from tests.specs import profile_text, public_key, spec_of
 
@@ -163,6 +163,6 @@ def test_an_edit_that_would_fail_half_way_is_refused(tmp_path, kind, before, aft
 )
 def test_a_warning_comes_only_with_its_cause(tables, said):
     quiet = {"access": {"allow_from": "203.0.113.7"}, "scale": {"count": 1}}
-    assert warnings(spec_of("gcp", "group", **quiet)) == []
-    (warning,) = warnings(spec_of("gcp", "group", **quiet | tables))
+    assert list(warnings(spec_of("gcp", "group", **quiet))) == []
+    (warning,) = list(warnings(spec_of("gcp", "group", **quiet | tables)))
     assert said in warning

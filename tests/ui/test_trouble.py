@@ -12,7 +12,7 @@ from textual.events import Paste
 from gpu_tui.operations.client import Worker
 from gpu_tui.ui import app as app_module
 from gpu_tui.ui import background
-from gpu_tui.ui.board import Board
+from gpu_tui.ui.base_app import Board
 from gpu_tui.ui.dialogs import Prompt
 from gpu_tui.ui.widgets.table import Column, Table, fit
 from gpu_tui.ui.widgets.text_pane import wrapped

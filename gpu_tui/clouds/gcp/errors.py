@@ -5,14 +5,8 @@ Quota, rate limits, APIs and billing all arrive as 403, so only the words tell t
 
 from functools import partial
 
-from gpu_tui.clouds.failures import (
-    NOT_OFFERED,
-    STOCKOUT,
-    TRANSIENT,
-    TRY_ELSEWHERE,
-    TRY_LATER,
-    KnownError,
-)
+from gpu_tui.clouds import failures
+from gpu_tui.clouds.failures import NOT_OFFERED, STOCKOUT, TRANSIENT, KnownError
 from gpu_tui.clouds.gcp.sources import login_hint
 
 RAISE_QUOTA = "Ask for more under IAM & Admin > Quotas in Google's console, or use less of it."
@@ -65,7 +59,7 @@ _CAPACITY = (
         r"|(?:ZONE|REGION)_RESOURCE_(?:POOL_EXHAUSTED|STOCKOUT)|GCE_STOCKOUT"
         r"|POOL_CAPACITY_INSUFFICIENT|insufficientCapacity",
         "The zone is out of stock of this machine.",
-        TRY_ELSEWHERE,
+        failures.TRY_ELSEWHERE,
     ),
 )
 
@@ -212,7 +206,7 @@ _RATE_LIMIT = KnownError(
     r"[rR]ateLimitExceeded|RATE_LIMIT_EXCEEDED|RESOURCE_OPERATION_RATE_EXCEEDED"
     r"|Rate Limit Exceeded|Operation rate exceeded|Quota exceeded .*per (?:minute|\d+ seconds)",
     "Google is limiting the rate of requests.",
-    TRY_LATER,
+    failures.TRY_LATER,
 )
 
 # One update can meet several errors. The one that passes by itself comes last.

@@ -11,7 +11,7 @@ from gpu_tui.clouds.gcp.provider import needed_roles, settings_of
 from gpu_tui.clouds.gcp.quota import quota_checks
 from gpu_tui.clouds.gcp.replies import Reply
 from gpu_tui.clouds.http import Refused
-from gpu_tui.clouds.preflight import Probe, describe_project, run_checks
+from gpu_tui.clouds.preflight import describe_project, run_checks
 from gpu_tui.model.spec import Spec
 
 
@@ -24,13 +24,8 @@ class _Held(Reply):
 
 
 def checks(client: Client, spec: Spec | None) -> list[Check]:
-    probes: dict[str, Probe] = {}
-    if spec and client.project:
-        probes = {
-            "APIs": partial(_apis, client, spec),
-            "Permissions": partial(_permissions, client, spec),
-            "Quota": partial(quota_checks, client, spec),
-        }
+    asked = {"APIs": _apis, "Permissions": _permissions, "Quota": quota_checks}
+    probes = {t: partial(ask, client, spec) for t, ask in asked.items() if spec and client.project}
     return run_checks(client.http, partial(_identity, client), probes)
 
 

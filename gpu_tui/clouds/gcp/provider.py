@@ -12,7 +12,6 @@ from gpu_tui.catalog.offers import Offer
 from gpu_tui.clouds.boot.cloud_config import takes_open_module
 from gpu_tui.clouds.cloud import Cloud, CloudApi, Plugin, Program
 from gpu_tui.clouds.gcp import errors, machines, resources, sources
-from gpu_tui.clouds.gcp.cost import estimate
 from gpu_tui.model.cost import Cost
 from gpu_tui.model.spec import Spec, by_ip_version
 from gpu_tui.profiles import values as v
@@ -134,7 +133,7 @@ class GoogleCloud(Cloud):
         return declare
 
     def cost(self, spec: Spec) -> Cost:
-        return estimate(spec)
+        return machines.estimate(spec)
 
     def unsupported(self, kind: str) -> Mapping[str, str]:
         if kind == "instances":

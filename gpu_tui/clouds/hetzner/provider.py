@@ -67,9 +67,8 @@ class Hetzner(AdoptsServers):
 
     def cost(self, spec: Spec) -> Cost:
         """Return the bill, at whatever price the profile gives."""
-        count = len(spec.profile.servers)
-        charges = (Charge("server, at the price in the profile", spec.offer.hourly, "node"),)
-        return Cost(spec.offer.currency, count, count, charges, ("the set-up fee", "VAT"))
+        charge = Charge("server, at the price in the profile", spec.offer.hourly, "node")
+        return spec.costing([charge], "the set-up fee", "VAT")
 
     def check(self, profile: Profile, offer: Offer | None) -> Iterator[Mistake]:
         names = [resources.server_name(server) for server in profile.servers]

@@ -12,6 +12,7 @@ from gpu_tui.clouds.preflight import Probe, run_checks
 from gpu_tui.model.spec import Spec
 
 _VLANS_PER_REGION = 10
+_SCOPES = "X-OAuth-Scopes"
 _LIMITS = Check(
     "Quota",
     "unknown",
@@ -34,9 +35,7 @@ def checks(client: Client, spec: Spec | None) -> list[Check]:
     probes: dict[str, Probe] = {}
     if spec:
         probes = {
-            "Permissions": lambda: [
-                _scopes(spec, profile(), reply().headers.get("X-OAuth-Scopes"))
-            ],
+            "Permissions": lambda: [_scopes(spec, profile(), reply().headers.get(_SCOPES))],
             "Region": partial(_region, client, spec),
             "Quota": lambda: [_LIMITS],
         }

@@ -115,21 +115,14 @@ class Linode(HasLivePrices):
 
     def cost(self, spec: Spec) -> Cost:
         """Return the bill. A plan includes its disk and address, and bills when powered off."""
-        node, scale = spec.profile.node, spec.profile.scale
+        node = spec.profile.node
         charges = [
             Charge(f"{spec.offer.machine}, with disk and address", spec.offer.hourly, "node")
         ]
         if node.data_disk_gb:
             charges.append(storage("data disk", node.data_disk_gb, _VOLUME_PER_GB_MONTH, "disk"))
         left_out = ("traffic", "tax", "rounding up to whole hours")
-        return Cost(
-            spec.offer.currency,
-            scale.fewest,
-            scale.most,
-            tuple(charges),
-            left_out,
-            whole_hours=True,
-        )
+        return spec.costing(charges, *left_out, whole_hours=True)
 
     def check(self, profile: Profile, offer: Offer | None) -> Iterator[Mistake]:
         node, own = profile.node, settings_of(profile)

@@ -97,7 +97,7 @@ class OvhCloud(HasLivePrices):
 
     def cost(self, spec: Spec) -> Cost:
         """Return the bill, before VAT. A flavor includes its disk, and bills when stopped."""
-        node, scale = spec.profile.node, spec.profile.scale
+        node = spec.profile.node
         charges = [Charge(f"{spec.offer.machine}, with disk", spec.offer.hourly, "node")]
         if node.data_disk_gb:
             charges.append(storage("data disk", node.data_disk_gb, _VOLUME_PER_GB_MONTH, "disk"))
@@ -105,7 +105,7 @@ class OvhCloud(HasLivePrices):
         if spec.kind == "kubernetes":
             left_out.append("the system node's disk")
             charges.append(Charge(f"system node, {resources.SYSTEM_FLAVOR}", _SYSTEM_NODE, "fleet"))
-        return Cost(spec.offer.currency, scale.fewest, scale.most, tuple(charges), tuple(left_out))
+        return spec.costing(charges, *left_out)
 
     def check(self, profile: Profile, offer: Offer | None) -> Iterator[Mistake]:
         if (profile.node.image or "").lower() == "pytorch":

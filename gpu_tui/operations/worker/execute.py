@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Literal
 
 from msgspec.structs import replace
 
@@ -85,15 +84,11 @@ def _finish(action: Action, execution: Execution, failure: Failure | None, kille
         FleetStore(folder).fill_reserve(record)
     for problem in problems:
         journal.note(problem, "warning")
-    remarks = tuple(execution.remarks)
-    journal.write(Entry(finished=Finished(_outcome(failure), failure, record.nodes, remarks)))
+    finished = Finished("failed" if failure else "succeeded", failure, record.nodes)
+    if failure and failure.kind == _CANCELLED.kind:
+        finished = replace(finished, outcome="cancelled")
+    journal.write(Entry(finished=replace(finished, remarks=tuple(execution.remarks))))
     journal.close()
-
-
-def _outcome(failure: Failure | None) -> Literal["succeeded", "failed", "cancelled"]:
-    if not failure:
-        return "succeeded"
-    return "cancelled" if failure.kind == _CANCELLED.kind else "failed"
 
 
 def _what_is_left(folder: FleetFolder, record: Record) -> str:

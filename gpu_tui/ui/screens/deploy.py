@@ -13,11 +13,11 @@ from gpu_tui.base.files import write_atomically
 from gpu_tui.base.text import format_duration
 from gpu_tui.clouds.registry import clouds, verb_for
 from gpu_tui.fleets import progress as fold
-from gpu_tui.fleets.follower import Follower
+from gpu_tui.fleets.history import Follower
 from gpu_tui.fleets.overview import Fleet
 from gpu_tui.operations.client import follow
 from gpu_tui.ui.dialogs import Reader, copy_text
-from gpu_tui.ui.failures import EXPECTED, failure_of
+from gpu_tui.ui.failures import EXPECTED
 from gpu_tui.ui.page import flow
 from gpu_tui.ui.screens.fleet_actions import FleetKeys
 from gpu_tui.ui.widgets.lines import Bar, Line, Tone
@@ -113,7 +113,7 @@ class DeployPage(FleetKeys):
         try:
             await follow(self.follower, self._show_news)
         except EXPECTED as error:
-            self._unreadable, self.follower.ended = failure_of(error), True
+            self._unreadable, self.follower.ended = Failure.of(error), True
         self.tick()
         self.app.attempt(self.app.reload())
         if self._then and self.follower.outcome == "succeeded" and self.is_current:

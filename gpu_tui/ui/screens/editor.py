@@ -13,11 +13,11 @@ from textual.widgets import Input, TextArea
 from gpu_tui.base.errors import GpuTuiError, InvalidFile, Mistake, UsageError
 from gpu_tui.base.files import write_atomically
 from gpu_tui.base.properties import value_at
-from gpu_tui.clouds.registry import cloud_named, clouds
+from gpu_tui.clouds.registry import cloud_named, cloud_of, clouds
 from gpu_tui.fleets import saved
 from gpu_tui.fleets.overview import Fleet
 from gpu_tui.model.cost import Cost
-from gpu_tui.planning.resolve import price
+from gpu_tui.planning.resolve import outline
 from gpu_tui.planning.shapes import unsupported_keys
 from gpu_tui.planning.validate import profile_from_table
 from gpu_tui.profiles import forms, toml_in
@@ -144,7 +144,8 @@ class EditorPage(Page):
             profile = profile_from_table(changed(table, changes), self._path, context)
             if "name" in changes and profile.name != self._fleet.name:
                 self._mistakes.append(Mistake("name", "is changed with m, in the list of fleets."))
-            return price(profile, context)
+            spec = outline(profile, context)
+            return cloud_of(spec).cost(spec)
         except InvalidFile as error:
             self._mistakes += error.mistakes
         except GpuTuiError as error:

@@ -16,7 +16,7 @@ from gpu_tui.model.actions import TRAITS
 from gpu_tui.operations.client import Client
 from gpu_tui.operations.messages import SIGNS, Apply, Request, Review
 from gpu_tui.ui.dialogs import Prompt, Reader, confirmed
-from gpu_tui.ui.failures import EXPECTED, failure_of
+from gpu_tui.ui.failures import EXPECTED
 from gpu_tui.ui.page import Page, flow
 from gpu_tui.ui.screens.deploy import DeployPage
 from gpu_tui.ui.widgets.lines import Line, Tone
@@ -153,7 +153,7 @@ class ReviewPage(Page):
     def _fail(self, error: GpuTuiError | OSError) -> None:
         """Keep the error to show. The next try gets a new worker, in case this one is at fault."""
         self._client.close()
-        self.review, self._failure, self._is_applicable = None, failure_of(error), False
+        self.review, self._failure, self._is_applicable = None, Failure.of(error), False
 
     def _show(self, status: str = "") -> None:
         review = self.review

@@ -114,13 +114,10 @@ def _firewall(fleet: FleetComponent, network: pulumi.Input[str]) -> list[pulumi.
 
 def _identity(fleet: FleetComponent) -> tuple[pulumi.Input[str], list[pulumi.Resource]]:
     spec, project = fleet.spec, fleet.spec.project
-    email = gcp.serviceaccount.Account(
-        "identity",
-        fleet.child(),
-        account_id=spec.prefix,
-        project=project,
-        display_name=f"gpu-tui {spec.name}",
-    ).email
+    account = gcp.serviceaccount.AccountArgs(
+        account_id=spec.prefix, project=project, display_name=f"gpu-tui {spec.name}"
+    )
+    email = gcp.serviceaccount.Account("identity", account, opts=fleet.child()).email
     member = pulumi.Output.concat("serviceAccount:", email)
     names = {r.removeprefix("roles/").replace("/", "-"): r for r in needed_roles(spec.profile)}
     # IAMMember adds one member. IAMBinding would strip the role from everybody else.

@@ -26,7 +26,8 @@ from gpu_tui.operations.worker.engine.runner import Runner
 from gpu_tui.operations.worker.engine.sdk import Event
 from gpu_tui.operations.worker.execution import Execution
 from gpu_tui.operations.worker.updates import update_until_done
-from gpu_tui.planning.resolve import missing_parts, resolve, warnings
+from gpu_tui.planning.resolve import missing_parts, resolve
+from gpu_tui.planning.shapes import warnings
 from gpu_tui.planning.steps import succeeding
 from gpu_tui.planning.validate import Context
 from gpu_tui.profiles.model import Profile
@@ -139,7 +140,7 @@ class Deployment(Action):
         return bool(is_settled and is_same)
 
     def warnings(self, spec: Spec, planned: Changes) -> list[str]:
-        said = warnings(spec)
+        said = list(warnings(spec))
         if any(c.effect == WIPES_POOL or (c.effect, c.op) == (WIPES, "replace") for c in planned):
             said.insert(0, "Old nodes go before new ones run: a stock-out or quota can leave none.")
         after = replace(self.current.recorded(), spec=spec, state="deployed")

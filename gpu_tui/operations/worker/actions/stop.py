@@ -13,7 +13,7 @@ from gpu_tui.operations.messages import Changes
 from gpu_tui.operations.worker.actions.power import PowerChange
 from gpu_tui.operations.worker.engine import changes
 from gpu_tui.operations.worker.engine.sdk import Event
-from gpu_tui.planning.resolve import warnings
+from gpu_tui.planning.shapes import warnings
 
 
 class Stop(PowerChange):
@@ -38,7 +38,7 @@ class Stop(PowerChange):
             nodes = [urn for urn in nodes if urn not in gone]
 
     def warnings(self, spec: Spec, planned: Changes) -> list[str]:
-        about_running = warnings(replace(spec, stopped=False))
+        about_running = set(warnings(replace(spec, stopped=False)))
         said = [each for each in super().warnings(spec, planned) if each not in about_running]
         if self.current.record.state == "failed":
             said.append("A stop leaves any failed change unfinished. Review `up` before `start`.")

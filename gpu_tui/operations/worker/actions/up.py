@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.text import pluralize
 from gpu_tui.model.spec import Spec
-from gpu_tui.nodes import tuning
+from gpu_tui.nodes.setup import TUNING_NOTE, lacks_tuning, tune_all
 from gpu_tui.operations.backends import transport
 from gpu_tui.operations.messages import Review
 from gpu_tui.operations.worker.actions.deployment import Deployment
@@ -34,8 +34,8 @@ class Up(Deployment):
         untuned = tuple(
             n for n in record.nodes if n.state == "running" and n.id not in record.tuned
         )
-        if untuned and record.live_spec and tuning.lacks_tuning(record.live_spec):
-            said = (tuning.NOTE.format(nodes=pluralize(len(untuned), "node")), *review.notes)
+        if untuned and record.live_spec and lacks_tuning(record.live_spec):
+            said = (TUNING_NOTE.format(nodes=pluralize(len(untuned), "node")), *review.notes)
             review = replace(review, untuned=untuned, notes=said, needless=False)
         if overrides := self._overrides(review):
             others = (each for each in review.warnings if each not in self.author_warnings())
@@ -70,7 +70,7 @@ class Up(Deployment):
         assert now.spec
         execution.journal.note("Applying host settings")
         nodes = [node for node in now.nodes if node.id in reviewed]
-        problems = asyncio.run(tuning.tune_all(transport(self.home, now.spec), nodes))
+        problems = asyncio.run(tune_all(transport(self.home, now.spec), nodes))
         for problem in filter(None, problems.values()):
             execution.remark(problem)
         done = (node.id for node, problem in problems.items() if not problem)

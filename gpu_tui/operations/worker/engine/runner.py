@@ -16,7 +16,7 @@ from pulumi import automation
 from pulumi.automation.errors import create_command_error
 from semver import VersionInfo
 
-from gpu_tui.base.errors import Failure, GpuTuiError, explained
+from gpu_tui.base.errors import Failure, GpuTuiError
 from gpu_tui.base.files import private_folder
 from gpu_tui.base.paths import Home
 from gpu_tui.clouds.cloud import Plugin
@@ -148,7 +148,7 @@ class Runner(automation.PulumiCommand, ExitStack):
 
     def failure_of(self, error: Exception) -> Failure:
         if isinstance(error, OSError | GpuTuiError):
-            failure = Failure.of(explained(error))
+            failure = Failure.of(error)
         else:
             trace = "".join(traceback.format_exception(error))
             failure = Failure(f"gpu-tui has a bug: {error!r}", "Please report it.", trace)

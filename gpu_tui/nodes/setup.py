@@ -1,4 +1,4 @@
-"""The set-up of an adopted server. It runs there by itself, and outlives the connection."""
+"""Set-up over SSH: of adopted servers, and of host settings on an earlier release's nodes."""
 
 import asyncio
 import base64
@@ -12,10 +12,11 @@ from msgspec.structs import replace
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.text import format_duration, printable
-from gpu_tui.clouds.boot.cloud_config import BootFile, boot_files
+from gpu_tui.clouds.boot.cloud_config import TUNE_PATH, BootFile, boot_files, tune_file, writes_file
 from gpu_tui.model.inventory import Node
-from gpu_tui.model.spec import Boot
-from gpu_tui.nodes.probe import BOOT_LOG, BOOT_STAGE_FILE, SCRIPT_FOLDER
+from gpu_tui.model.spec import Boot, Spec
+from gpu_tui.nodes.execute import Outcome, on_each
+from gpu_tui.nodes.probe import BOOT_LOG, BOOT_STAGE_FILE, MAX_PARALLEL, SCRIPT_FOLDER, run_probe
 from gpu_tui.nodes.ssh_errors import error_summary
 from gpu_tui.nodes.transport import (
     NO_CONNECTION,
@@ -80,6 +81,17 @@ setsid -f sh -c "$1" sh "$folder" "$root" </dev/null >"$folder/log" 2>&1
 """,
     'if $2 "$1/script"; then end=done; else end=failed; fi; echo $end >"$1/stage"',
 )
+
+
+TUNING_NOTE = (
+    "Logs in to {nodes} that an earlier release set up, to turn on GPU persistence mode, start the "
+    "fabric manager where one is needed, stop unattended kernel upgrades, and rename the container "
+    "toolkit's apt source. Nothing restarts."
+)
+TUNING_TIMEOUT_S = 15 * 60.0  # it may have to install the fabric manager
+
+# The output goes to the log, so that a dropped connection cannot break apt's pipe.
+_TUNE = f"{TUNE_PATH} </dev/null >>{BOOT_LOG} 2>&1 || {{ tail -n 15 {BOOT_LOG} >&2; exit 1; }}"
 
 
 async def install_driver(transport: Transport, node: Node, boot: Boot, *, has_driver: bool) -> None:
@@ -164,3 +176,40 @@ async def _wait(transport: Transport, node: Node, job: _Job, timeout: float) -> 
         elif late:
             return False
         await asyncio.sleep(pause := min(2 * pause, LONGEST_PAUSE_S))
+
+
+def lacks_tuning(spec: Spec) -> bool:
+    """Return whether the user data predates our host settings. New data would replace the node."""
+    return spec.kind in ("instances", "group") and not writes_file(spec.user_data, TUNE_PATH)
+
+
+async def tune(transport: Transport, node: Node) -> None:
+    """Run the tune script as root on a running node. It restarts nothing, and can run again."""
+    if (await run_probe(transport, node)).installing:
+        raise GpuTuiError(
+            f"{node.name} is still setting up, so it was not tuned.", "Try again once it is ready."
+        )
+    script = f"set -eu\n{write_command(tune_file())}\n{_TUNE}\n"
+    reply = await transport.run(
+        node, AS_ROOT_COMMAND, timeout=TUNING_TIMEOUT_S, stdin=script.encode()
+    )
+    require_connection(node, reply)
+    if reply.status:
+        cause = last_line(reply.stderr) or f"status {reply.status}"
+        raise GpuTuiError(
+            f"{node.name} could not be tuned: {cause}.",
+            f"Tuning needs root, or sudo without a password. Its log is {BOOT_LOG} on the node.",
+            printable(reply.stderr),
+        )
+
+
+async def tune_all(transport: Transport, nodes: list[Node]) -> dict[Node, str]:
+    """Return each node's problem, which is empty if it was tuned."""
+    turns = asyncio.Semaphore(MAX_PARALLEL)
+
+    async def tune_one(node: Node) -> Outcome:
+        async with turns:
+            await tune(transport, node)
+        return Outcome(node, 0)
+
+    return {outcome.node: outcome.problem for outcome in await on_each(nodes, tune_one)}
