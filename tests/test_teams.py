@@ -165,6 +165,20 @@ def test_the_shared_cap_counts_a_teammates_fleets(team):
     assert "would be $2.08" in bob.run("up", "other", "--yes", status=1).stderr
 
 
+def test_a_home_with_no_history_sees_the_same_machines_and_price_and_its_cap_holds(team):
+    ann, bob = team
+    for gpus in (4, 1):
+        ann.up("lab", "gcp", "group", node={"gpus": gpus}, scale={"count": 2})
+    bob.home.config_file.write_text("max_hourly = 5\n" + bob.home.config_file.read_text())
+    said = bob.run("scale", "lab", "--count", 3, "--yes", status=1).text
+    assert "$8.04 → $8.77" in said
+    assert "over the cap of $5.00/h" in said
+    for person in (bob, ann):
+        assert round(person.json("list")[0]["hourly"], 2) == 8.04
+        nodes = person.json("status", "lab")["nodes"]
+        assert [(n["machine"], n["outdated"]) for n in nodes] == [("g2-standard-48", True)] * 2
+
+
 def test_nodes_seen_before_a_teammates_change_is_known_get_their_own_price(team, monkeypatch):
     ann, bob = team
     monkeypatch.setenv("GPU_TUI_SANDBOX_CLOUD", bob.variables["GPU_TUI_SANDBOX_CLOUD"])

@@ -119,3 +119,8 @@ def test_the_worst_case_is_never_below_what_runs_and_grows_with_the_size(wanted,
     record = record_of(specs[0], *machines)
     now, larger = (worst_case(spec, record) for spec in specs)
     assert current_hourly(record) - 1e-5 <= now <= larger + 1e-5
+
+
+def test_a_groups_price_range_holds_its_outdated_nodes():
+    record = record_of(group(scale={"min": 1, "max": 10}), machine(BIG))
+    assert cost_now(record).per_hour() == "$4.02–$10.55"

@@ -25,8 +25,8 @@ HEALTHY = record_of(SPEC, machine(SMALL), machine(SMALL))
 
 def state_after(name, was="deployed", spec=SPEC, *, is_empty=False, succeeded=True):
     before = Record(name="lab", state=was, spec=spec)
-    stack = SimpleNamespace(runner=SimpleNamespace(home=None))
-    action = ACTIONS[name](None, SimpleNamespace(record=before, stack=stack), print, print)
+    action = object.__new__(ACTIONS[name])  # its constructor would start the engine
+    action.current = SimpleNamespace(record=before)
     return action.resulting_state(before, is_empty, succeeded=succeeded)
 
 
