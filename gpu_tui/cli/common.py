@@ -102,15 +102,3 @@ def find_fleet(home: Home, reference: str) -> Fleet:
         name = None
     sync_records(home, name)
     return fleets.find(reference)
-
-
-def fleet_json(fleet: Fleet) -> dict[str, object]:
-    return {
-        "name": fleet.name,
-        "state": fleet.state,
-        "provider": fleet.spec and fleet.spec.profile.provider,
-        "kind": fleet.spec and fleet.spec.kind,
-        "location": fleet.spec and fleet.spec.location,
-        "deadline": fleet.record.deadline,
-        "currency": fleet.spec and fleet.spec.offer.currency,
-    }

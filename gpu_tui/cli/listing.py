@@ -7,19 +7,12 @@ from msgspec.structs import asdict
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.paths import Home
-from gpu_tui.cli.common import (
-    command,
-    fleet_argument,
-    fleet_json,
-    json_option,
-    sync_records,
-    wait_for,
-)
+from gpu_tui.cli.common import command, fleet_argument, json_option, sync_records, wait_for
 from gpu_tui.cli.output import print_err, print_json, print_out, print_table
 from gpu_tui.fleets.health import degradation
 from gpu_tui.fleets.overview import Fleets
 from gpu_tui.fleets.record import FleetFolder
-from gpu_tui.fleets.rows import HEADINGS, row, summarize
+from gpu_tui.fleets.rows import HEADINGS, fleet_json, row, summarize
 
 
 @command("gpu-tui list --json", name="list")

@@ -8,18 +8,12 @@ from msgspec.structs import replace
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.paths import Home
 from gpu_tui.base.text import format_duration, money
-from gpu_tui.cli.common import (
-    command,
-    find_fleet,
-    fleet_argument,
-    fleet_json,
-    json_option,
-    wait_for,
-)
+from gpu_tui.cli.common import command, find_fleet, fleet_argument, json_option, wait_for
 from gpu_tui.cli.output import print_err, print_json, print_out, print_table
 from gpu_tui.fleets.health import describe_outdated, format_counts, running_though_stopped
 from gpu_tui.fleets.pricing import current_hourly
 from gpu_tui.fleets.record import FleetFolder
+from gpu_tui.fleets.rows import fleet_json
 from gpu_tui.model.spec import Spec
 
 if TYPE_CHECKING:

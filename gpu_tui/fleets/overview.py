@@ -64,9 +64,8 @@ class _File(Struct, frozen=True):
 
     @property
     def name(self) -> str:
-        return (
-            declared_name(self.table, self.path) if isinstance(self.table, dict) else self.path.stem
-        )
+        table = self.table
+        return declared_name(table, self.path) if isinstance(table, dict) else self.path.stem
 
 
 def _read(path: Path) -> _File:
@@ -100,8 +99,7 @@ class Fleets:
             return self._join(file.name, [file])
         if fleet := self.named(reference):
             return fleet
-        files = self._saved_files()
-        for name, saved in files.items():
+        for name, saved in self._saved_files().items():
             if any(file.path.stem == reference for file in saved):
                 return self._join(name, saved)
         similar = nearest(reference, [fleet.name for fleet in self.all()], cutoff=0.5)

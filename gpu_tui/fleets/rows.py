@@ -33,10 +33,21 @@ def summarize(home: Home, fleet: Fleet) -> Summary:
     if not (spec := record.live_spec):
         return Summary(0, 0, 0, 0, problem=problem)
     wanted = 0 if record.state == "stopped" else len(spec.slots) or inventory.wanted
-    counts = (inventory.ready, inventory.running)
-    if inventory.wanted is None or record.state == "interrupted":
-        return Summary(None, None, wanted, current_hourly(record), inventory.seen or None, problem)
-    return Summary(*counts, wanted, current_hourly(record), inventory.seen or None, problem)
+    is_known = inventory.wanted is not None and record.state != "interrupted"
+    ready, running = (inventory.ready, inventory.running) if is_known else (None, None)
+    return Summary(ready, running, wanted, current_hourly(record), inventory.seen or None, problem)
+
+
+def fleet_json(fleet: Fleet) -> dict[str, object]:
+    return {
+        "name": fleet.name,
+        "state": fleet.state,
+        "provider": fleet.spec and fleet.spec.profile.provider,
+        "kind": fleet.spec and fleet.spec.kind,
+        "location": fleet.spec and fleet.spec.location,
+        "deadline": fleet.record.deadline,
+        "currency": fleet.spec and fleet.spec.offer.currency,
+    }
 
 
 def shown_state(fleet: Fleet, home: Home) -> str:

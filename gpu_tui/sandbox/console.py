@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from gpu_tui.base.errors import UsageError
 from gpu_tui.base.files import write_atomically
 from gpu_tui.base.paths import clock_offset
-from gpu_tui.sandbox import faults, schema
+from gpu_tui.sandbox import schema
 from gpu_tui.sandbox.groups import is_member, machine_named, reconcile
 from gpu_tui.sandbox.store import SimulatedResource, Store, transaction
 
@@ -18,11 +18,14 @@ def everything(folder: Path) -> list[SimulatedResource]:
 
 
 def set_fault(folder: Path, kind: str, location: str = "", allow: int = 0) -> None:
+    """Set a location's fault, beside those of others. `none` with no location clears all."""
     with transaction(folder) as store:
-        faults.set_fault(store, kind, location, allow)
+        faults = store.setting("faults", {}) | {location.casefold(): {"kind": kind, "allow": allow}}
         if (kind, location) == ("none", ""):
+            faults.clear()
             for node in store.select("json_extract(body, '$.lost_gpus')"):
                 store.put(replace(node, lost_gpus=0))
+        store.set("faults", {at: fault for at, fault in faults.items() if fault["kind"] != "none"})
 
 
 def lose_gpu(folder: Path, node_name: str) -> None:

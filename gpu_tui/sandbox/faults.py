@@ -43,18 +43,6 @@ def raise_fault(store: Store, token: str, place: str = "", *, needs_machine: boo
         raise GpuTuiError(text)
 
 
-def set_fault(store: Store, kind: str, location: str = "", allow: int = 0) -> None:
-    """Set a location's fault, beside those of others. `none` with no location clears all."""
-    faults = store.setting("faults", {})
-    if kind != "none":
-        faults[location.casefold()] = {"kind": kind, "allow": allow}
-    elif location:
-        faults.pop(location.casefold(), None)
-    else:
-        faults.clear()
-    store.set("faults", faults)
-
-
 class Gate(Struct):
     """Catches the matching calls of one operation: the first that makes such a call.
 

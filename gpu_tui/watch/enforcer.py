@@ -29,6 +29,7 @@ class LimitEnforcer:
         self._spec: Spec = record.spec
         self._limits = record.spec.profile.limits
         self._state = load_watch_state(folder, record)
+        self._tell = partial(webhook.tell, folder.home, record.name, log=report)
 
     async def check(self) -> bool:
         """Do what is due, send new alarms, and return whether none is urgent."""
@@ -187,9 +188,6 @@ class LimitEnforcer:
         if await act(self._home, self._record, request, is_safe, self._report):
             await self._tell("scaled", f"{request.name}: {decision.reason}.")
         self._state.history = History()  # a whole cooldown, even if the size is as it was
-
-    async def _tell(self, event: str, text: str) -> None:
-        await webhook.tell(self._home, self._spec.name, event, text, self._report)
 
 
 def _is_unused(readings: list[Reading]) -> bool:

@@ -14,6 +14,7 @@ VOLUME = "linode:index/volume:Volume"
 FIREWALL = "linode:index/firewall:Firewall"
 CLUSTER = "linode:index/lkeCluster:LkeCluster"
 _PRIVATE = ipaddress.ip_network("192.168.128.0/17")
+_RESTARTS = effects.RESTARTS.text
 _GUARDS = Effect(Harm.NONE, "in place; the nodes then accept only the cluster and access.ports")
 
 
@@ -46,13 +47,9 @@ TYPES = {
         "node",
         "label",
         updates={
-            "type": Effect(
-                Harm.RESTART, f"{effects.RESTARTS.text}. Linode refuses a plan with a smaller disk"
-            ),
+            "type": Effect(Harm.RESTART, f"{_RESTARTS}. Linode refuses a plan with a smaller disk"),
             "rootPass": effects.RESTARTS,
-            "interfaces": Effect(
-                Harm.RESTART, f"{effects.RESTARTS.text}. It joins the fleet's VLAN"
-            ),
+            "interfaces": Effect(Harm.RESTART, f"{_RESTARTS}. It joins the fleet's VLAN"),
         },
         refusal=_instance_refusal,
     ),
