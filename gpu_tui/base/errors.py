@@ -113,8 +113,10 @@ def error_text(error: GpuTuiError) -> str:
 @contextmanager
 def reported_to(report: Callable[[str], object]) -> Iterator[None]:
     """Report an expected error and go on, for work whose failure must stop nothing else."""
-    with reported_to(report):
+    try:
         yield
+    except (GpuTuiError, OSError) as error:
+        report(explained(error).message)
 
 
 @contextmanager
