@@ -116,7 +116,7 @@ def reported_to(report: Callable[[str], object]) -> Iterator[None]:
     try:
         yield
     except (GpuTuiError, OSError) as error:
-        report(explained(error).message)
+        report(str(explained(error)))
 
 
 @contextmanager
