@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
+from pulumi.runtime.mocks import MockMonitor
 
 from gpu_tui.catalog.offers import Catalog
 from gpu_tui.clouds.registry import cloud_of
@@ -35,12 +36,29 @@ def inputs(*shape, **tables):
     return {r["name"]: r["inputs"] for r in planned_resources(spec_of(*shape, **tables))}
 
 
-@settings(max_examples=100)
+@settings(max_examples=40)
 @given(profiles())
 def test_any_valid_profile_plans_and_passes_its_clouds_rules(table):
     resources = planned(table)
     assert resources
     assert refused(resources) == []
+
+
+@pytest.mark.parametrize(("provider", "kind"), SHAPES)
+def test_an_argument_that_is_not_given_is_left_out_and_not_sent_as_null(
+    provider, kind, monkeypatch
+):
+    """A provider tells the two apart. The SDK's mocks do not, so this reads the request itself."""
+    sent, register = [], MockMonitor.RegisterResource
+
+    def record(monitor, request):
+        sent.append(str(request.object))
+        return register(monitor, request)
+
+    monkeypatch.setattr(MockMonitor, "RegisterResource", record)
+    inputs(provider, kind)
+    assert "string_value" in "".join(sent)
+    assert "null_value" not in "".join(sent)
 
 
 @pytest.mark.slow

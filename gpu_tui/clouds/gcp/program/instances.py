@@ -9,9 +9,7 @@ from pulumi_gcp import compute
 from gpu_tui.clouds.effects import Outputs
 from gpu_tui.clouds.gcp import machines
 from gpu_tui.clouds.gcp.program.shared import IMAGE_KEY, SharedResources, vm_arguments
-from gpu_tui.clouds.gcp.provider import settings_of
 from gpu_tui.clouds.program import FleetComponent, node_output
-from gpu_tui.model.spec import Spec
 
 _Disks = list[pulumi.Input[compute.InstanceAttachedDiskArgs]] | None
 _SERIES_KEY = "gpu-tui-series"  # the provider would try in place a change that Google refuses
@@ -43,7 +41,6 @@ def _node(fleet: FleetComponent, shared: SharedResources, slot: int, disks: _Dis
         "attached_disks": disks,
     }
     all_but_power["metadata"][_SERIES_KEY] = machines.resizable_within(spec.offer)
-    all_but_power["scheduling"] |= _run_limit(spec)
     # That includes the arguments that are None, which a stop would otherwise remove from the VM.
     ignored = list(all_but_power) if fleet.stop else ["bootDisk.initializeParams.image"]
     options = fleet.child(
@@ -58,15 +55,6 @@ def _node(fleet: FleetComponent, shared: SharedResources, slot: int, disks: _Dis
     nic = compute.Instance(f"node-{slot}", args, opts=options).network_interfaces[0]
     address = nic.apply(lambda nic: nic.access_configs[0].nat_ip if nic.access_configs else None)
     return node_output(spec.node_name(slot), address, nic.network_ip)
-
-
-def _run_limit(spec: Spec) -> compute.InstanceSchedulingArgsDict:
-    if not (limit := settings_of(spec.profile).run_limit):
-        return {}
-    limited: compute.InstanceSchedulingArgsDict = {"max_run_duration": {"seconds": limit}}
-    if machines.has_local_ssd(spec.offer):
-        limited["on_instance_stop_action"] = {"discard_local_ssd": True}
-    return limited
 
 
 def _data_disk(fleet: FleetComponent, slot: int) -> _Disks:

@@ -14,7 +14,7 @@ from gpu_tui.model.spec import Spec
 
 # GKE fills these in for machines with local SSD, and the provider would replace the pool for it.
 _ADDED_BY_GKE = ["nodeConfig.ephemeralStorageLocalSsdConfig", "nodeConfig.localNvmeSsdBlockConfig"]
-_Config: TypeAlias = "gcp.container.NodePoolNodeConfigArgsDict"
+_Config: TypeAlias = "gcp.container.NodePoolNodeConfigArgs"
 _OS_LOGIN = "enable-oslogin"  # reserved in a pool; one that has it all the same may keep it
 
 
@@ -22,8 +22,8 @@ def declare(fleet: FleetComponent, shared: SharedResources) -> dict[str, Any]:
     spec, scale, cluster = fleet.spec, fleet.spec.profile.scale, _cluster(fleet, shared)
 
     def pool(name: str, nodes: _Config, options: ResourceOptions, **sizing: Any) -> Resource:
-        nodes["service_account"], nodes["oauth_scopes"] = shared.account, shared.scopes
-        nodes["resource_labels"] = spec.labels
+        nodes.service_account, nodes.oauth_scopes = shared.account, shared.scopes
+        nodes.resource_labels = spec.labels
         return gcp.container.NodePool(
             f"{name}-pool",
             options,
@@ -36,8 +36,8 @@ def declare(fleet: FleetComponent, shared: SharedResources) -> dict[str, Any]:
             **sizing,
         )
 
-    small: _Config = {"machine_type": machines.SYSTEM_MACHINE, "disk_type": "pd-balanced"}
-    small["disk_size_gb"] = machines.SYSTEM_DISK_GB
+    small = gcp.container.NodePoolNodeConfigArgs(machine_type=machines.SYSTEM_MACHINE)
+    small.disk_type, small.disk_size_gb = "pd-balanced", machines.SYSTEM_DISK_GB
     system = pool("system", small, fleet.child(), node_count=1)
     sizing: dict[str, Any] = {"node_count": scale.count}
     if scale.autoscaled:
@@ -64,16 +64,16 @@ def _gpu_nodes(spec: Spec, shared: SharedResources, *, had_keys: bool) -> _Confi
         "gpu_driver_installation_config": {"gpu_driver_version": driver},
     }
     metadata = {"disable-legacy-endpoints": "true", **key_metadata(spec)}
-    return {
-        "machine_type": offer.machine,
-        "disk_size_gb": spec.profile.node.boot_disk_gb,
-        "disk_type": machines.disk_type(offer),
-        "spot": spec.profile.node.spot,
-        "tags": shared.tags,
-        "gvnic": {"enabled": True} if is_recent else None,
-        "metadata": metadata if spec.keys or had_keys else None,  # left out, the old keys stay
-        "guest_accelerators": [gpus],
-    }
+    return gcp.container.NodePoolNodeConfigArgs(
+        machine_type=offer.machine,
+        disk_size_gb=spec.profile.node.boot_disk_gb,
+        disk_type=machines.disk_type(offer),
+        spot=spec.profile.node.spot,
+        tags=shared.tags,
+        gvnic={"enabled": True} if is_recent else None,
+        metadata=metadata if spec.keys or had_keys else None,  # left out, the old keys stay
+        guest_accelerators=[gpus],
+    )
 
 
 def _must_shrink(fleet: FleetComponent) -> bool:

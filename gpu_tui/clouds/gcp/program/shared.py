@@ -43,25 +43,25 @@ def key_metadata(spec: Spec) -> dict[str, str]:
 
 def vm_arguments(spec: Spec, shared: SharedResources) -> dict[str, Any]:
     """Return the arguments that a VM and a group's template have in common."""
-    offer, spot = spec.offer, spec.profile.node.spot
-    ends_early = spot or settings_of(spec.profile).run_limit
-    gpus: compute.InstanceGuestAcceleratorArgsDict = {
-        "type": offer.accelerator,
-        "count": offer.gpus,
-    }
-    interface: compute.InstanceNetworkInterfaceArgsDict = {
-        "network": shared.network,
-        "subnetwork": shared.subnetwork,
-        "nic_type": "GVNIC" if machines.needs_gvnic(offer) else None,
-        "access_configs": [{}],
-    }
-    scheduling: compute.InstanceSchedulingArgsDict = {
-        "on_host_maintenance": "TERMINATE",  # a GPU cannot be migrated live
-        "provisioning_model": "SPOT" if spot else "STANDARD",
-        "preemptible": spot,
-        "automatic_restart": not spot,
-        "instance_termination_action": "STOP" if ends_early else None,
-    }
+    offer, spot, limit = spec.offer, spec.profile.node.spot, settings_of(spec.profile).run_limit
+    discards_ssd = limit and machines.has_local_ssd(offer)
+    gpus = compute.InstanceGuestAcceleratorArgs(type=offer.accelerator, count=offer.gpus)
+    # `Args` leave out what is None, where a dict would send a null.
+    interface = compute.InstanceNetworkInterfaceArgs(
+        network=shared.network,
+        subnetwork=shared.subnetwork,
+        nic_type="GVNIC" if machines.needs_gvnic(offer) else None,
+        access_configs=[{}],
+    )
+    scheduling = compute.InstanceSchedulingArgs(
+        on_host_maintenance="TERMINATE",  # a GPU cannot be migrated live
+        provisioning_model="SPOT" if spot else "STANDARD",
+        preemptible=spot,
+        automatic_restart=not spot,
+        instance_termination_action="STOP" if spot or limit else None,
+        max_run_duration={"seconds": limit} if limit else None,
+        on_instance_stop_action={"discard_local_ssd": True} if discards_ssd else None,
+    )
     # OS Login would ignore the keys.
     metadata = {"enable-oslogin": "FALSE", "user-data": spec.user_data, IMAGE_KEY: spec.image}
     return {
