@@ -58,11 +58,8 @@ def declare(fleet: FleetComponent, shared: SharedResources) -> dict[str, Any]:
 def _gpu_nodes(spec: Spec, shared: SharedResources, *, had_keys: bool) -> _Config:
     offer, is_recent = spec.offer, machines.needs_gvnic(spec.offer)
     driver = "LATEST" if is_recent else "DEFAULT"
-    gpus: gcp.container.NodePoolNodeConfigGuestAcceleratorArgsDict = {
-        "type": offer.accelerator,
-        "count": offer.gpus,
-        "gpu_driver_installation_config": {"gpu_driver_version": driver},
-    }
+    gpus: Any = {"type": offer.accelerator, "count": offer.gpus}
+    gpus["gpu_driver_installation_config"] = {"gpu_driver_version": driver}
     metadata = {"disable-legacy-endpoints": "true", **key_metadata(spec)}
     return gcp.container.NodePoolNodeConfigArgs(
         machine_type=offer.machine,
@@ -70,7 +67,7 @@ def _gpu_nodes(spec: Spec, shared: SharedResources, *, had_keys: bool) -> _Confi
         disk_type=machines.disk_type(offer),
         spot=spec.profile.node.spot,
         tags=shared.tags,
-        gvnic={"enabled": True} if is_recent else None,
+        gvnic=gcp.container.NodePoolNodeConfigGvnicArgs(enabled=True) if is_recent else None,
         metadata=metadata if spec.keys or had_keys else None,  # left out, the old keys stay
         guest_accelerators=[gpus],
     )

@@ -44,14 +44,13 @@ def key_metadata(spec: Spec) -> dict[str, str]:
 def vm_arguments(spec: Spec, shared: SharedResources) -> dict[str, Any]:
     """Return the arguments that a VM and a group's template have in common."""
     offer, spot, limit = spec.offer, spec.profile.node.spot, settings_of(spec.profile).run_limit
-    discards_ssd = limit and machines.has_local_ssd(offer)
     gpus = compute.InstanceGuestAcceleratorArgs(type=offer.accelerator, count=offer.gpus)
     # `Args` leave out what is None, where a dict would send a null.
     interface = compute.InstanceNetworkInterfaceArgs(
         network=shared.network,
         subnetwork=shared.subnetwork,
         nic_type="GVNIC" if machines.needs_gvnic(offer) else None,
-        access_configs=[{}],
+        access_configs=[compute.InstanceNetworkInterfaceAccessConfigArgs()],
     )
     scheduling = compute.InstanceSchedulingArgs(
         on_host_maintenance="TERMINATE",  # a GPU cannot be migrated live
@@ -59,9 +58,12 @@ def vm_arguments(spec: Spec, shared: SharedResources) -> dict[str, Any]:
         preemptible=spot,
         automatic_restart=not spot,
         instance_termination_action="STOP" if spot or limit else None,
-        max_run_duration={"seconds": limit} if limit else None,
-        on_instance_stop_action={"discard_local_ssd": True} if discards_ssd else None,
     )
+    if limit:
+        scheduling.max_run_duration = compute.InstanceSchedulingMaxRunDurationArgs(seconds=limit)
+    if limit and machines.has_local_ssd(offer):
+        discard = compute.InstanceSchedulingOnInstanceStopActionArgs(discard_local_ssd=True)
+        scheduling.on_instance_stop_action = discard
     # OS Login would ignore the keys.
     metadata = {"enable-oslogin": "FALSE", "user-data": spec.user_data, IMAGE_KEY: spec.image}
     return {
