@@ -10,7 +10,6 @@ import json
 import os
 import runpy
 import select
-import signal
 import socket
 import subprocess
 import sys
@@ -107,7 +106,7 @@ def _request(words, environment, descriptors):
     connection = socket.socket(socket.AF_UNIX)
     connection.connect(environment[ADDRESS])
     socket.send_fds(connection, [b"."], descriptors)
-    connection.sendall(json.dumps([words, dict(environment), str(Path.cwd())]).encode())
+    connection.sendall(json.dumps([words, dict(environment), str(Path.cwd())]).encode() + b"\n")
     connection.shutdown(socket.SHUT_WR)
     return connection
 
@@ -134,40 +133,40 @@ def _serve():
     Worker._start = _start_worker
     vault.use_for_new_stacks(setattr)
 
-    def report_exits(*_):
-        while waiting and (ended := os.waitpid(-1, os.WNOHANG))[0]:
-            with waiting.pop(ended[0]) as connection:
-                try:
-                    connection.send(b"%d" % os.waitstatus_to_exitcode(ended[1]))
-                except BrokenPipeError:
-                    continue  # nobody waits for a worker
-
-    signal.signal(signal.SIGCHLD, report_exits)
     listener = socket.socket(fileno=0)
     while os.getppid() == parent:
-        if not select.select([listener], [], [], 1)[0]:
-            continue
-        connection, _ = listener.accept()
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
-        _, descriptors, _, _ = socket.recv_fds(connection, 1, 4)
-        with connection.makefile("rb") as request:
-            words, environment, folder = json.load(request)
-        if not (pid := os.fork()):
-            for each in (connection, *waiting.values()):
-                each.close()
-            _become(words, environment | set_by_imports, folder, descriptors)
-        waiting[pid] = connection
-        for descriptor in descriptors:
-            os.close(descriptor)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
+        for ready in select.select([listener, *waiting], [], [], 1)[0]:
+            if ready is not listener:
+                _report_exit(ready, *waiting.pop(ready))
+                continue
+            connection, _ = listener.accept()
+            _, descriptors, _, _ = socket.recv_fds(connection, 1, 4)
+            with connection.makefile("rb") as stream:
+                request = stream.read()
+            if request.endswith(b"\n"):  # else a test has killed the sender
+                words, environment, folder = json.loads(request)
+                if not (pid := os.fork()):
+                    for each in (connection, *(other for _, other in waiting.values())):
+                        each.close()
+                    for pidfd in waiting:
+                        os.close(pidfd)
+                    _become(words, environment | set_by_imports, folder, descriptors)
+                waiting[os.pidfd_open(pid)] = pid, connection
+            for descriptor in descriptors:
+                os.close(descriptor)
+
+
+def _report_exit(pidfd, pid, connection):
+    os.close(pidfd)
+    status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    with connection, suppress(ConnectionError):  # nobody waits for a worker
+        connection.send(b"%d" % status)
 
 
 def _become(words, environment, folder, descriptors):
     """Do what `python -m` would, in the child."""
     status = 1
     try:
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
         os.setsid()
         os.chdir(folder)
         for number, descriptor in enumerate(descriptors):

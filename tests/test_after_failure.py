@@ -7,6 +7,7 @@ from tests.trouble import fails
 pytestmark = pytest.mark.usefixtures("engine")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first", "second"),
     [
@@ -37,6 +38,7 @@ def test_one_that_made_something_cannot(user):
     assert "cannot change while" in user.run("up", "lab", "--yes", status=2).stderr
 
 
+@pytest.mark.slow
 def test_a_scale_whose_profile_cannot_be_saved_says_what_it_did(user, monkeypatch):
     user.up("lab", scale={"count": 1})
     user.home.profiles.chmod(0o500)

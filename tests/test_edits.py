@@ -54,6 +54,7 @@ class Lab:
         assert self.things("") == []
 
 
+@slow
 def test_a_data_disk_outlives_its_node_and_goes_only_when_asked(user):
     lab = Lab(user, "linode", "instances", scale={"count": 1}, node={"data_disk_gb": 20})
     node, disk = lab.one(":Instance"), lab.one(":Volume")

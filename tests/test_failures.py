@@ -65,6 +65,7 @@ def _fault(user, kind, location="", allow=0):
     console.set_fault(user.home.sandbox_cloud, kind, location, allow)
 
 
+@pytest.mark.slow
 def test_a_partly_created_fleet_shows_what_exists_and_can_be_finished(engine, user):
     user.save("lab", scale={"count": 3})
     user.run("sandbox", "fault", "quota", "--allow", 1)

@@ -34,6 +34,7 @@ def misled(user):
     return serials(user)
 
 
+@pytest.mark.slow
 def test_yes_is_refused_with_the_property_and_the_flag(user, misled):
     user.save("lab", labels={"team": "a"})  # an edit, but none that explains it
     said = user.run("up", "lab", "--yes", status=2).stderr

@@ -148,8 +148,7 @@ def test_a_group_keeps_the_nodes_that_recovery_adopted(user):
 
 async def test_the_list_shows_the_size_and_the_month_that_a_failed_shrink_left(user):
     user.up("lab", scale={"count": 4})
-    assert "→" not in user.run("list").stdout
     fails(user, "auth", "scale", "lab", "--count", 1)
-    assert "4→1 failed $2.08" in " ".join(user.run("list").stdout.split())
+    assert "/4/1 failed $2.08" in " ".join(user.run("list").stdout.split())
     async with opened(user.home, size=(200, 50)) as screen:
-        await screen.sees("4→1", "$1,518")
+        await screen.sees("/4/1", "$1,518")

@@ -18,6 +18,7 @@ from tests.trouble import Gate, engine_of, is_gone, serials, settled, worker_of
 from tests.user import wait_until
 
 
+@pytest.mark.slow
 def test_closing_the_terminal_and_ctrl_c_leave_the_operation_running(engine, user):
     user.save("lab")
     gate = Gate(user)

@@ -22,6 +22,7 @@ def steps(review):
     return [(change.op, change.name) for change in review.changes]
 
 
+@pytest.mark.slow
 def test_a_republished_image_and_a_new_boot_script_touch_no_running_node(user, monkeypatch):
     lab = deployed(user, "ovh", 1)
     user_data = lab.record.spec.user_data
@@ -37,6 +38,7 @@ def test_a_republished_image_and_a_new_boot_script_touch_no_running_node(user, m
     assert lab.record.spec.user_data == user_data
 
 
+@pytest.mark.slow
 def test_a_fleet_whose_image_was_withdrawn_can_shrink_but_not_grow(user, monkeypatch):
     lab = deployed(user, "ovh", 2)
     monkeypatch.setattr(ovh, "_IMAGES", ["Ubuntu 26.04"])
@@ -52,6 +54,7 @@ class Unavailable(grpc.RpcError):
         return grpc.StatusCode.UNAVAILABLE
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("only_in_up", [False, True])
 def test_a_program_that_raises_half_way_deletes_nothing(user, monkeypatch, only_in_up):
     lab, declare = deployed(user, "linode", 3), pulumi_linode.Instance.__init__

@@ -16,6 +16,7 @@ from tests.trouble import Gate
 pytestmark = pytest.mark.usefixtures("engine")
 
 
+@pytest.mark.slow
 def test_a_linode_fleet_goes_up_scales_and_is_destroyed(user, unforked):
     up = user.up("lab", scale={"count": 3})
     first = user.cloud(":Instance")
@@ -41,6 +42,7 @@ def test_a_linode_fleet_goes_up_scales_and_is_destroyed(user, unforked):
     assert [(f["name"], f["state"]) for f in user.json("list")] == [("lab", "destroyed")]
 
 
+@pytest.mark.slow
 def test_changing_a_groups_bounds_updates_only_its_autoscaler(user):
     user.up("web", "gcp", "group")
     user.save("web", "gcp", "group", scale={"min": 2, "max": 6})
@@ -52,6 +54,7 @@ def test_changing_a_groups_bounds_updates_only_its_autoscaler(user):
     assert len(user.json("status", "web")["nodes"]) == 2
 
 
+@pytest.mark.slow
 def test_a_stale_review_is_refused(user):
     user.up("lab")
     user.save("lab", scale={"count": 1})
@@ -105,6 +108,7 @@ def test_up_saves_a_copy_and_never_overwrites_another_profile_unasked(user, tmp_
     assert saved.read_text() == kept
 
 
+@pytest.mark.slow
 def test_scale_applies_no_other_edit(user):
     user.up("lab")
     user.save("lab", node={"startup_script": "echo this would replace every node"})

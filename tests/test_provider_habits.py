@@ -12,7 +12,7 @@ from gpu_tui.sandbox import console
 from tests.lab import Lab, SandboxCloud
 from tests.released import released_program
 
-pytestmark = pytest.mark.usefixtures("in_process")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("in_process")]
 OFFICE = ["203.0.113.0/24"]
 POOLS = pytest.mark.parametrize("provider", ["linode", "ovh"])
 

@@ -21,6 +21,7 @@ def _crash_while_creating(user, *shape, **tables):
     crash(user)
 
 
+@pytest.mark.slow
 def test_recover_adopts_what_exists_and_clears_what_does_not(user, passphrase):
     _crash_while_creating(user, "ovh")  # whose cloud would take a second node of the same name
     for command in ("up", "destroy"):

@@ -62,7 +62,7 @@ async def test_it_opens_and_shows(upgraded, release):
     assert {"gone", "watched"} <= {each["name"] for each in ask("cost") if each["accrued"]}
     assert [node["state"] for node in ask("status", "ovh-fleet")["nodes"]] == ["ready"] * 2
     status = upgraded.run("--read-only", "status", "resized").stdout
-    assert "1 node is still g2-standard-48" in status
+    assert "1 outdated node is g2-standard-48" in status
     async with opened(upgraded.home, read_only=True) as screen:
         await screen.step("l", "succeeded", "7 of 7", "autoscaler")
 

@@ -32,6 +32,7 @@ def _leaks(user, shown, secrets):
     return [(place, form) for place, text in texts.items() for form in forms if form in text]
 
 
+@pytest.mark.slow
 def test_passwords_stay_out_of_files_output_and_command_lines(user, engine, unforked, tmp_path):
     noted, spy = user.home.data / "command-lines", tmp_path / "pulumi"
     spy.write_text(f'#!/bin/sh\necho "$@" >>"{noted}"\nexec "{engine.path}" "$@"\n')

@@ -33,6 +33,7 @@ def save_servers(owner, lab, servers, **tables):
     owner.save("rack", "hetzner", "servers", servers=servers, access=access, **tables)
 
 
+@pytest.mark.slow
 def test_servers_are_adopted_used_and_released(owner, lab, tmp_path):
     required("rsync")
     first, second = lab(), lab()
@@ -111,6 +112,7 @@ def test_a_server_that_cannot_be_logged_in_to_is_not_adopted(owner, lab):
     assert owner.record("rack").nodes == ()
 
 
+@pytest.mark.slow
 def test_an_alias_is_adopted_and_followed(lab, tmp_path):
     owner, server = User(tmp_path / "hôme \u202a", sandbox=False), lab()
     defaults = lab.config.read_text()

@@ -30,6 +30,7 @@ def test_a_command_needs_neither_stderr_nor_stdin(user, redirection):
     assert in_shell(user, redirection, "status", "nobody").returncode == 2
 
 
+@pytest.mark.slow
 def test_a_deploy_whose_review_cannot_be_shown_changes_nothing(engine, user):
     user.save("lab")
     assert in_shell(user, ">/dev/full", "up", "lab", "--yes").returncode == 1
@@ -47,6 +48,7 @@ def test_tables_line_up_in_any_encoding(user, encoding):
     assert offers.returncode == 0 and "EUR " in offers.stdout and "\\" not in offers.stdout
 
 
+@pytest.mark.slow
 def test_a_deploy_needs_no_utf8(engine, user):
     user.save("lab", "ovh", scale={"count": 1})
     done = in_shell(user, "", "up", "lab", "--yes", PYTHONIOENCODING="latin-1")
@@ -72,6 +74,7 @@ def test_a_systemd_unit_holds_odd_values_as_text(user, tmp_path):
     assert "\nExecStartPre" not in unit.read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [SHAPES[0], pytest.param(SHAPES[5], marks=pytest.mark.slow)])
 def test_a_plan_is_the_same_each_time(user, shape):
     user.save("lab", *shape)

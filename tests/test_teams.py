@@ -65,7 +65,7 @@ def _states(person):
     return [(fleet["name"], fleet["state"]) for fleet in person.json("list")]
 
 
-def test_a_teammate_with_an_empty_home_shows_changes_and_destroys(team):
+def test_a_teammate_with_an_empty_home_shows_changes_and_destroys(passphrase, team):
     ann, bob = team
     ann.up("lab")
     first = serials(ann)
@@ -188,7 +188,7 @@ def test_nodes_seen_before_a_teammates_change_is_known_get_their_own_price(team,
     asyncio.run(list_nodes(bob.home, bob.record("lab")))  # as a watcher does between two syncs
     assert (len(bob.record("lab").nodes), bob.record("lab").spec.offer.gpus) == (3, 1)
     assert bob.json("status", "lab")["hourly"] == ann.json("status", "lab")["hourly"]
-    assert "1 node is still" in bob.run("status", "lab").stdout
+    assert "1 outdated node is" in bob.run("status", "lab").stdout
 
 
 def test_a_fleet_that_a_teammate_started_is_not_called_stopped_after_a_failure(team):

@@ -147,7 +147,7 @@ class User:
         ]
 
     def end_background_processes(self):
-        while found := self.background_processes():
+        while self.home.data.exists() and (found := self.background_processes()):
             for process in found:
                 try:
                     process.kill()

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import click
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.paths import Home
@@ -24,14 +24,16 @@ def list_fleets(home: Home, refresh: bool, as_json: bool) -> None:
     NODES is how many are ready, running and wanted.
     """
     sync_records(home)
+    unseen: dict[str, str] = {}
     if refresh:
         from gpu_tui.operations.observe import observe_all
 
-        records = [fleet.record for fleet in Fleets(home).all()]
-        for name, why in wait_for(observe_all(home, records)).items():
-            print_err(f"{name}: {why}", "yellow")
+        unseen = wait_for(observe_all(home, [fleet.record for fleet in Fleets(home).all()]))
     fleets = Fleets(home).all()
     summaries = {fleet.name: summarize(home, fleet) for fleet in fleets}
+    for name, why in unseen.items():
+        print_err(f"{name}: {why}", "yellow")
+        summaries[name] = replace(summaries[name], problem=summaries[name].problem or why)
     if as_json:
         print_json([fleet_json(fleet) | asdict(summaries[fleet.name]) for fleet in fleets])
     elif fleets:

@@ -10,7 +10,12 @@ from gpu_tui.base.paths import Home
 from gpu_tui.base.text import format_duration, money
 from gpu_tui.cli.common import command, find_fleet, fleet_argument, json_option, wait_for
 from gpu_tui.cli.output import print_err, print_json, print_out, print_table
-from gpu_tui.fleets.health import describe_outdated, format_counts, running_though_stopped
+from gpu_tui.fleets.health import (
+    degradation,
+    describe_outdated,
+    format_counts,
+    running_though_stopped,
+)
 from gpu_tui.fleets.pricing import current_hourly
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.fleets.rows import fleet_json
@@ -37,8 +42,8 @@ def status(home: Home, fleet: str, check: bool, as_json: bool) -> None:
     assert spec
     trouble, counts = found.trouble(home), count_nodes(inventory, readings)
     if as_json:
-        problem_text = (trouble and trouble.message) or inventory.problem or None
-        now = {**counts, "hourly": current_hourly(record), "problem": problem_text}
+        wrong = (trouble and trouble.message) or inventory.problem or degradation(home, record)
+        now = {**counts, "hourly": current_hourly(record), "problem": wrong or None}
         nodes = [_node_json(spec, reading) for reading in readings]
         about = fleet_json(replace(found, record=record, spec=spec))
         print_json(about | now | {"location": spec.location or None, "nodes": nodes})
@@ -48,7 +53,7 @@ def status(home: Home, fleet: str, check: bool, as_json: bool) -> None:
             print_out(outdated)
         if record.live_spec:
             price = money(current_hourly(record), spec.offer.currency)
-            print_out(f"{format_counts(**counts)}; {price} per hour now.")
+            print_out(f"{format_counts(**counts)}. Per hour: {price}.")
         if record.deadline:
             left = record.deadline - home.now()
             duration = format_duration(abs(left))
@@ -79,7 +84,7 @@ def _node_json(spec: Spec, reading: "Reading") -> dict[str, object]:
         "machine": machine and machine.type,
         "location": machine and machine.location,
         "pricing": machine and machine.pricing,
-        "outdated": spec.is_outdated(machine),
+        "outdated": machine and spec.is_outdated(machine),
         "state": reading.state,
         "detail": reading.detail,
         "gpus": reading.gpus,

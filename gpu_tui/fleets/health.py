@@ -33,27 +33,24 @@ def cloud_problem(home: Home, record: Record) -> str:
     made = sum(cloud.resource_type(each.type).role == "node" for each in inventory.resources)
     expected = made if record.state == "stopped" else len(spec.slots)
     if record.state in ("deployed", "stopped") and len(inventory.nodes) < expected:
-        refresh = home.command(f"refresh {record.name}")
-        return f"A node is gone from the cloud. Run `{refresh}`, and `up` brings it back."
+        actions = ["refresh", "up"] if made >= expected else ["up"]
+        commands = ", then ".join(f"`{home.command(f'{each} {record.name}')}`" for each in actions)
+        return f"A node is gone from the cloud. To bring it back, run {commands}."
     return ""
 
 
 def degradation(home: Home, record: Record) -> str:
     """Return what was last seen to be wrong with a fleet whose last change succeeded."""
-    inventory = record.inventory
-    if record.state not in ("deployed", "stopped"):
-        return ""
-    if problem := cloud_problem(home, record):
-        return problem
-    if record.state == "deployed" and (faults := _faults(inventory)):
-        return f"{faults}. See `{home.command(f'status {record.name}')}`."
-    return ""
+    problem = cloud_problem(home, record) if record.state in ("deployed", "stopped") else ""
+    if record.state == "deployed" and (faults := _faults(record.inventory, problem)):
+        return f"{problem} {faults}. See `{home.command(f'status {record.name}')}`.".lstrip()
+    return problem
 
 
-def _faults(inventory: Inventory) -> str:
+def _faults(inventory: Inventory, why_missing: str) -> str:
     states = Counter(probe.state for probe in inventory.probes.values() if probe.is_fault)
     down = Counter(node.state for node in inventory.nodes if node.state in ("stopped", "failed"))
-    absent = inventory.missing - down.total()
+    absent = 0 if why_missing else inventory.missing - down.total()
     counts = states + down + Counter({"missing": absent})
     return "; ".join(f"{pluralize(count, 'node')}: {state}" for state, count in counts.items())
 
@@ -65,12 +62,11 @@ def describe_outdated(record: Record) -> str:
     sentences = []
     for machine, count in Counter(node.machine for node in record.nodes).items():
         if machine and spec.is_outdated(machine):
-            verb = "is still" if count == 1 else "are still"
-            if record.state in ("busy", "interrupted"):
-                verb = "may still be"
+            is_unsure = record.state in ("busy", "interrupted")
+            verb = "may be" if is_unsure else "is" if count == 1 else "are"
             has_other_disk = machine.disk_gb not in (None, spec.profile.node.boot_disk_gb)
             disk = f", with a boot disk of {machine.disk_gb} GB" if has_other_disk else ""
-            sentences.append(f"{pluralize(count, 'node')} {verb} {machine}{disk}.")
+            sentences.append(f"{pluralize(count, 'outdated node')} {verb} {machine}{disk}.")
     return " ".join(sentences)
 
 

@@ -88,9 +88,9 @@ def billed_items(record: Record) -> dict[str, float | None]:
 def last_seen_hourly(record: Record) -> float | None:
     """Return the price of what was last seen to exist."""
     spec = record.live_spec
-    if spec and keeps_outdated_nodes(spec) and _is_unlisted(spec, record.inventory):
-        return None
-    return add(billed_items(record).values())
+    may_differ = spec and (keeps_outdated_nodes(spec) or spec.ever_autoscaled)
+    is_unknown = spec and may_differ and _is_unlisted(spec, record.inventory)
+    return None if is_unknown else add(billed_items(record).values())
 
 
 def current_hourly(record: Record) -> float | None:
@@ -106,16 +106,18 @@ def current_hourly(record: Record) -> float | None:
 def cost_once_applied(spec: Spec, inventory: Inventory) -> Cost:
     """Return the cost of a spec, with the surcharge for the dearer nodes that would outlast it."""
     cloud = cloud_of(spec)
-    cost, staying = cloud.cost(spec), []
-    for slot in spec.held_back.keys() & set(spec.slots):
-        staying.append(cloud.cost(spec.for_slot(slot)).hourly(1))
+    cost = cloud.cost(spec)
+    staying: list[float | None] = []
+    by_name = {node.name: replace(node, state="running") for node in inventory.nodes}
+    for slot in spec.slots:
+        name, declared = spec.node_name(slot), spec.for_slot(slot)
+        if name in inventory.resized and declared.template.makes(inventory.resized[name]):
+            staying += _node_prices(spec, [by_name[name]]).values()  # Pulumi sees nothing to change
+        elif slot in spec.held_back:
+            staying.append(cloud.cost(declared).hourly(1))
     if keeps_outdated_nodes(spec):
-        here = [
-            replace(node, state="running")
-            for node in inventory.nodes
-            if not node.machine
-            or (spec.is_outdated(node.machine) and node.machine.location == spec.location)
-        ]
+        old = [n for n in by_name.values() if not n.machine or spec.is_outdated(n.machine)]
+        here = [n for n in old if not n.machine or n.machine.location == spec.location]
         staying += [None] if _is_unlisted(spec, inventory) else _node_prices(spec, here).values()
     if not staying:
         return cost

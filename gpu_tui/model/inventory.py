@@ -68,6 +68,7 @@ class Inventory(Struct, frozen=True):
     firewalled: tuple[str, ...] = ()  # the ids of nodes behind a firewall that is not the fleet's
     resources: tuple[CloudResource, ...] = ()
     is_uncertain: bool = False  # a create may have made something that Pulumi's state lacks
+    resized: dict[str, Machine] = {}  # by node name, the state's machine where the cloud's differs
     probes: dict[str, Probe] = {}  # by node name
     has_run: bool = False  # a node may have held work at some time
     source: Literal["cloud", "state", "probes", "record"] = "cloud"  # of the nodes
@@ -79,9 +80,10 @@ class Inventory(Struct, frozen=True):
 
     @property
     def ready(self) -> int | None:
-        """How many nodes are ready, or None while a running one has not been asked."""
+        """How many nodes are ready, or None while a running one could not be asked."""
         probes = [self.probes.get(node.name) for node in self.nodes if node.state == "running"]
-        return None if None in probes else sum(p.state == "ready" for p in probes if p)
+        states = [probe.state if probe else "unknown" for probe in probes]
+        return None if "unknown" in states else states.count("ready")
 
     @property
     def missing(self) -> int:
@@ -142,6 +144,16 @@ def _succeeding(known: Inventory, news: Inventory, *, has_run: bool) -> Inventor
         if name in unchanged and (probe.is_fault or news.seen - probe.time <= READY_FOR_S)
     }
     return replace(news, nodes=tuple(nodes), probes=probes, has_run=known.has_run or has_run)
+
+
+def resized_nodes(stated: Inventory, known: Inventory) -> dict[str, Machine]:
+    """Return the machines in Pulumi's state of those nodes that are known to be of another type."""
+    types = {(node.name, node.id): node.machine.type for node in known.nodes if node.machine}
+    return {
+        node.name: node.machine
+        for node in stated.nodes
+        if node.machine and types.get((node.name, node.id)) not in (None, node.machine.type)
+    }
 
 
 def in_rank_order(nodes: Iterable[Node]) -> list[Node]:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from gpu_tui.base.errors import Failure, GpuTuiError
 from gpu_tui.base.paths import Home
 from gpu_tui.base.text import money
-from gpu_tui.fleets.pricing import cost_once_applied, last_seen_hourly
+from gpu_tui.fleets.pricing import add, billed_items, cost_once_applied
 from gpu_tui.fleets.record import Record, fleet_folders
 from gpu_tui.model.spec import Spec
 from gpu_tui.profiles.config import load_config
@@ -81,9 +81,8 @@ def _costs_of_others(home: Home, spec: Spec, shared: Iterable[Record]) -> dict[s
     for other in records:
         if other.live_spec and other.live_spec.offer.currency == spec.offer.currency:
             wanted = worst_case(other.live_spec, other)  # less than exists, if a change failed
-            costs[other.name] = _most(
-                costs.get(other.name, 0), wanted, last_seen_hourly(other) or 0
-            )
+            exists = add(billed_items(other).values())
+            costs[other.name] = _most(costs.get(other.name, 0), wanted, exists)
     return costs
 
 

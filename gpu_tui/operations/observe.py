@@ -154,7 +154,7 @@ def needed_nodes(spec: Spec, inventory: Inventory) -> int:
 def why_unhealthy(record: Record, inventory: Inventory, readings: Sequence[Reading]) -> str:
     """Return why a monitor should raise an alarm, or nothing if every wanted node is ready."""
     if not (spec := record.live_spec) or record.state in ("stopped", "interrupted"):
-        return f"it is {record.state}"
+        return "it is not deployed" if record.state == "saved" else f"it is {record.state}"
     if inventory.source != "cloud":
         return "the cloud cannot be asked for its nodes"
     ready = sum(reading.state == "ready" for reading in readings)

@@ -230,8 +230,8 @@ SIMULATION = Simulation(
              "scratchDisks"),
             place="zone", rules=_instance, outputs=_instance_outputs, machine=True,
             hardware=lambda vm: _made_of(vm, vm["bootDisk"]["initializeParams"]["size"]),
-            read_back=("desiredStatus", "scratchDisks"), update_rules=_instance_update,
-            restarted_by=_RESTARTED_BY,
+            read_back=("desiredStatus", "scratchDisks", "machineType"),
+            update_rules=_instance_update, restarted_by=_RESTARTED_BY,
         ),
         "gcp:compute/disk:Disk": Kind(
             _ZONAL + "disks/{name}", ("name", "zone", "type"), place="zone", rules=_named,

@@ -110,7 +110,7 @@ SIMULATION = Simulation(
              "interfaceGeneration"),
             name="label", place="region", rules=_instance, outputs=_instance_outputs, machine=True,
             hardware=lambda instance: {"machine_type": instance["type"]},
-            read_back=("booted",), write_only=("rootPass", "stackscriptData"),
+            read_back=("booted", "type"), write_only=("rootPass", "stackscriptData"),
             restarted_by=("type", "rootPass", "interfaces"), update_rules=_instance_update,
         ),
         "linode:index/volume:Volume": Kind(

@@ -87,7 +87,7 @@ SIMULATION = Simulation(
             _ID, ("serviceName", "region", "availabilityZone", "groupId", "sshKeyName"),
             place="region", rules=_instance, outputs=_instance_outputs, machine=True, unique=False,
             hardware=lambda instance: {"machine_type": instance["flavorId"].partition("/")[2]},
-            read_back=("powerState", "volumeIds"), write_only=("userData",),
+            read_back=("powerState", "volumeIds", "flavorId"), write_only=("userData",),
             restarted_by=("flavorId",), update_rules=_instance_update,
             late_failure="instance {name} entered ERROR state: {cause}",
         ),

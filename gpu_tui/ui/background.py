@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from gpu_tui.base.errors import Failure
+from gpu_tui.base.errors import Failure, GpuTuiError
 from gpu_tui.operations.environment import records_may_lag
 from gpu_tui.ui.base_app import BaseApp
 from gpu_tui.ui.failures import EXPECTED
@@ -61,20 +61,19 @@ async def keep_syncing(app: BaseApp) -> None:
 
 
 async def keep_observing(app: BaseApp) -> None:
-    """Ask each fleet's cloud and nodes regularly, and as soon as an operation has changed it."""
-    observed: dict[str, tuple[str, float]] = {}  # by fleet, at which revision and when
+    """Ask each fleet's cloud and nodes regularly, and as soon as an operation has changed one."""
+    revisions: list[str] = []
+    asked = time.monotonic()
     while True:
         await asyncio.sleep(2 * RELOAD_EVERY_S)
-        due, now = [], time.monotonic()
-        on_screen = app.screen.observing if isinstance(app.screen, Page) else ""
-        for record in (fleet.record for fleet in app.board.fleets.values()):
-            revision, then = observed.get(record.name, (None, now))
-            is_due = revision != record.revision or now - then >= OBSERVE_EVERY_S
-            if is_due and record.live_spec and not record.operation and record.name != on_screen:
-                observed[record.name] = record.revision, now
-                due.append(record)
-        if due:
+        records = [fleet.record for fleet in app.board.fleets.values()]
+        resting = [record for record in records if record.live_spec and not record.operation]
+        before, revisions = revisions, [record.revision for record in resting]
+        if revisions != before or time.monotonic() - asked >= OBSERVE_EVERY_S:
             from gpu_tui.operations.observe import observe_all
 
-            with _alarm_on_failure(app, "The nodes cannot be asked"):
-                await observe_all(app.home, due)
+            on_screen = app.screen.observing if isinstance(app.screen, Page) else ""
+            with _alarm_on_failure(app, "Out of date"):
+                asked, due = time.monotonic(), [r for r in resting if r.name != on_screen]
+                if unseen := await observe_all(app.home, due):
+                    raise GpuTuiError(f"{', '.join(unseen)}. {min(unseen.values())}")

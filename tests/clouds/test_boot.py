@@ -32,6 +32,7 @@ EVERYTHING = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("provider", "kind", "tables"),
     [

@@ -45,6 +45,7 @@ def test_two_profiles_with_one_name_are_both_named(user):
     assert str(second) in said
 
 
+@pytest.mark.slow
 def test_plan_needs_no_engine_account_or_key(tmp_path):
     user = User(tmp_path / "home", sandbox=False, PATH="")
     user.save("lab", "gcp", "group", node={"gpus": 2})

@@ -9,7 +9,7 @@ from gpu_tui.clouds.gcp.resources import DISK
 from gpu_tui.fleets.health import describe_outdated
 from gpu_tui.fleets.pricing import billed_items, cost_now, cost_once_applied, current_hourly
 from gpu_tui.fleets.record import Record
-from gpu_tui.model.inventory import CloudResource
+from gpu_tui.model.inventory import CloudResource, Inventory, Node, resized_nodes
 from gpu_tui.operations.caps import over_cap, worst_case
 from gpu_tui.profiles.model import Scale
 from tests.core.fleets import BIG, SMALL, SPOT, machine, price, record_of
@@ -29,7 +29,7 @@ def test_a_resize_that_reached_one_of_two_nodes(cloud):
     machines = machine(BIG, cloud), machine(SMALL, cloud)
     record = record_of(spec_of(cloud, node=BIG), *machines, state="failed", resources=())
     assert current_hourly(record) == price(BIG, SMALL, cloud=cloud)
-    assert describe_outdated(record) == f"1 node is still {machines[1]}."
+    assert describe_outdated(record) == f"1 outdated node is {machines[1]}."
 
 
 @given(st.sampled_from(GROUPS), st.lists(st.integers(0, len(NODES) - 1), max_size=5))
@@ -124,3 +124,28 @@ def test_the_worst_case_is_never_below_what_runs_and_grows_with_the_size(wanted,
 def test_a_groups_price_range_holds_its_outdated_nodes():
     record = record_of(group(scale={"min": 1, "max": 10}), machine(BIG))
     assert cost_now(record).per_hour() == "$4.02–$10.55"
+
+
+@pytest.mark.parametrize(
+    ("wanted", "in_state", "nodes"),
+    [(SMALL, SMALL, [BIG, SMALL]), (SMALL, BIG, [SMALL, SMALL]), (SPOT, SMALL, [SPOT, SPOT])],
+)
+def test_a_resized_node_counts_as_it_is_unless_the_update_changes_it(wanted, in_state, nodes):
+    spec = spec_of("gcp", node=wanted)
+    known, stated = (
+        Inventory((Node(spec.node_name(0), machine=machine(node)),)) for node in (BIG, in_state)
+    )
+    inventory = replace(known, resized=resized_nodes(stated, known))
+    assert cost_once_applied(spec, inventory).max_hourly == pytest.approx(price(*nodes), abs=1e-5)
+
+
+def test_an_autoscaled_pool_that_was_never_listed_has_no_price():
+    assert current_hourly(record_of(spec_of("gcp", "kubernetes"), wanted=None)) is None
+
+
+def test_another_fleets_unknown_machine_is_over_the_shared_cap(user):
+    other = record_of(spec_of("gcp"), replace(machine(BIG), type="z9-mega"))
+    user.home.config.mkdir()
+    user.home.config_file.write_text("max_hourly = 1000")
+    refusal = over_cap(user.home, spec_of("gcp", name="new"), None, Record(name="new"), [other])
+    assert "the price of lab is unknown" in refusal.message

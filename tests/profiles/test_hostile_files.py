@@ -42,6 +42,7 @@ def with_limits():
     resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", HOSTILE)
 def test_a_hostile_profile_is_refused_in_little_memory_time_and_text(user, tmp_path, shape):
     content, said = HOSTILE[shape]

@@ -56,5 +56,15 @@ async def test_a_fleet_whose_page_is_open_is_asked_only_by_that_page(user, deplo
 async def test_an_outdated_node_is_marked(user, deployed):
     deployed("resized")
     async with opened(user.home) as screen:
-        await screen.sees("1 node is still g2-standard-48")
+        await screen.sees("1 outdated node is g2-standard-48")
         await screen.step("enter", "ready, outdated")
+
+
+async def test_an_alarm_stands_for_as_long_as_the_cloud_cannot_be_asked(user, deployed):
+    deployed(FLEET)
+    console.set_fault(user.home.sandbox_cloud, "auth")
+    assert "cannot be asked" in user.json("list", "--refresh")[0]["problem"]
+    async with opened(user.home) as screen:
+        await screen.sees(f"! Out of date: {FLEET}. The cloud cannot be asked")
+        console.set_fault(user.home.sandbox_cloud, "none")
+        await screen.until(lambda: not screen.app.failing_jobs, "the alarm to end")

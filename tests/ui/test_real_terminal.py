@@ -26,6 +26,7 @@ def apps(user):
     ]
 
 
+@pytest.mark.slow
 def test_a_real_day_over_ssh(user, engine, tmp_path):
     with ssh_lab(tmp_path / "lab") as lab:
         box = lab()

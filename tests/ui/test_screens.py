@@ -93,6 +93,7 @@ async def test_the_palette_runs_this_screens_actions(user):
         await screen.step("enter", "offers, each currency apart")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", ["", "o", "n", "e", "$", "\r"])
 async def test_every_screen_survives_resizing_and_says_when_it_is_too_small(user, keys):
     user.save("lab")

@@ -91,6 +91,7 @@ class TestOnASmallDisk:
         assert not user.things()
 
 
+@slow
 def test_a_record_that_cannot_be_opened_harms_no_other_fleet(engine, user, news):
     overdue(user, "bad", "good")
     path = user.home.fleets / "bad" / "record.json"
@@ -121,7 +122,8 @@ def test_the_watcher_outlasts_a_record_that_is_damaged_or_lost_for_a_while(engin
     wait_until(lambda: not user.things(), "the fleet to expire")
 
 
-@pytest.mark.parametrize("damage", [b"", pytest.param(b"\0" * 40, marks=slow)])
+@slow
+@pytest.mark.parametrize("damage", [b"", b"\0" * 40])
 def test_pulumis_small_files_are_written_again(passphrase, user, damage):
     with no_watcher(user):
         user.up("lab", scale=ONE, limits={"expires_after": "1h"})
@@ -140,6 +142,7 @@ def test_pulumis_small_files_are_written_again(passphrase, user, damage):
     assert not user.things()
 
 
+@slow
 def test_a_state_that_a_full_disk_cut_short_is_recovered_with_all_its_machines(passphrase, user):
     user.save("lab")
     Gate(user).reach("up", "lab")

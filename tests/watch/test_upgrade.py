@@ -37,6 +37,7 @@ def test_any_command_replaces_it_once_and_keeps_its_credentials(user, old_watche
     assert watcher_of(user) == successor
 
 
+@pytest.mark.slow
 def test_it_is_gone_before_a_record_can_be_written(user, old_watcher):
     with FleetFolder(user.home, "lab").locked():
         assert is_gone(old_watcher) or not old_watcher.open_files()

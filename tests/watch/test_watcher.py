@@ -61,6 +61,7 @@ def test_the_sandboxs_clock_moves_no_real_home(user, monkeypatch):
     assert (user.home.now(), replace(user.home, sandbox=False).now()) == (1000 + HOUR, 1000)
 
 
+@slow
 def test_an_expired_fleet_is_gone_with_no_app_open_and_one_without_limits_stays(user, news):
     assert "bills until you destroy it" in user.up("keeper", scale=ONE).stdout
     assert not watchers(user)
@@ -94,6 +95,7 @@ def test_load_grows_a_group_to_its_maximum_and_shrinks_it_back(user, cloud):
     assert [reason[-11:] for reason in reasons] == ["3 → 1 nodes", "2 → 3 nodes", "1 → 2 nodes", ""]
 
 
+@slow
 def test_a_busy_fleet_stays_and_an_idle_one_goes(user, cron):
     set_load(user, 50)
     user.up("lab", scale=ONE, limits=IDLES)

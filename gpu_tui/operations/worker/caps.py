@@ -102,7 +102,7 @@ def _other_stacks(current: CurrentState) -> Iterator[tuple[Claim | None, Current
                 folder = FleetFolder(home, name)
                 # The claim first: by the time that it is gone, the stack shows its result.
                 claim = _claim_on(FleetStack(runner, folder, shared_backend(home)))
-                yield claim, load_state(runner, folder).with_pool_listed()
+                yield claim, load_state(runner, folder).with_nodes_listed()
         except BadValue:
             continue  # no fleet can have this name
         except GpuTuiError as error:

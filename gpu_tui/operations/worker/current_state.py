@@ -11,7 +11,7 @@ from gpu_tui.fleets.progress import urn_name
 from gpu_tui.fleets.record import Clock, FleetFolder, Record
 from gpu_tui.fleets.store import FleetStore
 from gpu_tui.model.cost import Cost
-from gpu_tui.model.inventory import Inventory, merge
+from gpu_tui.model.inventory import Inventory, merge, resized_nodes
 from gpu_tui.model.spec import Spec, slot_of
 from gpu_tui.operations.observe import ask_cloud
 from gpu_tui.operations.reaper import reap
@@ -84,11 +84,6 @@ class CurrentState(Struct, frozen=True):
         remembered = self.record.clock if self.is_remembered else None
         return stored or remembered or (Clock(created) if created else None)
 
-    def with_pool_listed(self) -> "CurrentState":
-        """Return this with its nodes listed if it is a group or pool, which the state lacks."""
-        is_pool = self.spec and not cloud_of(self.spec).declares_nodes(self.spec.kind)
-        return self.with_nodes_listed() if is_pool else self
-
     def with_nodes_listed(self) -> "CurrentState":
         """Return this with the cloud's list of nodes, or with why there is none."""
         if not (self.spec and self.snapshot.resources and cloud_of(self.spec).plugin):
@@ -100,7 +95,7 @@ class CurrentState(Struct, frozen=True):
 
     @property
     def listing_warnings(self) -> list[str]:
-        said = "The cloud cannot be asked for the fleet's nodes, so they are counted as last seen."
+        said = "The cloud cannot be asked for the nodes. They count as last seen, or as unknown."
         return [f"{said} {self.listing_error.message}"] if self.listing_error else []
 
     def cost(self) -> Cost | None:
@@ -132,7 +127,7 @@ class CurrentState(Struct, frozen=True):
             revision=self.snapshot.revision,
             outputs=self.snapshot.outputs,
             changed_elsewhere=self.changed_elsewhere,
-            inventory=inventory,
+            inventory=replace(inventory, resized=resized_nodes(stated, inventory)),
         )
 
 

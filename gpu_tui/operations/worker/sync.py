@@ -60,8 +60,9 @@ def sync_fleet(runner: Runner, folder: FleetFolder) -> list[str]:
         record = replace(record, changed_elsewhere=False)
     if record != current.record:
         with folder.locked(timeout=0.2):
-            if folder.stored() == current.record:  # else an operation of ours knows better
-                return [*current.listing_warnings, *FleetStore(folder).save(current.record, record)]
+            stored = folder.stored()  # a look at the nodes may have come between, but no operation
+            if replace(stored, inventory=current.record.inventory) == current.record:
+                return [*current.listing_warnings, *FleetStore(folder).save(stored, record)]
     return current.listing_warnings
 
 

@@ -35,9 +35,7 @@ from gpu_tui.profiles.model import Profile
 
 class Deployment(Action):
     def load(self, runner: Runner, folder: FleetFolder) -> CurrentState:
-        current = state_repair.with_outputs_corrected(super().load(runner, folder))
-        has_failed = current.record.state == "failed"
-        return current.with_nodes_listed() if has_failed else current.with_pool_listed()
+        return state_repair.with_outputs_corrected(super().load(runner, folder)).with_nodes_listed()
 
     @abstractmethod
     def wanted(self) -> Spec:
@@ -150,6 +148,9 @@ class Deployment(Action):
                 "Nodes that exist keep their machine and its price until the group removes them. "
                 + describe_outdated(after)
             )
+        if resized := ", ".join(after.inventory.resized):
+            refresh = self.home.command(f"refresh {spec.name}")
+            said.append(f"Resized outside Pulumi: {resized}. To undo it, `{refresh}`, then `up`.")
         return said
 
     def refusal(self, spec: Spec, planned: Changes, events: list[Event]) -> Failure | None:
@@ -164,7 +165,7 @@ class Deployment(Action):
         return caps.refusal(self.current, spec)
 
     def reload(self) -> CurrentState:
-        return super().reload().with_pool_listed()  # it may have grown, and that counts under a cap
+        return super().reload().with_nodes_listed()  # it may have grown, which counts under a cap
 
     def is_stale(self, now: CurrentState, review: Review) -> bool:
         if super().is_stale(now, review):
