@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+# Without bytecode, each test process spends seconds compiling the tests again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-all test-rig rig-tools check bench pictures docs lock engine
 
@@ -8,11 +10,12 @@ demo: $(INSTALLED)
 	@$(BIN)/gpu-tui setup
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh scripts/demo.sh
 
+# Three at a time keep two cores busy, since tests wait for other processes.
 test: engine
-	$(BIN)/pytest -n 2 -m "not slow"
+	$(BIN)/pytest -n 3 --dist worksteal -m "not slow"
 
 test-all: engine
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 3 --dist worksteal
 
 # Most of a case is the provider's own waiting, so many run side by side.
 test-rig:

@@ -20,6 +20,8 @@ from tests.user import User  # noqa: E402
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
+gc.set_threshold(100_000)  # the clouds' SDKs make each full collection slow
+
 # Under nohup or `&` these are ignored, and children would inherit that. A handler is not inherited.
 for number in (signal.SIGHUP, signal.SIGINT):
     if signal.getsignal(number) == signal.SIG_IGN:
@@ -123,6 +125,10 @@ def in_process(engine):
     """
     yield
     gc.collect()
+
+
+def pytest_sessionfinish():
+    gc.freeze()  # or the collections at exit take seconds
 
 
 @pytest.hookimpl(wrapper=True)

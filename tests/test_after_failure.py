@@ -12,8 +12,8 @@ pytestmark = pytest.mark.usefixtures("engine")
     ("first", "second"),
     [
         (("linode", "instances"), ("ovh", "instances")),
-        pytest.param(("gcp", "group"), ("linode", "kubernetes"), marks=pytest.mark.slow),
-        pytest.param(("ovh", "kubernetes"), ("gcp", "group"), marks=pytest.mark.slow),
+        (("gcp", "group"), ("linode", "kubernetes")),
+        (("ovh", "kubernetes"), ("gcp", "group")),
     ],
 )
 def test_a_first_deploy_that_made_nothing_can_go_to_another_cloud(user, first, second):

@@ -75,7 +75,7 @@ def test_a_systemd_unit_holds_odd_values_as_text(user, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("shape", [SHAPES[0], pytest.param(SHAPES[5], marks=pytest.mark.slow)])
+@pytest.mark.parametrize("shape", [SHAPES[0], SHAPES[5]])
 def test_a_plan_is_the_same_each_time(user, shape):
     user.save("lab", *shape)
     first, second = (user.run("plan", "lab", "--json", PYTHONHASHSEED=n).stdout for n in "12")

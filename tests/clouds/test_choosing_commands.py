@@ -1,5 +1,7 @@
 """`offers`, `validate` and `plan`, as scripts depend on them."""
 
+import pytest
+
 from gpu_tui.fleets.saved import samples
 from tests.specs import profile_text
 from tests.user import User

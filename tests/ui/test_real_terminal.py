@@ -185,6 +185,7 @@ def test_a_shell_and_typed_lines_on_a_real_node_come_back_to_the_app(engine, tmp
     user.end_background_processes()
 
 
+@pytest.mark.slow
 def test_ctrl_c_is_heard_behind_a_flood_of_text(user):
     with Terminal(user.command(), user.environment()) as terminal:
         terminal.sees("No fleets yet")
