@@ -36,7 +36,8 @@ def inputs(*shape, **tables):
     return {r["name"]: r["inputs"] for r in planned_resources(spec_of(*shape, **tables))}
 
 
-@settings(max_examples=40)
+@pytest.mark.slow
+@settings(max_examples=100)
 @given(profiles())
 def test_any_valid_profile_plans_and_passes_its_clouds_rules(table):
     resources = planned(table)
