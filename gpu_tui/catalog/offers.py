@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 from msgspec import Struct
@@ -90,6 +91,7 @@ class Catalog:
             return None
 
 
+@cache
 def read_bundled(provider: str) -> PriceList:
     dated, _header, *lines = (BUNDLED / f"{provider}.csv").read_text().splitlines()
     offers = tuple(
