@@ -53,7 +53,7 @@ def test_any_profile_typed_in_as_the_form_shows_it_is_the_same_profile(table):
             assert typed == ([value] if key.entry == "list" and isinstance(value, str) else value)
 
 
-@settings(max_examples=200)
+@settings(max_examples=400)
 @given(
     fields(
         {
@@ -85,7 +85,8 @@ def test_a_tables_other_values_survive_an_edit_of_one(before, index, new):
     assert repr(saved(PAIRS, before, as_text(after, KEYS[PAIRS]))) == repr(after)
 
 
-@settings(max_examples=150)
+@pytest.mark.slow
+@settings(max_examples=300)
 @given(st.data(), st.sampled_from(["insert", "replace", "remove"]))
 def test_a_lists_other_entries_survive_an_edit_of_one(data, edit):
     path, entries, new = data.draw(
@@ -128,7 +129,8 @@ CHANGES = {
 }
 
 
-@settings(max_examples=250)
+@pytest.mark.slow
+@settings(max_examples=500)
 @given(st.sampled_from(LAYOUTS), st.fixed_dictionaries({}, optional=CHANGES))
 def test_lists_and_tables_can_be_edited_however_they_were_laid_out(layout, changes):
     expected = tomllib.loads(layout)
