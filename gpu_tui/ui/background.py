@@ -76,4 +76,4 @@ async def keep_observing(app: BaseApp) -> None:
             with _alarm_on_failure(app, "Out of date"):
                 asked, due = time.monotonic(), [r for r in resting if r.name != on_screen]
                 if unseen := await observe_all(app.home, due):
-                    raise GpuTuiError(f"{', '.join(unseen)}. {min(unseen.values())}")
+                    raise GpuTuiError(" ".join(f"{name}. {why}" for name, why in unseen.items()))
