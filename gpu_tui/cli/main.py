@@ -17,7 +17,8 @@ from gpu_tui.cli.output import abandon, has_terminal, prepare_streams, print_err
 _SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
     "Choosing": {"offers": ("offers",), "plan": ("validate", "plan")},
     "Changing": {
-        "lifecycle": ("preview", "up", "scale", "stop", "start", "park", "refresh", "destroy"),
+        "up": ("up",),
+        "lifecycle": ("preview", "scale", "stop", "start", "park", "refresh", "destroy"),
         "recover": ("cancel", "recover"),
     },
     "One node": {"lifecycle": ("reboot", "replace", "remove")},

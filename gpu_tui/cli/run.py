@@ -127,7 +127,7 @@ def _bring_up_and_start(jobs: "FleetJobs", fleet: Fleet, review: "JobReview", ye
     try:
         with nullcontext() if is_up else bringing_up(home, fleet.name):
             if not is_up:
-                from gpu_tui.cli.lifecycle import bring_up
+                from gpu_tui.cli.up import bring_up
 
                 with redirect_stdout(sys.stderr):  # which is for the job's output
                     bring_up(home, fleet, yes, _STAY)

@@ -17,6 +17,7 @@ from gpu_tui.nodes.findings import Cause, Finding, Remedy, describe, worst_first
 from gpu_tui.nodes.nvidia import Gpu
 from gpu_tui.nodes.probe_output import ProbeOutput, parse_probe_output
 from gpu_tui.nodes.transport import NodeFault, State, Transport, last_line, require_connection, sh
+from gpu_tui.nodes.usage import GpuProcess, Space
 
 SMI_TIMEOUT_S = 75  # a large machine without persistence mode takes 30 s for each call
 SLOW_SMI_S = 10
@@ -80,6 +81,9 @@ class Reading(Struct, frozen=True):
     stage: str = ""  # of our set-up, such as `done` or `failed`; empty if there is no sign of one
     findings: tuple[Finding, ...] = ()  # the worst first
     unread: tuple[str, ...] = ()  # the sources of findings that a node which answered did not give
+    ram: Space | None = None
+    disks: tuple[Space, ...] = ()  # the root file system first, then the data disk
+    processes: tuple[GpuProcess, ...] | None = None
 
     @property
     def remedy(self) -> Remedy:
