@@ -19,7 +19,8 @@ from gpu_tui.nodes.ssh import close_connections
 USER = pwd.getpwuid(os.getuid()).pw_name
 L40S = "0, GPU-0000, NVIDIA L40S, 595.80, 9, 1235, 46068, 54, 110.23, 350.00, [N/A]\n"
 # Only this sshd's descendants, as on a machine of its own.
-_PS = """{ps} -e -o pid=,ppid=,args= | awk -v top="$(cat {pid_file})" '
+_PS = """[ "$1" != -o ] || exec {ps} "$@"
+{ps} -e -o pid=,ppid=,args= | awk -v top="$(cat {pid_file})" '
 {{ parent[$1] = $2; pid = $1; $1 = $2 = ""; args[pid] = substr($0, 3) }}
 END {{ for (p in args) {{
   for (q = p; q > 1 && q != top;) q = parent[q]

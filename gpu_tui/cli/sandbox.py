@@ -121,9 +121,17 @@ def preempt(home: Home, resource: str) -> None:
 
 
 @sandbox.add_command
-@command("gpu-tui sandbox load trainers 90")
+@command("gpu-tui sandbox load trainers 90", "gpu-tui sandbox load trainers 35 --node 2")
 @fleet_argument()
 @click.argument("percent", type=click.IntRange(0, 100))
-def load(home: Home, fleet: str, percent: int) -> None:
+@click.option("--node", help="Only this node, by name or rank, until the fleet's use is set again.")
+def load(home: Home, fleet: str, percent: int, node: str | None) -> None:
     """Set the CPU and GPU use of a fleet's nodes."""
-    console.set_load(home.sandbox_cloud, Fleets(home).find(fleet).name, percent)
+    if node is None:
+        console.set_load(home.sandbox_cloud, Fleets(home).find(fleet).name, percent)
+        return
+    from gpu_tui.cli.access import deployed_nodes
+    from gpu_tui.nodes.names import pick_node
+
+    spec, nodes = deployed_nodes(home, fleet)
+    console.set_node_load(home.sandbox_cloud, spec.name, pick_node(nodes, node).name, percent)

@@ -14,7 +14,7 @@ FIELDS = (
     "temperature.gpu", "power.draw", "power.limit", "mig.mode.current",
 )  # fmt: skip
 TIMED_OUT, _KILLED = 124, 137  # the statuses that timeout(1) gives
-_INFOROM_CORRUPTED = 14  # a warning: the GPUs are listed, and work
+ANSWERED = (0, 14)  # 14 warns of a corrupted infoROM: the GPUs are listed, and work
 
 PERSISTENCE_HINT = "Turn persistence mode on: run `nvidia-smi -pm 1` there as root."
 # Drivers name the GPU by index, by bus address or by both.
@@ -98,7 +98,7 @@ def parse_gpus(output: str, status: int = 0) -> tuple[Gpu, ...]:
     if status in (TIMED_OUT, _KILLED):
         hint = f"{PERSISTENCE_HINT} If that hangs too, reboot the node."
         raise GpuFault("unknown", "nvidia-smi does not answer.", hint, gpus)
-    if status not in (0, _INFOROM_CORRUPTED) or not gpus:
+    if status not in ANSWERED or not gpus:
         reason = last_line("\n".join(line for line in lines if not _parse_row(line)))
         raise GpuFault(
             "unknown",

@@ -17,7 +17,7 @@ from gpu_tui.nodes.findings import Cause, Finding, Remedy, describe, worst_first
 from gpu_tui.nodes.nvidia import Gpu
 from gpu_tui.nodes.probe_output import ProbeOutput, parse_probe_output
 from gpu_tui.nodes.transport import NodeFault, State, Transport, last_line, require_connection, sh
-from gpu_tui.nodes.usage import GpuProcess, Space
+from gpu_tui.nodes.usage import PROCESS_FIELDS, GpuProcess, Space, parse_processes
 
 SMI_TIMEOUT_S = 75  # a large machine without persistence mode takes 30 s for each call
 SLOW_SMI_S = 10
@@ -31,14 +31,15 @@ BOOT_STAGE_FILE = "/var/lib/gpu-tui/stage"
 SCRIPT_FOLDER = ".gpu-tui/setup"  # in the login's home: an adopted server's start-up script
 
 PROBE_SCRIPT = Path(__file__).with_suffix(".sh").read_text()
-PROBE_COMMAND = sh(
-    PROBE_SCRIPT,
+PROBE_ARGUMENTS = (
     BOOT_STAGE_FILE,
     SCRIPT_FOLDER,
     ",".join(nvidia.FIELDS),
     str(SMI_TIMEOUT_S),
     ",".join(gpu_health.FIELDS),
+    ",".join(PROCESS_FIELDS),
 )
+PROBE_COMMAND = sh(f"{PROBE_SCRIPT}probe 2>/dev/null", *PROBE_ARGUMENTS)
 # Fails if there are logs and none can be read. If only some can, the others' errors are shown.
 BOOT_LOG_COMMAND = sh(f"""
 status=0 shown=
@@ -158,7 +159,11 @@ async def run_probe(
             f"{node.name} did not run our command, and said: {reason}.",
             f"Check that {node.user} has a shell there.",
         )
-    return _reading(node, output, expected, adopted)
+    reading = _reading(node, output, expected, adopted)
+    if output.processes is None or not reading.gpus:
+        return reading
+    processes = parse_processes(output.processes, output.owners, reading.gpus)
+    return replace(reading, processes=processes)
 
 
 def _reading(node: Node, output: ProbeOutput, expected: int, adopted: bool) -> Reading:
@@ -174,6 +179,8 @@ def _reading(node: Node, output: ProbeOutput, expected: int, adopted: bool) -> R
         work=output.work,
         stage=stage,
         unread=output.unread,
+        ram=output.ram,
+        disks=output.disks,
     )
     awaits_driver = stage in ("driver", "rebooting")
     try:

@@ -7,13 +7,13 @@ from msgspec import Struct
 from gpu_tui.base.text import pluralize
 from gpu_tui.nodes.findings import Finding
 from gpu_tui.nodes.gpu_health import driver_findings, parse_health
-from gpu_tui.nodes.nvidia import TIMED_OUT, number
+from gpu_tui.nodes.nvidia import ANSWERED, TIMED_OUT, number
 from gpu_tui.nodes.transport import last_line
+from gpu_tui.nodes.usage import Space, parse_disks, parse_ram
 from gpu_tui.nodes.xid import kernel_findings
 
-_FACTS = re.compile(r"gpu-tui ((?:stage|log|status)=.*)")
-_HEALTH = re.compile(r"gpu-tui (health|kernel) (.*)")
-_FABRIC = re.compile(r"gpu-tui (fabric|fabric-q) (.*)")
+_TAGS = ("disk", "kernel", "health", "fabric", "fabric-q", "process", "owner")
+_LINE = re.compile(rf"gpu-tui (?:({'|'.join(_TAGS)}) (.*)|((?:stage|log|processes|status)=.*))")
 _FABRIC_STATE = re.compile(r"(In Progress|Not Started|Completed)(?:, *([^,]*))?", re.IGNORECASE)
 _NO_FABRIC_ERROR = re.compile(r"|.*success|n/a|not supported|\[.*\]", re.IGNORECASE)
 
@@ -31,6 +31,10 @@ class ProbeOutput(Struct, frozen=True):
     fabric_fault: str  # why CUDA cannot start although the GPUs are listed, with the next step
     findings: tuple[Finding, ...]  # from the driver's health fields and the kernel's log
     unread: tuple[str, ...]  # those of the two that gave no answer
+    ram: Space | None
+    disks: tuple[Space, ...]
+    processes: list[str] | None  # nvidia-smi's rows
+    owners: list[str]  # each a pid and its user
 
 
 def parse_probe_output(output: str) -> ProbeOutput | None:
@@ -39,22 +43,19 @@ def parse_probe_output(output: str) -> ProbeOutput | None:
     if start < 0:
         return None
     facts: dict[str, str] = {}
-    fabric: dict[str, list[tuple[str, str]]] = {"fabric": [], "fabric-q": []}
-    health: dict[str, list[str]] = {"health": [], "kernel": []}
+    tagged: dict[str, list[str]] = {tag: [] for tag in _TAGS}
     smi = []
     for line in output[start:].replace("\r\n", "\n").removesuffix("\n").split("\n"):
-        if found := _FACTS.match(line):
-            facts.update(re.findall(r"(\w+)=(\S*)", found[1]))
-        elif found := _FABRIC.match(line):
-            fabric[found[1]] += _FABRIC_STATE.findall(found[2])
-        elif found := _HEALTH.match(line):
-            health[found[1]].append(found[2][:1000])
-        else:
+        if not (found := _LINE.match(line)):
             smi.append(line)
+        elif found[1]:
+            tagged[found[1]].append(found[2][:1000])
+        else:
+            facts.update(re.findall(r"(\w+)=(\S*)", found[3]))
     # A driver that hangs in the kernel outlasts even timeout(1), so that no status follows.
     status = number(facts.get("status", ""), 255)
-    gpus = parse_health(health["health"])
-    logged = kernel_findings(health["kernel"], number(facts.get("uptime", "")), gpus)
+    gpus = parse_health(tagged["health"])
+    logged = kernel_findings(tagged["kernel"], number(facts.get("uptime", "")), gpus)
     was_read = {"health fields": bool(gpus), "kernel log": facts.get("log") == "read"}
     return ProbeOutput(
         stage=facts["stage"],
@@ -64,10 +65,23 @@ def parse_probe_output(output: str) -> ProbeOutput | None:
         smi="\n".join(smi),
         status=TIMED_OUT if status is None else int(status),
         seconds=number(facts.get("seconds", "")),
-        fabric_fault=_fabric_fault(fabric["fabric-q"] or fabric["fabric"], facts),
+        fabric_fault=_fabric_fault(_fabric_states(tagged), facts),
         findings=(*logged, *(finding for gpu in gpus for finding in driver_findings(gpu))),
         unread=tuple(source for source, is_read in was_read.items() if not is_read),
+        ram=parse_ram(facts.get("ram", ""), facts.get("available", "")),
+        disks=parse_disks(tagged["disk"]),
+        processes=tagged["process"] if number(facts.get("processes", "")) in ANSWERED else None,
+        owners=tagged["owner"],
     )
+
+
+def _fabric_states(tagged: dict[str, list[str]]) -> list[tuple[str, str]]:
+    """Return each GPU's fabric state and status. The full report outranks the fields."""
+    reported, queried = (
+        [state for line in tagged[tag] for state in _FABRIC_STATE.findall(line)]
+        for tag in ("fabric-q", "fabric")
+    )
+    return reported or queried
 
 
 def _fabric_fault(states: list[tuple[str, str]], facts: dict[str, str]) -> str:

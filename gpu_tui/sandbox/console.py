@@ -74,9 +74,17 @@ def preempt(folder: Path, resource_id: str) -> None:
             schema.power_off(store, resource)
 
 
+def set_node_load(folder: Path, fleet: str, node_name: str, percent: float) -> None:
+    """Set one node's load, whatever the fleet's or a job's is, until the fleet's is set again."""
+    with transaction(folder) as store:
+        key = f"node loads {fleet}"
+        store.set(key, store.setting(key, {}) | {node_name: percent})
+
+
 def set_load(folder: Path, fleet: str, percent: float) -> None:
     with transaction(folder) as store:
         store.set(f"load {fleet}", percent)
+        store.set(f"node loads {fleet}", {})
         for resource in store.select("fleet = ?", fleet):
             if not is_member(resource):
                 reconcile(store, resource)

@@ -3,12 +3,27 @@
 import shlex
 
 from gpu_tui.model.inventory import Node
+from gpu_tui.nodes import probe
+from gpu_tui.nodes.transport import sh
 from tests.sshd import L40S, write_script
 
 
 def skip_cpu_sample(bin_folder):
     """Make the probe's `sleep 0.2` return at once. The CPU's use may then be unknown."""
     write_script(bin_folder / "sleep", '[ "$1" = 0.2 ] || exec /bin/sleep "$@"')
+
+
+def redirect_probe(monkeypatch, paths):
+    """Make the probe read other files than this machine's, given by the path that each replaces."""
+
+    def redirected(text):
+        for path, stand_in in paths.items():
+            assert path in "".join((probe.PROBE_SCRIPT, *probe.PROBE_ARGUMENTS))
+            text = text.replace(path, stand_in)
+        return text
+
+    script, *arguments = map(redirected, (probe.PROBE_SCRIPT, *probe.PROBE_ARGUMENTS))
+    monkeypatch.setattr(probe, "PROBE_COMMAND", sh(f"{script}probe", *arguments))
 
 
 class LocalNode:

@@ -11,6 +11,7 @@ from gpu_tui.nodes import probe as probing
 from gpu_tui.nodes.gpu_health import FIELDS
 from gpu_tui.nodes.probe import probe
 from gpu_tui.watch.policies import is_idle
+from tests.nodes.local_node import redirect_probe
 from tests.sshd import write_script
 
 SRAM = "ecc.errors.uncorrected.aggregate.sram.thresholdExceeded"
@@ -48,12 +49,13 @@ def xid(number, text="details", age=600, bus="PCI:0000:8a:00"):
 
 
 @pytest.fixture
-def ask(ssh, spec, local):
+def ask(ssh, spec, local, monkeypatch):
     """Probes a node with two GPUs. `second` is how the second differs from a healthy one."""
     (local.home / "smi.py").write_text(SMI)
     write_script(local.bin / "nvidia-smi", f'exec {shlex.quote(sys.executable)} -SE smi.py "$@"')
     write_script(local.bin / "dmesg", "cat kernel.log")
-    write_script(local.bin / "cut", f"echo {UPTIME}.00")
+    (local.home / "uptime").write_text(f"{UPTIME}.00 0.00\n")
+    redirect_probe(monkeypatch, {"/proc/uptime": "uptime"})
 
     async def probed(second=None, log=(), lacking=()):
         gpus = [

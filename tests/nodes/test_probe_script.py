@@ -7,12 +7,12 @@ from unittest.mock import patch
 
 import pytest
 
-from gpu_tui.nodes import probe as probing
 from gpu_tui.nodes.execute import execute
 from gpu_tui.nodes.nvidia import FIELDS
-from gpu_tui.nodes.probe import PROBE_SCRIPT, SCRIPT_FOLDER, probe
-from gpu_tui.nodes.transport import sh
+from gpu_tui.nodes.probe import BOOT_STAGE_FILE, PROBE_SCRIPT, probe
+from gpu_tui.nodes.usage import PROCESS_FIELDS
 from gpu_tui.watch.policies import is_idle
+from tests.nodes.local_node import redirect_probe
 from tests.sshd import required, wait_for, write_script
 
 H100, B300 = "NVIDIA H100 80GB HBM3", "NVIDIA B300 SXM6 AC"
@@ -45,15 +45,13 @@ def ask(ssh, spec, local, monkeypatch):
     for folder in ("switches", "proc"):
         (local.home / folder).mkdir()
     write_script(local.bin / "systemctl", "echo failed; exit 3")
-    script = PROBE_SCRIPT.replace("/proc/driver/nvidia-nvswitch/devices", "switches")
-    script = script.replace("/proc/[0-9]*", "proc/[0-9]*")
+    paths = {"/proc/driver/nvidia-nvswitch/devices": "switches", "/proc/[0-9]*": "proc/[0-9]*"}
+    redirect_probe(monkeypatch, paths | {BOOT_STAGE_FILE: "stage"})
 
     async def probed(gpus=None, fabric=None, report=""):
         gpus, fabric = gpus or says(row(0)), fabric or says("[N/A], [N/A]\n")
         cases = f"*fabric.state*) {fabric} ;;\n-q) {says(report)} ;;\n*) {gpus} ;;"
         write_script(local.bin / "nvidia-smi", f"case $* in\n{cases}\nesac")
-        command = sh(script, "stage", SCRIPT_FOLDER, ",".join(FIELDS), "30", "index,pci.bus_id")
-        monkeypatch.setattr(probing, "PROBE_COMMAND", command)
         return await probe(ssh, spec, local.node())
 
     return probed
@@ -140,11 +138,15 @@ async def test_an_nvswitch_board_needs_its_fabric_manager(
     assert ("fabric manager" in reading.detail) == (state == "GPU missing")
 
 
-async def test_a_slow_nvidia_smi_is_waited_for_and_the_node_can_be_idle(ssh, spec, local):
+async def test_a_slow_nvidia_smi_is_waited_for_and_the_node_can_be_idle(
+    ssh, spec, local, monkeypatch
+):
     """The node's clock jumps by 40 s during the call, and its `timeout` records each limit."""
-    write_script(local.bin / "date", "if [ -e asked ]; then echo 1040; else echo 1000; fi")
+    redirect_probe(monkeypatch, {"/proc/uptime": "uptime", "/proc/[0-9]*": "proc/[0-9]*"})
+    (local.home / "uptime").write_text("1000.08 0.00\n")
+    jump = "echo 1040.09 0.00 >uptime.$$; mv uptime.$$ uptime"
     write_script(local.bin / "timeout", 'echo "$3" >>limits; shift 3; exec "$@"')
-    write_script(local.bin / "nvidia-smi", f"touch asked; {says(row(0, 'NVIDIA L4'))}")
+    write_script(local.bin / "nvidia-smi", f"{jump}; {says(row(0, 'NVIDIA L4'))}")
     with patch.object(ssh, "run", wraps=ssh.run) as run:
         reading = await probe(ssh, spec, local.node())
     longest = max(map(int, (local.home / "limits").read_text().split()))
@@ -173,6 +175,7 @@ async def test_a_hung_nvidia_smi_is_ended(ask, local):
     ("listed", "is_asked"),
     [
         (f"    900 nvidia-smi --query-gpu={','.join(FIELDS)} --format=csv", False),
+        (f"    900 nvidia-smi --query-compute-apps={','.join(PROCESS_FIELDS)}", False),
         ("    900 [nvidia-smi]", False),
         (f"     20 nvidia-smi --query-gpu={','.join(FIELDS)} --format=csv", True),
         ("    900 nvidia-smi -l 1", True),
