@@ -21,6 +21,7 @@ GOOGLES_ANSWERS = Path(__file__).parent / "rig" / "answers.json"
 UNSEEN = "keys that no cloud sees"
 PASSWORD_VARIABLE = "LAB_ROOT_PASSWORD"
 _ANOTHER_FLEET = {"name"}  # changing it deploys a second fleet, and leaves this one alone
+_SCRIPT_FILES = {"one.sh": "echo one\n", "two.sh": "echo two\n"}
 
 
 @dataclass
@@ -88,6 +89,7 @@ def examples(provider, kind):
             [by_cloud("pytorch-2", "linode/ubuntu22.04", "Ubuntu 22.04")],
         ),
         "node.startup_script": Example(["echo one", "echo two"]),
+        "node.startup_script_file": Example(list(_SCRIPT_FILES)),
         "node.kubernetes_version": Example(
             ["1.36"], needs={"node.kubernetes_version": "1.35"}, leaves_a_trace=True
         ),
@@ -164,6 +166,9 @@ def walk(home, cloud, provider, kind, case):
     known, group = examples(provider, kind), cases(provider, kind)[case]
     assert set(group) <= known.keys(), f"give {group} an example in {__name__}"
     lab = Lab(home, cloud, provider, kind, known[group[0]].needs)
+    home.profiles.mkdir(parents=True, exist_ok=True)
+    for name, script in _SCRIPT_FILES.items():
+        (home.profiles / name).write_text(script)
     cloud.keep_busy()  # so that an autoscaled pool has grown past what Pulumi's state says
     lab.do()
     return {key: list(_walk_key(lab, key, known[key])) for key in group}

@@ -1,6 +1,7 @@
 """Every fleet by name: its saved profile, its record, or both."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,14 @@ from gpu_tui.base.errors import Failure, GpuTuiError, InvalidFile, Mistake, Usag
 from gpu_tui.base.paths import Home
 from gpu_tui.catalog.offers import Catalog
 from gpu_tui.clouds.registry import cloud_of
+from gpu_tui.fleets import copies, links
 from gpu_tui.fleets.record import FleetFolder, Record, fleet_folders, interruption
 from gpu_tui.model.cost import Cost
 from gpu_tui.model.spec import Spec
 from gpu_tui.planning.context import Context
 from gpu_tui.planning.resolve import outline
 from gpu_tui.planning.validate import declared_name, profile_from_table
-from gpu_tui.profiles import toml_in
+from gpu_tui.profiles import references, toml_in
 from gpu_tui.profiles.model import Profile, fleet_name
 from gpu_tui.profiles.values import BadValue
 
@@ -30,6 +32,10 @@ class Fleet(Struct, frozen=True):
     spec: Spec | None = None  # what is deployed, else an outline of what would be
     profile_problem: GpuTuiError | None = None
     record_problem: GpuTuiError | None = None
+    linked_to: Path | None = None  # the same as `path`, if that is a linked file
+    source_note: str = ""  # a sentence, if its link is broken or its copy differs from its origin
+    sources: tuple[Path, ...] = ()  # the files that it was read from, and compared with
+    wants_link: bool = False  # `up --link` was given, so `path` is to be linked and not copied
 
     @property
     def state(self) -> str:
@@ -59,21 +65,54 @@ class Fleet(Struct, frozen=True):
         return bool(live and self.profile and self.profile != live.written)
 
 
-class _File(Struct, frozen=True):
+class ProfileFile(Struct, frozen=True):
     path: Path
     table: dict[str, Any] | GpuTuiError
+    origin: copies.Origin | None = None  # if it is a saved copy
+    linked_as: str = ""  # the fleet's name, if it is a linked file
 
     @property
     def name(self) -> str:
-        table = self.table
-        return declared_name(table, self.path) if isinstance(table, dict) else self.path.stem
+        if self.linked_as or not isinstance(self.table, dict):
+            return self.linked_as or self.path.stem
+        return declared_name(self.table, self.path)
+
+    @property
+    def sources(self) -> tuple[Path, ...]:
+        written = references.script_file_in(self.table) if isinstance(self.table, dict) else None
+        script = references.script_path(written, self.path.parent) if written else None
+        return tuple(filter(None, (self.path, self.origin and self.origin.path, script)))
+
+    @property
+    def note(self) -> str:
+        if isinstance(self.table, links.BrokenLink):
+            return self.table.message
+        if self.origin and isinstance(self.table, dict):
+            return copies.divergence(self.name, copies.keys_of(self.table, self.path), self.origin)
+        return ""
 
 
-def _read(path: Path) -> _File:
+def _read(path: Path, *, is_saved: bool = False) -> ProfileFile:
     try:
-        return _File(path, toml_in.parse(toml_in.read_text(path), path))
+        table = toml_in.parse(text := toml_in.read_text(path), path)
     except GpuTuiError as problem:
-        return _File(path, problem)
+        return ProfileFile(path, problem)
+    return ProfileFile(path, table, copies.origin_of(text) if is_saved else None)
+
+
+def _read_linked(home: Home, name: str, path: Path) -> ProfileFile:
+    file = _read(path)
+    table = file.table
+    if isinstance(table, GpuTuiError) and isinstance(table.__cause__, OSError):
+        table = links.unreadable(home, name, path, table.__cause__)
+    elif isinstance(table, dict) and file.name != name:
+        table = links.renamed(home, name, path, file.name)
+    return ProfileFile(path, table, linked_as=name)
+
+
+def files_to_watch(home: Home, fleets: Iterable[Fleet]) -> list[Path]:
+    """Return the files on which these fleets' profiles depend, and all links. Some may be gone."""
+    return [*home.profiles.glob("*.link"), *(path for fleet in fleets for path in fleet.sources)]
 
 
 class Fleets:
@@ -94,10 +133,7 @@ class Fleets:
         """Return the fleet for a profile's path, or for a saved or deployed fleet's name."""
         if "/" in reference or reference.endswith(".toml"):
             path = Path(reference).expanduser() if reference.startswith("~/") else Path(reference)
-            file = _read(path)
-            if isinstance(file.table, GpuTuiError):
-                raise file.table
-            return self._join(file.name, [file])
+            return self._at(path)
         if fleet := self.named(reference):
             return fleet
         for name, saved in self._saved_files().items():
@@ -110,17 +146,35 @@ class Fleets:
         )
 
     def named(self, name: str) -> Fleet | None:
-        fleet = self._join(name, self._saved_files().get(name, []))
+        fleet = self._join(name, self.files_of(name))
         return fleet if fleet.path or fleet.state != "saved" else None
 
-    def _saved_files(self) -> dict[str, list[_File]]:
+    def files_of(self, name: str) -> list[ProfileFile]:
+        """Return a fleet's linked file and its saved ones. More than one is a mistake."""
+        return self._saved_files().get(name, [])
+
+    def _at(self, path: Path) -> Fleet:
+        """Return the fleet of a file. A linked one that cannot be read still leads to its fleet."""
+        file, linked = _read(path), links.linked_files(self.home)
+        names = [name for name, target in linked.items() if links.is_same_file(target, path)]
+        if isinstance(file.table, GpuTuiError):
+            if len(names) != 1:
+                raise file.table
+        else:
+            names = [name for name in names if name == file.name]
+        file = _read_linked(self.home, names[0], linked[names[0]]) if names else file
+        return self._join(file.name, [file])
+
+    def _saved_files(self) -> dict[str, list[ProfileFile]]:
         files = defaultdict(list)
+        for name, target in links.linked_files(self.home).items():
+            files[name].append(_read_linked(self.home, name, target))
         for path in sorted(self.home.profiles.glob("[!.]*.toml")):
-            file = _read(path)
+            file = _read(path, is_saved=True)
             files[file.name].append(file)
         return files
 
-    def _join(self, name: str, files: list[_File]) -> Fleet:
+    def _join(self, name: str, files: list[ProfileFile]) -> Fleet:
         record, record_problem = self._record(name)
         spec, profile, problem = record.live_spec, None, None
         try:
@@ -128,8 +182,14 @@ class Fleets:
             spec = spec or (outline(profile, self.context()) if profile else record.spec)
         except GpuTuiError as error:
             problem = error
-        path = files[0].path if files else None
-        return Fleet(name, record, path, profile, spec, problem, record_problem)
+        fleet = Fleet(name, record, None, profile, spec, problem, record_problem)
+        if not files:
+            return fleet
+        file = files[0]
+        linked_to = file.path if file.linked_as else None
+        return replace(
+            fleet, path=file.path, linked_to=linked_to, source_note=file.note, sources=file.sources
+        )
 
     def _record(self, name: str) -> tuple[Record, GpuTuiError | None]:
         try:
@@ -139,7 +199,9 @@ class Fleets:
         except GpuTuiError as problem:
             return Record(name=name, state="interrupted"), problem
 
-    def _profile(self, name: str, files: list[_File], deployed: Spec | None) -> Profile | None:
+    def _profile(
+        self, name: str, files: list[ProfileFile], deployed: Spec | None
+    ) -> Profile | None:
         if not files:
             return None
         first, *others = files

@@ -23,10 +23,10 @@ from gpu_tui.planning.resolve import candidates_of, outline, resolve
 from gpu_tui.planning.shapes import why_not_stoppable
 from gpu_tui.planning.validate import checked
 from gpu_tui.profiles.model import Profile
+from gpu_tui.profiles.references import is_same_script
 from gpu_tui.profiles.scale import Scale
 
 _SCRIPT = re.compile(r'- path: /etc/gpu-tui/startup\n.*\n  encoding: b64\n  content: "([\w+/=]*)"')
-_SHEBANG = "#!/bin/bash\n"  # which a script that has none is given
 
 
 def spec_as_found(written: Profile, lost: LostFleet, context: Context) -> Spec:
@@ -139,7 +139,7 @@ def _script_in(user_data: str, written: str | None) -> str | None:
     if not (found := _SCRIPT.search(user_data)):
         return None
     script = base64.b64decode(found[1] + "==").decode(errors="replace")
-    return written if written and script in (written, _SHEBANG + written) else script
+    return written if written and is_same_script(written, script) else script
 
 
 def _with_boot(spec: Spec, item: Labelled) -> Spec:

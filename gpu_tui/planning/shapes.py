@@ -32,7 +32,10 @@ _UNSUPPORTED = {
     "kubernetes": _NOT_SERVERS
     | _NO_DATA_DISK
     | _because("a pool scales on pending pods", *_POLICY)
-    | _because("the cloud manages a pool's nodes", "node.image", "node.startup_script")
+    | _because(
+        "the cloud manages a pool's nodes",
+        *("node.image", "node.startup_script", "node.startup_script_file"),
+    )
     | _because("a pool's nodes are the cloud's to repair", "node.auto_repair")
     | _because("a pool shrinks by itself when idle", "limits.idle_after"),
     "servers": _NO_CLUSTER

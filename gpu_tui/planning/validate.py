@@ -1,6 +1,5 @@
 """From a profile's text to a checked `Profile`, or to every mistake in it at once."""
 
-import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -19,8 +18,9 @@ from gpu_tui.planning.context import Context
 from gpu_tui.planning.needs import match_need
 from gpu_tui.planning.select import NoOffer
 from gpu_tui.planning.shapes import check_any_shape, check_script_size, check_shape
-from gpu_tui.profiles import ssh_keys, toml_in
+from gpu_tui.profiles import references, ssh_keys, toml_in
 from gpu_tui.profiles.model import ANY, KINDS, Profile, fleet_name
+from gpu_tui.profiles.references import SCRIPT_FILE_KEY, SCRIPT_KEY
 from gpu_tui.profiles.schema import as_data, read_table
 from gpu_tui.profiles.values import BadValue, folded, one_or_all
 
@@ -52,7 +52,40 @@ def profile_from_table(table: dict[str, Any], path: Path, context: Context) -> P
     for key in sorted(table.keys() - common.keys() - clouds().keys()):
         mistakes.append(Mistake(key, f"is not a known table. Nearest: [{spellings[key.lower()]}]."))
     profile = _with_clouds(profile, table, mistakes)
-    return checked(_with_absolute_paths(profile, path.parent), str(path), context, mistakes)
+    profile = replace(profile, access=references.with_absolute_keys(profile.access, path.parent))
+    if profile.node.startup_script_file:
+        return _checked_with_script_file(profile, path, context, mistakes)
+    return checked(profile, str(path), context, mistakes)
+
+
+def _checked_with_script_file(
+    profile: Profile, path: Path, context: Context, mistakes: Mistakes
+) -> Profile:
+    """Return the checked profile as if the file's text stood in `startup_script`."""
+    node, script = profile.node, None
+    try:
+        if node.startup_script is not None:
+            raise BadValue("stands instead of node.startup_script. Remove one of them.")
+        script = _script_in_file(profile, path.parent, context)
+    except BadValue as problem:
+        mistakes.append(Mistake(SCRIPT_FILE_KEY, str(problem)))
+    node = replace(node, startup_script=script, startup_script_file=None)
+    try:
+        return checked(replace(profile, node=node), str(path), context, mistakes)
+    except InvalidFile as error:
+        as_written = (
+            replace(each, key=SCRIPT_FILE_KEY) if script and each.key == SCRIPT_KEY else each
+            for each in error.mistakes
+        )
+        raise InvalidFile(str(path), as_written) from None
+
+
+def _script_in_file(profile: Profile, folder: Path, context: Context) -> str:
+    """Return the file's text, or the deployed script if it is the same: any edit may wipe nodes."""
+    assert profile.node.startup_script_file
+    text = references.read_script(references.script_path(profile.node.startup_script_file, folder))
+    deployed = context.deployed and context.deployed.profile.node.startup_script
+    return deployed if deployed and references.is_same_script(deployed, text) else text
 
 
 def checked(
@@ -128,21 +161,6 @@ def _read_provider(written: str, mistakes: Mistakes) -> Cloud | None:
 def _probably(misspelt: object, allowed: Iterable[str]) -> str:
     """What to judge the rest of a profile by, once a slip of the keys has been reported."""
     return nearest(str(misspelt), allowed, cutoff=0.65) or ""
-
-
-def _with_absolute_paths(profile: Profile, folder: Path) -> Profile:
-    def anchored(entry: str) -> str:
-        if ssh_keys.is_key_text(entry) or entry.startswith(("~", "SHA256:")):
-            return entry
-        return os.path.normpath(folder.absolute() / entry)
-
-    access = profile.access
-    access = replace(
-        access,
-        ssh_keys=tuple(map(anchored, access.ssh_keys)),
-        identity_file=access.identity_file and anchored(access.identity_file),
-    )
-    return replace(profile, access=access)
 
 
 def _match_named(

@@ -80,7 +80,7 @@ def _version(value: object) -> int:
     return number
 
 
-def _startup_script(value: object) -> str:
+def read_startup_script(value: object) -> str:
     script = v.script(value)
     if script.lstrip().startswith("#cloud-config"):
         raise v.BadValue("is a cloud-init document, which would not run. Give a script.")
@@ -89,9 +89,15 @@ def _startup_script(value: object) -> str:
     if re.fullmatch(r"[\w.~-][\w./~-]*\.(sh|py)", script.strip()):
         raise v.BadValue(
             f"{v.shown(script)} looks like a file's name, and no file is copied to the nodes. "
-            "Give the script's text, between triple quotes."
+            "Give the script's text, or name its file in startup_script_file."
         )
     return script
+
+
+def _script_path(value: object) -> str:
+    if isinstance(value, str) and ("\n" in value.strip() or value.startswith("#!")):
+        raise v.BadValue("is a script's text. Give a file's path, or use startup_script.")
+    return v.text(value)
 
 
 class NodeSettings(Struct, frozen=True, omit_defaults=True):
@@ -136,7 +142,12 @@ class NodeSettings(Struct, frozen=True, omit_defaults=True):
     ] = None
     startup_script: Annotated[
         str | None,
-        Key("A script's text, run once as root after the GPUs work.", _startup_script, "lines"),
+        Key("A script's text, run once as root after the GPUs work.", read_startup_script, "lines"),
+    ] = None
+    # A checked profile has the file's text in `startup_script`, and never this key.
+    startup_script_file: Annotated[
+        str | None,
+        Key("Instead of startup_script, the script's file, relative to the profile.", _script_path),
     ] = None
     auto_repair: Annotated[
         bool,

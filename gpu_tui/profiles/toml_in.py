@@ -61,10 +61,15 @@ def _read_pipe(path: Path, inode: int) -> bytes:
         return file.read(MAX_BYTES + 1)
 
 
+def is_stream(path: Path) -> bool:
+    """Return whether a path names one of this process's own streams, such as /dev/stdin."""
+    return _SHELL_PIPE.fullmatch(str(path)) is not None
+
+
 def read_text(path: Path) -> str:
     """Return the file's text with Unix line ends, from UTF-8 or UTF-16."""
     try:
-        is_piped = _SHELL_PIPE.fullmatch(str(path)) and path.is_fifo()
+        is_piped = is_stream(path) and path.is_fifo()
         content = _read_pipe(path, path.stat().st_ino) if is_piped else read_file(path, MAX_BYTES)
     except OSError as error:
         raise _invalid(path, f"cannot be read: {error.strerror}. Check the path.") from error
@@ -84,6 +89,11 @@ def encoding_of(content: bytes) -> str:
     if b"\0" in content[:2]:
         return "utf-16-be" if content[0] == 0 else "utf-16-le"
     return "utf-8-sig"
+
+
+def comment_starts(text: str) -> list[int]:
+    """Return the offset of each comment. A # inside a string starts none."""
+    return [found.start() for found in _STRING_OR_COMMENT.finditer(text) if found[0][0] == "#"]
 
 
 def parse(text: str, source: object) -> dict[str, Any]:
