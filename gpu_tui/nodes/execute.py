@@ -5,7 +5,6 @@ import codecs
 import io
 import os
 import re
-import resource
 import shlex
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
@@ -17,7 +16,7 @@ from gpu_tui.base.errors import GpuTuiError, UsageError, error_text
 from gpu_tui.base.text import printable
 from gpu_tui.model.inventory import Node
 from gpu_tui.nodes.names import checked_address, require_nodes
-from gpu_tui.nodes.process import STDERR, STDOUT, run_process
+from gpu_tui.nodes.process import STDERR, STDOUT, allow_open_files, run_process
 from gpu_tui.nodes.ssh import Ssh
 from gpu_tui.nodes.ssh_errors import error_summary
 from gpu_tui.nodes.transport import NO_CONNECTION, Reply, connection_fault, last_line, sh
@@ -172,7 +171,7 @@ async def on_each(
 async def all_of(work: Iterable[Coroutine[Any, Any, Result]]) -> list[Result]:
     """Run a piece of work for each node at once. The first error ends the rest, and is raised."""
     tasks = list(map(asyncio.create_task, work))
-    _allow_open_files(256 + 12 * len(tasks))
+    allow_open_files(256 + 12 * len(tasks))
     try:
         return await asyncio.gather(*tasks)
     finally:
@@ -187,12 +186,6 @@ async def _failure(ssh: Ssh, node: Node, reply: Reply, problem: str) -> Outcome:
             return Outcome(node, reply.status, error_text(connection_fault(node, cause)))
         problem = f"{problem} That status can also mean a failed connection."
     return Outcome(node, reply.status, problem)
-
-
-def _allow_open_files(count: int) -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < count:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (count if hard < 0 else min(count, hard), hard))
 
 
 class _Lines:

@@ -1,6 +1,7 @@
 """The parser of nvidia-smi's output. Whatever is not a number is unknown, never zero."""
 
 import re
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -17,6 +18,7 @@ TIMED_OUT, _KILLED = 124, 137  # the statuses that timeout(1) gives
 ANSWERED = (0, 14)  # 14 warns of a corrupted infoROM: the GPUs are listed, and work
 
 PERSISTENCE_HINT = "Turn persistence mode on: run `nvidia-smi -pm 1` there as root."
+_NUMBER = re.compile(r"[0-9]{1,12}(?:\.[0-9]{1,12})?")
 # Drivers name the GPU by index, by bus address or by both.
 _LOST = re.compile(
     r"Unable to determine the device handle for GPU ?(?:([0-9]{1,3})(?:: |:?$))?"
@@ -68,7 +70,12 @@ class Gpu(Struct, frozen=True):
         return "?" if self.utilization is None else f"{self.utilization:.0f}%"
 
     def is_a(self, model: str) -> bool:
-        return GpuName.parse(model).describes(GpuName.parse(self.name))
+        return _describes(model, self.name)
+
+
+@lru_cache
+def _describes(model: str, name: str) -> bool:
+    return GpuName.parse(model).describes(GpuName.parse(name))
 
 
 class GpuFault(NodeFault):
@@ -85,9 +92,10 @@ class GpuFault(NodeFault):
 def parse_gpus(output: str, status: int = 0) -> tuple[Gpu, ...]:
     """Return at least one GPU from both streams of a query for `FIELDS`, or raise `GpuFault`."""
     lines = [printable(line[:1000]).strip() for line in output.splitlines()]
-    by_index = {gpu.index: gpu for gpu in map(_parse_row, lines) if gpu}
+    rows = list(map(_parse_row, lines))
+    by_index = {gpu.index: gpu for gpu in rows if gpu}
     gpus = tuple(by_index[index] for index in sorted(by_index))
-    if faulty := dict.fromkeys(filter(None, map(_fault_of_one_gpu, lines))):
+    if faulty := dict.fromkeys(filter(None, map(_fault_of_one_gpu, lines, rows))):
         message = " ".join(finding.text for finding in faulty)
         raise GpuFault("GPU missing", message, REPLACE_HINT, gpus, *faulty)
     by_text = (fault for fault in _FAULTS if re.search(fault[0], output))
@@ -116,7 +124,7 @@ def warnings(output: str) -> list[str]:
     return [f"nvidia-smi warns: {last_line(text)}." for text in found]
 
 
-def _fault_of_one_gpu(line: str) -> Finding | None:
+def _fault_of_one_gpu(line: str, gpu: Gpu | None) -> Finding | None:
     """Return a finding that names the GPU if this line reports a faulty one."""
     if lost := _LOST.search(line):
         index, address, reason = lost.groups()
@@ -125,7 +133,7 @@ def _fault_of_one_gpu(line: str) -> Finding | None:
         facts = (which and f"GPU {which}", reason.partition(". ")[0].rstrip("."))
         text = f"{': '.join(filter(None, ('The driver has lost a GPU', *facts)))}."
         return Finding("gpu", "reboot", text, int(index) if index else None)
-    if not (gpu := _parse_row(line)):
+    if not gpu:
         return None
     name = f"GPU {gpu.index} ({gpu.uuid})" if gpu.uuid.startswith("GPU-") else f"GPU {gpu.index}"
     if "GPU requires reset" in line:
@@ -141,9 +149,7 @@ def _fault_of_one_gpu(line: str) -> Finding | None:
 
 
 def number(text: str, most: float = float("inf")) -> float | None:
-    if re.fullmatch(r"[0-9]{1,12}(\.[0-9]{1,12})?", text) and float(text) <= most:
-        return float(text)
-    return None
+    return value if _NUMBER.fullmatch(text) and (value := float(text)) <= most else None
 
 
 def _parse_row(line: str) -> Gpu | None:

@@ -2,8 +2,9 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterable
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,7 +17,15 @@ from gpu_tui.nodes import gpu_health, nvidia
 from gpu_tui.nodes.findings import Cause, Finding, Remedy, describe, worst_first
 from gpu_tui.nodes.nvidia import Gpu
 from gpu_tui.nodes.probe_output import ProbeOutput, parse_probe_output
-from gpu_tui.nodes.transport import NodeFault, State, Transport, last_line, require_connection, sh
+from gpu_tui.nodes.transport import (
+    NodeFault,
+    Reply,
+    State,
+    Transport,
+    last_line,
+    require_connection,
+    sh,
+)
 from gpu_tui.nodes.usage import PROCESS_FIELDS, GpuProcess, Space, parse_processes
 
 SMI_TIMEOUT_S = 75  # a large machine without persistence mode takes 30 s for each call
@@ -85,6 +94,8 @@ class Reading(Struct, frozen=True):
     ram: Space | None = None
     disks: tuple[Space, ...] = ()  # the root file system first, then the data disk
     processes: tuple[GpuProcess, ...] | None = None
+    # If not, the findings, logins and work are from a recent probe, so it is only for showing.
+    is_complete: bool = True
 
     @property
     def remedy(self) -> Remedy:
@@ -114,13 +125,18 @@ def unless_running(spec: Spec, node: Node) -> Reading | None:
 
 async def probe(transport: Transport, spec: Spec, node: Node) -> Reading:
     """Return a node's reading. A failure is reported in it, never raised."""
+    return await read_node(spec, node, lambda: ask(transport, node))
+
+
+async def read_node(spec: Spec, node: Node, ask: Callable[[], Awaitable[ProbeOutput]]) -> Reading:
+    """Return a node's reading, from what `ask` returns or raises. One that is off is not asked."""
     if reading := unless_running(spec, node):
         return reading
     if not node.address:
         return Reading(node, "booting", "The machine has no address yet.")
     try:
         expected = spec.expected_machine(node).gpus or 0
-        reading = await run_probe(transport, node, expected, adopted=spec.kind == "servers")
+        reading = _reading(node, await ask(), expected, adopted=spec.kind == "servers")
     except NodeFault as fault:
         if node.state == "starting" and fault.state in ("unreachable", "key refused"):
             # The cause is kept, since it may be on this computer, where waiting does not help.
@@ -149,8 +165,16 @@ async def run_probe(
     transport: Transport, node: Node, expected: int = 0, *, adopted: bool = True
 ) -> Reading:
     """Return the reading of a node that should have `expected` GPUs. Raise if the login fails."""
-    reply = await transport.run(node, PROBE_COMMAND, timeout=TIMEOUT_S)
-    output = parse_probe_output(reply.stdout)
+    return _reading(node, await ask(transport, node), expected, adopted)
+
+
+async def ask(transport: Transport, node: Node) -> ProbeOutput:
+    return require_output(node, await transport.run(node, PROBE_COMMAND, timeout=TIMEOUT_S))
+
+
+def require_output(node: Node, reply: Reply, earlier: ProbeOutput | None = None) -> ProbeOutput:
+    """Return what the script reported, or raise why it did not run."""
+    output = parse_probe_output(reply.stdout, earlier)
     if not output:
         require_connection(node, reply)
         reason = last_line(reply.stderr or reply.stdout) or "nothing"
@@ -159,14 +183,18 @@ async def run_probe(
             f"{node.name} did not run our command, and said: {reason}.",
             f"Check that {node.user} has a shell there.",
         )
-    reading = _reading(node, output, expected, adopted)
+    return output
+
+
+def _reading(node: Node, output: ProbeOutput, expected: int, adopted: bool) -> Reading:
+    reading = _readiness(node, output, expected, adopted)
     if output.processes is None or not reading.gpus:
         return reading
     processes = parse_processes(output.processes, output.owners, reading.gpus)
     return replace(reading, processes=processes)
 
 
-def _reading(node: Node, output: ProbeOutput, expected: int, adopted: bool) -> Reading:
+def _readiness(node: Node, output: ProbeOutput, expected: int, adopted: bool) -> Reading:
     stage = output.stage
     note = _STAGE_NOTES.get(stage, f"The set-up is at the stage {last_line(stage)}.")
     reading = Reading(
@@ -181,6 +209,7 @@ def _reading(node: Node, output: ProbeOutput, expected: int, adopted: bool) -> R
         unread=output.unread,
         ram=output.ram,
         disks=output.disks,
+        is_complete=output.is_complete,
     )
     awaits_driver = stage in ("driver", "rebooting")
     try:
@@ -228,7 +257,7 @@ def _with_fault(reading: Reading, fault: nvidia.GpuFault, others: tuple[Finding,
     return replace(reading, state=state, detail=detail, gpus=fault.gpus, findings=findings)
 
 
-async def probe_all(
+def probe_all(
     transport: Transport, spec: Spec, nodes: Iterable[Node]
 ) -> AsyncGenerator[Reading, None]:
     """Yield readings as they arrive. A slow probe frees its slot for the next, and runs on."""
@@ -240,7 +269,14 @@ async def probe_all(
             await asyncio.wait([task], timeout=SLOW_PROBE_S)
         return task.result()
 
-    tasks = [asyncio.create_task(limited(node)) for node in nodes]
+    return as_they_arrive(map(limited, nodes))
+
+
+async def as_they_arrive(
+    probes: Iterable[Coroutine[Any, Any, Reading]],
+) -> AsyncGenerator[Reading, None]:
+    """Run the probes at once, and yield their readings. Closing this cancels the rest."""
+    tasks = list(map(asyncio.create_task, probes))
     try:
         for finished in asyncio.as_completed(tasks):
             yield await finished

@@ -21,7 +21,7 @@ newline='
 
 # Sets `now`, in hundredths of a second since the boot.
 clock() {
-  read -r uptime _ </proc/uptime
+  read -r uptime _ </proc/uptime || uptime=0.00
   now=$((${uptime%.*} * 100 + 1${uptime#*.} - 100))
 }
 
@@ -74,6 +74,11 @@ print_tagged() {
   set -- $2
   set +f
   unset IFS
+  # Others may be printing too, and only a write of up to 4,096 bytes is never split.
+  if [ $# -ge 1 ] && [ $# -le 12 ]; then
+    printf "gpu-tui $tag %.300s\n" "$@"
+    return
+  fi
   count=0
   for line; do
     [ $((count += 1)) -le 512 ] || break
@@ -106,11 +111,12 @@ print_kernel_log() {
 }
 
 # An nvidia-smi that hangs in the kernel cannot be killed, so each probe would leave one more.
-# One that hangs while it exits has lost its arguments.
+# One that hangs while it exits has lost its arguments. One that starts while ps runs, as another
+# probe's may, is given an age of over a century.
 is_smi_stuck() {
   ps -C nvidia-smi -o etimes=,args= |
     awk -v most=$((timeout + 5)) -v gpus="$fields" -v processes="$process_fields" '
-      $1 + 0 <= most { next }
+      $1 + 0 <= most || $1 + 0 > 1e9 { next }
       index($0, gpus) || index($0, processes) || $NF == "[nvidia-smi]" { stuck = 1 }
       /gpu=index,pci[.]bus_id,.*nounits$/ { stuck = 1 }
       END { exit !stuck }'

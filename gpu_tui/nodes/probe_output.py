@@ -3,6 +3,7 @@
 import re
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gpu_tui.base.text import pluralize
 from gpu_tui.nodes.findings import Finding
@@ -14,6 +15,7 @@ from gpu_tui.nodes.xid import kernel_findings
 
 _TAGS = ("disk", "kernel", "health", "fabric", "fabric-q", "process", "owner")
 _LINE = re.compile(rf"gpu-tui (?:({'|'.join(_TAGS)}) (.*)|((?:stage|log|processes|status)=.*))")
+_SLOW_FACTS = ("logins", "work", "fabric_fault", "findings", "unread")
 _FABRIC_STATE = re.compile(r"(In Progress|Not Started|Completed)(?:, *([^,]*))?", re.IGNORECASE)
 _NO_FABRIC_ERROR = re.compile(r"|.*success|n/a|not supported|\[.*\]", re.IGNORECASE)
 
@@ -35,10 +37,14 @@ class ProbeOutput(Struct, frozen=True):
     disks: tuple[Space, ...]
     processes: list[str] | None  # nvidia-smi's rows
     owners: list[str]  # each a pid and its user
+    is_complete: bool = True
 
 
-def parse_probe_output(output: str) -> ProbeOutput | None:
-    """Parse the output, skipping any login banner. Return None if the script did not run."""
+def parse_probe_output(output: str, earlier: ProbeOutput | None = None) -> ProbeOutput | None:
+    """Parse the output, skipping any login banner. Return None if the script did not run.
+
+    The output of `probe_use` needs an `earlier` one of `probe`, which gives what it leaves out.
+    """
     start = output.find("gpu-tui stage=")
     if start < 0:
         return None
@@ -57,7 +63,7 @@ def parse_probe_output(output: str) -> ProbeOutput | None:
     gpus = parse_health(tagged["health"])
     logged = kernel_findings(tagged["kernel"], number(facts.get("uptime", "")), gpus)
     was_read = {"health fields": bool(gpus), "kernel log": facts.get("log") == "read"}
-    return ProbeOutput(
+    parsed = ProbeOutput(
         stage=facts["stage"],
         cpu=number(facts.get("cpu", ""), 100),
         logins=number(facts.get("logins", "")),
@@ -73,6 +79,9 @@ def parse_probe_output(output: str) -> ProbeOutput | None:
         processes=tagged["process"] if number(facts.get("processes", "")) in ANSWERED else None,
         owners=tagged["owner"],
     )
+    if not earlier:
+        return parsed
+    return replace(parsed, is_complete=False, **{key: getattr(earlier, key) for key in _SLOW_FACTS})
 
 
 def _fabric_states(tagged: dict[str, list[str]]) -> list[tuple[str, str]]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import resource
 import signal
 from collections.abc import AsyncIterable, Callable, Sequence
 from contextlib import suppress
@@ -15,6 +16,8 @@ _PIPE_GRACE_S = 0.5
 
 Listener = Callable[[int, bytes], None]
 Input = bytes | AsyncIterable[bytes] | None  # None leaves it open
+
+_residents: set[int] = set()
 
 
 class _Output(asyncio.SubprocessProtocol):
@@ -55,8 +58,12 @@ async def run_process(
     pass_fds: Sequence[int] = (),
     limit: int = MAX_OUTPUT_BYTES,
     listener: Listener | None = None,
+    resident: bool = False,
 ) -> Reply:
-    """Run a program, and keep the last `limit` bytes of each stream."""
+    """Run a program, and keep the last `limit` bytes of each stream.
+
+    A `resident` one has no end of its own, so `kill_residents` ends it too.
+    """
     output = _Output(limit, listener)
     try:
         # In a session of its own, neither it nor a jump host can prompt over the app's screen.
@@ -67,12 +74,16 @@ async def run_process(
         raise GpuTuiError(f"{argv[0]} is not installed.", "Install it, on your PATH.") from error
     except OSError as error:
         raise explained(error) from error
+    if resident:
+        _residents.add(process.get_pid())
     writing = asyncio.create_task(_write(process.get_pipe_transport(0), stdin))
     try:
         in_time = await _wait(timeout, output.finished)
+        _residents.discard(process.get_pid())  # its number may soon be another's
         if output.exited.is_set():
             await _wait(_PIPE_GRACE_S, output.drained)
     finally:
+        _residents.discard(process.get_pid())
         writing.cancel()
         try:
             if not output.exited.is_set():
@@ -84,11 +95,30 @@ async def run_process(
     if output.listener_error:
         raise output.listener_error
     if not in_time:
-        stderr = f"{output.text(STDERR)}\nno answer within {timeout:g} s"
+        stderr = f"{output.text(STDERR)}\n{no_answer(timeout or 0)}"
         return Reply(NO_CONNECTION, output.text(STDOUT), stderr)
     status = process.get_returncode()
     assert status is not None
     return Reply(status if status >= 0 else 128 - status, output.text(STDOUT), output.text(STDERR))
+
+
+def no_answer(timeout: float) -> str:
+    return f"no answer within {timeout:g} s"
+
+
+def kill_residents() -> None:
+    """Kill the resident programs. It needs no event loop, so a signal handler may call it."""
+    for pid in list(_residents):
+        with suppress(ProcessLookupError):
+            os.killpg(pid, signal.SIGKILL)
+
+
+def allow_open_files(count: int) -> bool:
+    """Raise this process's limit towards `count`, and return whether it got that far."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < count:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (count if hard < 0 else min(count, hard), hard))
+    return not 0 <= hard < count
 
 
 async def _write(pipe: asyncio.BaseTransport | None, stdin: Input) -> None:

@@ -17,7 +17,7 @@ from gpu_tui.base.paths import Home
 from gpu_tui.model.inventory import Node
 from gpu_tui.model.spec import Spec
 from gpu_tui.nodes.names import checked_address
-from gpu_tui.nodes.process import MAX_OUTPUT_BYTES, Input, Listener, run_process
+from gpu_tui.nodes.process import MAX_OUTPUT_BYTES, Input, Listener, kill_residents, run_process
 from gpu_tui.nodes.ssh_errors import error_summary, has_known_cause
 from gpu_tui.nodes.transport import NO_CONNECTION, Reply
 from gpu_tui.profiles.ssh_config import Settings, host_settings
@@ -40,6 +40,7 @@ _BATCH = {
 }
 # A reused connection would keep forwards open, and keep the groups of a login made while booting.
 _OWN_CONNECTION = {"ControlPath": "none"}
+_WATCHED_CLOSELY = {"ServerAliveInterval": "5"}  # a screen shows old figures until ssh gives up
 
 
 class Ssh:
@@ -69,6 +70,10 @@ class Ssh:
         reply = await run_process(
             argv, timeout=timeout, stdin=stdin, listener=listener, limit=limit
         )
+        return await self.with_cause(node, reply)
+
+    async def with_cause(self, node: Node, reply: Reply) -> Reply:
+        """Return the reply, with all that ssh has to say if the connection failed."""
         if reply.status == NO_CONNECTION and (cause := await self.failure(node, reply.stderr)):
             return Reply(reply.status, reply.stdout, cause)
         return reply
@@ -124,6 +129,11 @@ class Ssh:
             socket = socket_path(repr((node, self._pins, self._identity_file)))
         shared = {"ControlMaster": "auto", "ControlPath": _quoted(socket), "ControlPersist": "120"}
         return self._command(node, _BATCH | shared)
+
+    def session_command(self, node: Node, command: str) -> list[str]:
+        """Return the argv for a command that stays, on a connection that ends with it."""
+        options = _BATCH | _OWN_CONNECTION | _WATCHED_CLOSELY
+        return [*self._command(node, options), checked_address(node), command]
 
     def configured(self, node: Node) -> Settings:
         """Return the settings that the user's ssh configuration gives the node's address."""
@@ -235,6 +245,7 @@ def socket_path(identity: str) -> Path:
 @atexit.register
 def close_connections() -> None:
     global _folder
+    kill_residents()
     with _lock:
         folder, _folder = _folder, None
     if folder and folder.is_dir():

@@ -114,8 +114,19 @@ async def read_nodes(
         async for reading in arriving:
             readings.append(reading)
             yield reading
-    probes = {reading.node.name: Probe(reading.state, home.now()) for reading in readings}
-    news = Inventory(tuple(nodes), probes=probes, source="probes")
+    await save_readings(home, record, readings)
+
+
+def is_news(record: Record, reading: Reading, now: float) -> bool:
+    """Return whether the record has another state for the node, or has not had one for long."""
+    known = record.inventory.probes.get(reading.node.name)
+    return not (known and known.state == reading.state and 0 <= now - known.time < _SAVE_EVERY_S)
+
+
+async def save_readings(home: Home, record: Record, readings: Sequence[Reading]) -> None:
+    now = home.now()
+    probes = {reading.node.name: Probe(reading.state, now) for reading in readings}
+    news = Inventory(tuple(reading.node for reading in readings), probes=probes, source="probes")
     await in_background(lambda: _save(home, record, news))  # `list_nodes` reports a failed write
 
 

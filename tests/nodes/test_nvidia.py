@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 from gpu_tui.base.text import printable
 from gpu_tui.nodes.nvidia import Gpu, parse_gpus
 from gpu_tui.nodes.transport import NodeFault
-from gpu_tui.ui.widgets.nodes_table import sparkline
 from tests.sshd import L40S
 
 UNKNOWNS = ["[N/A]", "N/A", "[Not Supported]", "[Insufficient Permissions]", "", "nan", "inf", "-1"]
@@ -73,7 +72,3 @@ def test_use_is_read_back(uses):
         for index, use in enumerate(uses)
     ]
     assert [gpu.utilization for gpu in parse_gpus("\r\n".join(rows))] == uses
-
-
-def test_a_sparkline_tells_unknown_from_zero_and_zero_from_little():
-    assert sparkline([None, 0, 1, 50, 100]) == "·▁▂▅█"

@@ -178,6 +178,7 @@ async def test_a_hung_nvidia_smi_is_ended(ask, local):
         (f"    900 nvidia-smi --query-compute-apps={','.join(PROCESS_FIELDS)}", False),
         ("    900 [nvidia-smi]", False),
         (f"     20 nvidia-smi --query-gpu={','.join(FIELDS)} --format=csv", True),
+        (f"4123168608 nvidia-smi --query-gpu={','.join(FIELDS)}", True),  # it began after ps did
         ("    900 nvidia-smi -l 1", True),
         ("    900 [nvidia-smi] <defunct>", True),
     ],
