@@ -1,12 +1,11 @@
 import tomllib
-from unittest.mock import Mock
 
 import pytest
+from msgspec.structs import replace
 
 from gpu_tui.clouds.registry import clouds
 from gpu_tui.profiles.model import Profile
 from gpu_tui.profiles.schema import keys
-from gpu_tui.ui.screens import editor
 from tests.screen import opened
 
 pytestmark = pytest.mark.usefixtures("no_worker")
@@ -33,7 +32,7 @@ def path(user):
 
 async def go_to(screen, key):
     for _ in range(60):
-        if screen.app.focused is screen.app.screen._fields[key].entry:
+        if screen.app.screen._fields.path == key:
             return
         await screen.press("down")
     pytest.fail(f"the arrow keys never reach {key}")
@@ -94,24 +93,45 @@ async def test_duplicate_rename_and_delete(user, path):
     assert left == path
 
 
-async def test_the_form_has_every_key_that_applies_and_checks_once_a_change(
-    user, path, monkeypatch
-):
+async def test_the_form_has_every_key_that_applies_under_its_table(user, path):
     own = [
         name for cloud in clouds().values() for name, _ in keys(cloud.settings, f"{cloud.name}.")
     ]
-    checks = Mock(wraps=editor.profile_from_table)
-    monkeypatch.setattr(editor, "profile_from_table", checks)
+    async with opened(user.home) as screen:
+        await screen.step("e", "Edit lab", "profiles/lab.toml", "[node] What each node is")
+        fields = screen.app.screen._fields
+        assert {"version", *fields.texts} == {*dict(keys(Profile)), *own}
+        assert "linode.tags" in fields.shown
+        assert not {"gcp.tags", "scale.min"} & set(fields.shown)
+        await screen.press("pagedown")
+        await screen.step("pagedown", "[scale] How many nodes › count 2")
+        await screen.press("pageup", "pageup")
+        await screen.step("pageup", "[linode] Only on Linode › tags")
+
+
+async def test_a_mistake_is_said_once_and_stays_in_view(user, path):
     async with opened(user.home) as screen:
         await screen.step("e", "Edit lab")
-        fields = screen.app.screen._fields
-        assert {"version", *fields} == {*dict(keys(Profile)), *own}
-        assert fields["linode.tags"].display
-        assert not any(fields[key].display for key in ("gcp.tags", "scale.min"))
         await go_to(screen, "location")
-        assert checks.call_count == 1
-        await screen.press(*"us-sea")
-        assert checks.call_count == 2
+        await screen.press(*"mars")
+        await screen.sees("Correct location first.")
+        assert screen.words.count("sells no RTX4000-Ada") == 1
+        await go_to(screen, "limits.max_hourly")
+        await screen.sees("✗ location: Linode sells no RTX4000-Ada")
+
+
+async def test_a_linked_file_is_named_and_not_written_anew_unasked(user, tmp_path):
+    linked = tmp_path / "repo" / "lab.toml"
+    linked.parent.mkdir()
+    linked.write_text(WRITTEN)
+    async with opened(user.home, size=(200, 50)) as screen:
+        fleet = replace(screen.app.fleets.find(str(linked)), linked_to=linked)
+        await screen.app.run_flow("edit", fleet)
+        await screen.sees("Linked file", "repo/lab.toml")
+        linked.unlink()
+        await screen.step("ctrl+s", "Write it again?")
+        await screen.step("n", "Linked file")
+    assert not linked.exists()
 
 
 async def test_editing_one_part_of_a_field_leaves_the_others_as_written(user, path):

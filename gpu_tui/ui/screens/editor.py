@@ -1,194 +1,260 @@
-"""A form over every key of a profile, with the price in view."""
+"""A form over every key of a profile, with pickers, and with the price in view."""
 
-import re
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, cast
 
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.widgets import Input, TextArea
+from textual.containers import Container, Vertical
+from textual.content import Content
+from textual.widgets import Input
 
-from gpu_tui.base.errors import GpuTuiError, InvalidFile, Mistake, UsageError
+from gpu_tui.base.errors import UsageError
 from gpu_tui.base.files import write_atomically
-from gpu_tui.base.properties import value_at
-from gpu_tui.clouds.registry import cloud_named, cloud_of, clouds
+from gpu_tui.base.text import pluralize
 from gpu_tui.fleets import saved
 from gpu_tui.fleets.overview import Fleet
-from gpu_tui.model.cost import Cost
-from gpu_tui.planning.resolve import outline
-from gpu_tui.planning.shapes import unsupported_keys
-from gpu_tui.planning.validate import profile_from_table
 from gpu_tui.profiles import forms, toml_in
-from gpu_tui.profiles.model import KINDS, Profile
-from gpu_tui.profiles.schema import Key, keys
-from gpu_tui.profiles.toml_out import changed, edited
-from gpu_tui.profiles.values import BadValue
+from gpu_tui.profiles.toml_out import edited
 from gpu_tui.ui.dialogs import confirmed
 from gpu_tui.ui.page import Page, flow
-from gpu_tui.ui.widgets.field import Field, Form, line_input
-from gpu_tui.ui.widgets.lines import Line
-from gpu_tui.ui.widgets.price import price_lines
+from gpu_tui.ui.screens.profile_form import summary
+from gpu_tui.ui.screens.profile_form.choices import has_picker
+from gpu_tui.ui.screens.profile_form.defaults import defaults
+from gpu_tui.ui.screens.profile_form.draft import KEYS, Draft, Outcome, Texts, field_of
+from gpu_tui.ui.screens.profile_form.evaluator import Evaluator
+from gpu_tui.ui.screens.profile_form.fields import Fields
+from gpu_tui.ui.screens.profile_form.picker import Picker
+from gpu_tui.ui.widgets.lines import Line, one_line
 from gpu_tui.ui.widgets.text_pane import TextPane, paragraphs
 
-
-def _all_keys() -> dict[str, Key]:
-    own = (pair for cloud in clouds().values() for pair in keys(cloud.settings, f"{cloud.name}."))
-    return {path: key for path, key in (*keys(Profile), *own) if path != "version"}
-
-
-def _text(field: Field) -> str:
-    return field.entry.text if isinstance(field.entry, TextArea) else cast(Input, field.entry).value
-
-
-class _Script(TextArea):
-    """A text area that passes the focus on when the cursor leaves its first or last line."""
-
-    def action_cursor_up(self, select: bool = False) -> None:
-        if self.cursor_at_first_line:
-            self.screen.focus_previous()
-        else:
-            super().action_cursor_up(select)
-
-    def action_cursor_down(self, select: bool = False) -> None:
-        if self.cursor_at_last_line:
-            self.screen.focus_next()
-        else:
-            super().action_cursor_down(select)
+_WIDE = 150
+_FORM_ACTIONS = ("save", "as_text", "turn", "turn_table")
 
 
 class EditorPage(Page):
+    CSS_PATH = "profile_form/form.tcss"
+    AUTO_FOCUS = "#fields > Input"
     BINDINGS = [
+        Binding("enter", "pick", "choose", tooltip="List this field's choices", priority=True),
+        Binding("enter", "take", "take", tooltip="Take the marked rows, or this", priority=True),
+        Binding("space", "mark", "mark", tooltip="Mark this row, to take several", priority=True),
+        Binding("tab", "mark", show=False),
+        Binding("ctrl+x", "unmark", "unmark all", priority=True),
         Binding("ctrl+s", "save", "save", tooltip="Save the profile"),
         Binding("ctrl+r", "save(True)", "save and review", tooltip="Save, and review the change"),
         Binding("ctrl+o", "as_text", "$EDITOR", tooltip="Open the file in $EDITOR"),
-        Binding("down", "turn(1)", "Next field", show=False),
-        Binding("up", "turn(-1)", "Previous field", show=False),
+        Binding("down,tab", "turn(1)", "Next field", show=False),
+        Binding("up,shift+tab", "turn(-1)", "Previous field", show=False),
+        Binding("pagedown", "turn_table(1)", "Next table", show=False, priority=True),
+        Binding("pageup", "turn_table(-1)", "Previous table", show=False, priority=True),
+        Binding("down,tab", "move(1)", "Next row", show=False),
+        Binding("up,shift+tab", "move(-1)", "Previous row", show=False),
+        Binding("pagedown", "page(1)", "Page down", show=False, priority=True),
+        Binding("pageup", "page(-1)", "Page up", show=False, priority=True),
     ]
 
     def __init__(self, fleet: Fleet, text: str) -> None:
         super().__init__()
+        app = self.app
         self.heading = f"Edit {fleet.name}"
-        self._fleet, self._original = fleet, text
-        self._path: Path = fleet.path or saved.saved_path(self.app.fleets, fleet.name)
-        self._keys = _all_keys()
-        self._table = toml_in.parse(text, self._path)
-        self._values = {path: value_at(self._table, path) for path in self._keys}
-        self._fields = {
-            path: _field(path, key, forms.as_text(self._values[path], key))
-            for path, key in self._keys.items()
-        }
-        self._initial = self._texts
-        self._checked: dict[str, str] = {}
-        self._mistakes: list[Mistake] = []
-        self._help = TextPane(id="help", classes="plain")
-        self._price = TextPane(id="price", classes="boxed", title="Price")
-        self._price.can_focus = False
-
-    @property
-    def _texts(self) -> dict[str, str]:
-        return {path: _text(field) for path, field in self._fields.items()}
+        self._fleet = fleet
+        path = fleet.path or saved.saved_path(app.fleets, fleet.name)
+        self._draft = Draft(fleet.name, path, text, app.fleets.context(fleet.record.binding_spec))
+        self._evaluator = Evaluator(app, self._draft, self._show_outcomes)
+        self._fields = Fields(self._draft.initial)
+        self._picker = Picker(self._draft, self._evaluator)
+        self._help = TextPane(id="field-help", classes="plain")
+        self._file = TextPane(id="file", classes="boxed", title="The file, as it will be saved")
+        self._price = TextPane(id="form-price", classes="boxed", title="Price")
+        self._file.can_focus = self._price.can_focus = False
+        self._panes = Container(
+            Vertical(self._fields, self._help, id="editor-main"),
+            Vertical(self._picker, self._file, self._price, id="editor-side"),
+            id="editor",
+        )
+        self._panes.set_class(app.size.width >= _WIDE, "wide")
+        self._outcome = Outcome()  # the form's last known one
+        self._defaults: Texts = {}
+        self._texts_in_file: Texts = {}
 
     @property
     def has_unsaved_work(self) -> bool:
-        return self._texts != self._initial
+        return self._fields.texts != self._draft.initial
 
     def body(self) -> ComposeResult:
-        yield Form(*self._fields.values(), id="form", classes="boxed")
-        yield self._help
-        yield self._price
+        yield self._panes
 
     def on_mount(self) -> None:
-        self._check()
+        self._show_outcomes()
         if self._fleet.spec:
             self.app.warm_worker(self._fleet.spec.profile.provider)
 
-    def on_input_changed(self, event: Input.Changed) -> None:
-        self._check()
+    def on_unmount(self) -> None:
+        self._evaluator.stop()
 
-    def on_text_area_changed(self) -> None:
-        self._check()
+    def on_resize(self) -> None:
+        self._panes.set_class(self.app.size.width >= _WIDE, "wide")
+        self.call_after_refresh(self._show_outcomes)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        picker = self._picker
+        applies = {
+            **dict.fromkeys(_FORM_ACTIONS, not picker.path),
+            **dict.fromkeys(("take", "move", "page"), bool(picker.path)),
+            "pick": not picker.path and has_picker(self._fields.path),
+            "mark": picker.takes_several,
+            "unmark": bool(picker.path and picker.marks),
+        }
+        return applies[action] if action in applies else super().check_action(action, parameters)
+
+    def action_turn(self, step: int) -> None:
+        self._fields.step(step)
+
+    def action_turn_table(self, step: int) -> None:
+        self._fields.step_table(step)
 
     def on_input_submitted(self) -> None:
-        self.focus_next()
+        self._fields.step(1)
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        if event.input is not self._picker.filter:
+            self._fields.redraw()
+        elif self._picker.path:
+            self._picker.refilter()
+        self._ask()
+
+    def on_text_area_changed(self) -> None:
+        self._fields.redraw()
+        self._ask()
+
+    def on_fields_moved(self) -> None:
+        self._ask()
 
     def on_descendant_focus(self) -> None:
-        for path, field in self._fields.items():
-            if field.entry is self.focused:
-                key = self._keys[path]
-                example = f" Type: {typed}" if (typed := forms.example(key)) else ""
-                self._help.show(paragraphs(key.help + example, "muted"))
-                field.scroll_visible(animate=False)
+        if self._picker.path and self.focused is self._fields.entry:  # a click beside the picker
+            self._close_picker()
+            self._ask()
 
-    def _changes(self) -> tuple[dict[str, Any], list[Mistake]]:
-        """Return the values of the changed fields only, so that all else stays as written."""
-        changes, mistakes = {}, []
-        for path, text in self._texts.items():
-            if text != self._initial[path]:
-                try:
-                    changes[path] = forms.as_value(text, self._keys[path], self._values[path])
-                except BadValue as problem:
-                    mistakes.append(Mistake(path, str(problem)))
-        return changes, mistakes
+    def action_pick(self) -> None:
+        self._evaluator.want(texts := self._fields.texts)
+        self._picker.open(self._fields.path, texts)
+        self._panes.add_class("picking")
+        self.set_focus(self._picker.filter, scroll_visible=False)
+        self._ask()
 
-    def _validate(self, table: dict[str, Any]) -> Cost | None:
-        """Apply the form's changes to a table, keep its mistakes, and return its price."""
-        changes, self._mistakes = self._changes()
-        context = self.app.fleets.context(self._fleet.record.binding_spec)
-        try:
-            profile = profile_from_table(changed(table, changes), self._path, context)
-            if "name" in changes and profile.name != self._fleet.name:
-                self._mistakes.append(Mistake("name", "is changed with m, in the list of fleets."))
-            spec = outline(profile, context)
-            return cloud_of(spec).cost(spec)
-        except InvalidFile as error:
-            self._mistakes += error.mistakes
-        except GpuTuiError as error:
-            self._mistakes.append(Mistake("", str(error)))
-        return None
+    def action_move(self, rows: int) -> None:
+        self._picker.table.action_move(rows)
 
-    def _check(self) -> None:
-        if self._checked == self._texts:  # each field reports a change when it is mounted
-            return
-        self._checked = self._texts
-        cost = self._validate(self._table)
-        beside: dict[str, str] = {}
-        for mistake in self._mistakes:
-            beside.setdefault(re.sub(r"\[.*", "", mistake.key), mistake.problem)
-        hidden = set(self._inapplicable())
-        for path, field in self._fields.items():
-            field.show_mistake(beside.get(path, ""))
-            field.display = path not in hidden or bool(_text(field)) or field.entry is self.focused
-        lines: list[Line] = []
-        for mistake in self._mistakes:
-            hint = "" if mistake.key in self._fields else " (^o opens the file)"
-            lines.append([(f"✗ {mistake}{hint}", "error")])
-        self._price.show(lines or (price_lines(cost, self._fleet.cost) if cost else ()))
+    def action_page(self, pages: int) -> None:
+        self._picker.table.action_page(pages)
 
-    def _inapplicable(self) -> Iterator[str]:
-        try:
-            allowed = list(map(cloud_named, _text(self._fields["provider"]).split(",")))
-        except UsageError:
-            return  # with `any`, or while the provider is being typed, every key may apply
-        others = clouds().keys() - {cloud.name for cloud in allowed}
-        yield from (path for path in self._keys if path.partition(".")[0] in others)
-        if (kind := _text(self._fields["kind"]).strip().lower()) in KINDS:
-            yield from set.intersection(*(set(unsupported_keys(c, kind)) for c in allowed))
+    def on_table_highlighted(self) -> None:
+        self._picker.follow_cursor()
+        self._ask()
+
+    def action_mark(self) -> None:
+        self._picker.toggle_mark()
+        self._ask()
+
+    def action_unmark(self) -> None:
+        self._picker.marks = []
+        self._picker.redraw()
+        self._ask()
+
+    def action_take(self) -> None:
+        if edits := self._picker.edits:
+            self._close_picker()
+            self._fields.go_to(self._fields.path, dict(edits))
+        else:
+            self.app.bell()
+
+    def _close_picker(self) -> None:
+        self._picker.path = ""
+        self._panes.remove_class("picking")
+
+    def _ask(self) -> None:
+        """Have all that is in view worked out, and show what is known already."""
+        self._evaluator.want(self._fields.texts, self._picker.wanted if self._picker.path else ())
+        self._show_help()
+        self._show_price()
+        self.update_bars()
+
+    def _show_outcomes(self) -> None:
+        if (outcome := self._evaluator.outcome()) and outcome is not self._outcome:
+            self._outcome, self._defaults = outcome, defaults(self._draft, outcome)
+            beside = {field_of(each): each.problem for each in reversed(outcome.mistakes)}
+            self._fields.annotate(self._defaults, beside)
+        if self._picker.path:
+            self._picker.redraw()
+        self._show_help()
+        self._show_price()
+        self._show_file()
+
+    def _show_help(self) -> None:
+        path = self._fields.path
+        key, default = KEYS[path], self._defaults.get(path, "")
+        text = key.help
+        if len(default) > 45 and not self._fields.texts[path]:  # its field cannot hold it all
+            text = f"Default: {default}"
+        elif typed := forms.example(key):
+            text += f" Type: {typed}"
+        self._help.show(paragraphs(text, "muted"))
+
+    def _show_price(self) -> None:
+        is_picking = bool(self._picker.path)
+        outcome = self._evaluator.outcome((is_picking and self._picker.edits) or ())
+        if not outcome:  # the last price stays, greyed, so that nothing jumps
+            title, lines = "Calculating…", paragraphs(self._price.text, "muted")
+        elif outcome.spec:
+            deployed, is_wide = self._draft.context.deployed, self._panes.has_class("wide")
+            title, quoted = summary.quote(outcome, self._fleet.cost, deployed, is_wide)
+            lines = list(quoted)
+        else:
+            title, lines = "No price", self._mistake_lines(outcome, is_picking)
+        self._price.border_title = title
+        self._price.show(lines)
+
+    def _mistake_lines(self, outcome: Outcome, is_picking: bool) -> list[Line]:
+        """Return the mistakes that are out of view, and only the keys of those in view."""
+        marked = [] if is_picking else self._fields.mistakes_in_view
+        lines = paragraphs(f"Correct {', '.join(marked)} first." if marked else "", "warning")
+        for mistake in outcome.mistakes:
+            if field_of(mistake) not in marked:
+                hint = "" if field_of(mistake) in KEYS else " (^o opens the file)"
+                lines.append([(f"✗ {mistake}{hint}", "error")])
+        return lines
+
+    def _show_file(self) -> None:
+        """Name the file, count its changes, and on a wide terminal show them."""
+        texts, draft = self._fields.texts, self._draft
+        note = "Linked file " if self._fleet.linked_to else "" if self._fleet.path else "New file "
+        room = max(20, self._fields.size.width - len(note) - 4)
+        self._fields.border_title = Content(note + _shortened(draft.path, room))
+        count = sum(text != draft.initial[path] for path, text in texts.items())
+        unsaved = f"* {pluralize(count, 'unsaved change')}"
+        self._fields.border_subtitle = unsaved if count else "Defaults are in (brackets)"
+        if self._panes.has_class("wide") and texts != self._texts_in_file:
+            self._texts_in_file = texts
+            self._file.show(lines := summary.file_lines(draft, texts))
+            first = next((index for index, line in enumerate(lines) if line[0][1]), 0)
+            self._file.scroll_to(y=first - 3, animate=False, force=True)
 
     @flow
     async def action_save(self, then_review: bool = False) -> None:
-        app, base = self.app, self._original
-        on_disk = toml_in.read_text(self._path) if self._path.exists() else base
-        if on_disk != base:
+        app, draft = self.app, self._draft
+        on_disk = toml_in.read_text(draft.path) if draft.path.exists() else draft.text
+        if on_disk != draft.text:
             question = "The file was changed on disk meanwhile. Put your changes on top of those?"
             if not await confirmed(app, question):
                 return
-        self._validate(toml_in.parse(on_disk, self._path))
-        if self._mistakes:
-            mistakes = "\n".join(map(str, self._mistakes))
-            raise UsageError("Not saved: the profile has mistakes.", mistakes)
-        if self.has_unsaved_work or not self._path.exists():
-            write_atomically(self._path, edited(on_disk, self._changes()[0]))
+        elif self._fleet.linked_to and not draft.path.exists():  # as after a change of branch
+            if not await confirmed(app, f"{draft.path} is gone. Write it again?"):
+                return
+        texts = self._fields.texts
+        if mistakes := draft.evaluate(texts, on_disk).mistakes:
+            raise UsageError("Not saved: the profile has mistakes.", "\n".join(map(str, mistakes)))
+        if self.has_unsaved_work or not draft.path.exists():
+            write_atomically(draft.path, edited(on_disk, draft.changes(texts)[0]))
         await app.pop_screen()
         await app.reload()
         if then_review:
@@ -198,8 +264,15 @@ class EditorPage(Page):
         question = "Leave, and lose the unsaved changes?"
         return not self.has_unsaved_work or await confirmed(self.app, question)
 
+    def action_back(self) -> None:
+        if self._picker.path:
+            self._close_picker()
+            self._fields.go_to(self._fields.path)
+        else:
+            self._leave()
+
     @flow
-    async def action_back(self) -> None:
+    async def _leave(self) -> None:
         if await self._may_leave():
             await self.app.pop_screen()
 
@@ -211,9 +284,9 @@ class EditorPage(Page):
             await app.run_flow("edit_as_text", self._fleet)
 
 
-def _field(path: str, key: Key, text: str) -> Field:
-    if key.entry != "lines":
-        return Field(path, line_input(text), aside=key.help)
-    script = _Script(text, compact=True)
-    script.cursor_blink = False
-    return Field(path, script, aside=key.help)
+def _shortened(path: Path, room: int) -> str:
+    """Return a path with ~ for the home folder, cut at its start if it is too long."""
+    if path.is_relative_to(Path.home()):
+        path = "~" / path.relative_to(Path.home())
+    text = one_line(str(path))
+    return text if len(text) <= room else "…" + text[1 - room :]

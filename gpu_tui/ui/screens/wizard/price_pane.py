@@ -47,17 +47,24 @@ def _profile_quote(draft: Draft, text: str, marked: int) -> Quote:
         return refusal_quote(error)
     if len(candidates) == 1:
         return candidate_quote(draft, candidates[0])
-    priced = [each for each in candidates if each.hourly is not None]
-    lines = [_line("Cheapest", priced[0]), _line("Dearest", priced[-1])] if priced else []
-    if unknown := len(candidates) - len(priced):
-        lines.append([(f"No price is known for {unknown} of them: it may be higher.", "warning")])
+    lines = range_lines(candidates)
     if 0 < marked < len(candidates):
         more = f"{len(candidates) - marked} more than you marked"
         lines.append([(f"That is {more}: a profile combines all its lists.", "warning")])
     return f"The profile has {pluralize(len(candidates), 'candidate')}", lines
 
 
-def _line(label: str, candidate: Candidate) -> Line:
+def range_lines(candidates: Sequence[Candidate]) -> list[Line]:
+    """Return the cheapest and the dearest candidate, and how many have no price."""
+    priced = sorted((c for c in candidates if c.hourly is not None), key=lambda c: c.rank)
+    ends = {"Cheapest": priced[0], "Dearest": priced[-1]} if priced else {}
+    lines = [candidate_line(label, candidate) for label, candidate in ends.items()]
+    if unknown := len(candidates) - len(priced):
+        lines.append([(f"No price is known for {unknown} of them: it may be higher.", "warning")])
+    return lines
+
+
+def candidate_line(label: str, candidate: Candidate) -> Line:
     offer, paid = candidate.offer, PRICING_WORDS[candidate.pricing]
     what = f"{candidate.nodes * offer.gpus} {offer.gpu}, {paid}, {offer.provider} {offer.location}"
     return [(f"{label:8}", ""), (f"{per(candidate.price, 'h'):>10}  ", "bold"), (what, "")]
@@ -75,7 +82,7 @@ class PricePane(TextPane):
         """Quote a profile's candidates, on a thread: there can be thousands."""
         if self._wanted != (draft, text, marked):
             self._wanted = draft, text, marked
-            self._draw(("Working it out…", paragraphs(self.text, "muted")))
+            self._draw(("Calculating…", paragraphs(self.text, "muted")))
             if not self._is_working:
                 self._is_working = True
                 self.run_worker(self._catch_up())

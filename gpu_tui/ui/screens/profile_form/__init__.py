@@ -1,0 +1,1 @@
+"""The parts of the profile form, which `editor.py` puts together."""
