@@ -50,7 +50,7 @@ def in_the_app() -> tuple[float, float]:
 def main() -> None:
     rounds = [(*plain_script(), command_line(), *in_the_app()) for _ in range(ROUNDS)]
     script_preview, script, ours, preview, first_row = map(list, zip(*rounds, strict=True))
-    ratio("Preview and up of 10 nodes, against the script", ours, script, 0.7)
+    ratio("Preview and up of 10 nodes, against the script", ours, script, 0.5)
     ratio("In the app: review, against its preview", preview, script_preview, 0.4)
     ratio("In the app: first row, against its preview", first_row, script_preview, 0.4)
 

@@ -58,7 +58,7 @@ def main() -> None:
             lambda: first_frame(smallest, user, "option 11", settle_s=0)[0],
             rounds=FRAME_ROUNDS,
         )
-        ratio("First frame, 20 fleets", *times, 1.3)
+        ratio("First frame, 20 fleets", *times, 1.2)
         peaks = [first_frame(app, user, "fleet-010")[1] for _ in range(3)]
         figure("  its peak memory", max(peaks), "MiB", 64)
         (need := user.home.data / "need.toml").write_text(need_text(**EIGHT_LARGE))
@@ -75,7 +75,7 @@ def main() -> None:
                 lambda: duration([sys.executable, "-c", "import pulumi"], user),
                 rounds=9,
             )
-            ratio(f"{name}, against importing Pulumi", *times, 0.6)
+            ratio(f"{name}, against importing Pulumi", *times, 0.45)
 
 
 if __name__ == "__main__":

@@ -7,12 +7,11 @@ import signal
 import sys
 from collections.abc import Iterable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 os.environ.setdefault("TEXTUAL_ANIMATIONS", "none")  # one animated page-down is 80 kB
 
 import codecs
-import os
 
 from textual import events
 from textual.app import SystemCommand
@@ -32,19 +31,39 @@ from gpu_tui.ui.screens.fleets import FleetsPage
 from gpu_tui.ui.themes import ThemedApp
 from gpu_tui.ui.typeahead import QUIT_KEYS, is_quit
 
+if TYPE_CHECKING:
+    from textual.command import Provider
+
+_NEWS_GATHERS_S = 0.2  # so that 64 answers are drawn a few times, and not 64
+
+
+def _places() -> "type[Provider]":
+    from gpu_tui.ui.palette import Places
+
+    return Places
+
 
 class GpuTui(ThemedApp):
+    COMMANDS = ThemedApp.COMMANDS | {_places}
     CSS_PATH = "app.tcss"
     TITLE = "gpu-tui"
     BINDINGS = [
-        Binding("colon,ctrl+p", "command_palette", "Command palette", show=False),
+        Binding(
+            "colon,ctrl+p",
+            "command_palette",
+            "Go to a fleet, node or job, or run an action",
+            show=False,
+        ),
         Binding(",".join(QUIT_KEYS), "quit", "Quit; operations go on", show=False, priority=True),
     ]
 
+    _has_news = False
+
     def takes(self, event: events.Event) -> bool:
-        """Return whether to deliver a key. Only a quit passes the notice of a small terminal."""
-        is_covered = isinstance(self.screen, Page) and self.screen.is_too_small
-        return not is_covered or is_quit(event)
+        """Return whether to deliver a key. Only ways out pass the notice of a small terminal."""
+        if not (isinstance(self.screen, Page) and self.screen.is_too_small):
+            return True
+        return is_quit(event) or (isinstance(event, events.Key) and event.key in ("escape", "q"))
 
     def get_default_screen(self) -> Screen[None]:
         return FleetsPage()
@@ -55,6 +74,8 @@ class GpuTui(ThemedApp):
     def _finish_starting(self) -> None:
         from gpu_tui.ui import background
 
+        if isinstance(fleets_page := self.screen_stack[0], FleetsPage):
+            fleets_page.start_pane()
         gc.freeze()  # what start-up made stays, so collections need not walk it
         gc.enable()
         for task in background.TASKS:
@@ -91,6 +112,16 @@ class GpuTui(ThemedApp):
 
         await JOB_FLOWS[name](self, job)
 
+    def take_news(self) -> None:
+        if not self._has_news and self.is_running:
+            self._has_news = True
+            self.set_timer(_NEWS_GATHERS_S, self._show_news)
+
+    def _show_news(self) -> None:
+        self._has_news = False
+        if self.is_running and isinstance(self.screen, Page):
+            self.screen.show_news()
+
     def show_unfinished(self) -> None:
         if self.is_running and isinstance(self.screen, Page):
             self.screen.update_bars()
@@ -113,8 +144,11 @@ class GpuTui(ThemedApp):
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         if isinstance(screen, Page):
             for binding, keys in screen.usable_keys():
-                if not binding.action.startswith(("move", "page", "choose", "command_palette")):
-                    run = partial(self.run_action, binding.action, screen)
+                if not binding.action.startswith(
+                    ("move", "page", "across", "choose", "command_palette")
+                ):
+                    owner = screen.active_bindings[binding.key].node
+                    run = partial(self.run_action, binding.action, owner)
                     call = self.action_quit if binding.action == "quit" else run
                     yield SystemCommand(
                         binding.tooltip or binding.description, f"Key: {keys[0]}", call

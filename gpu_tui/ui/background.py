@@ -1,7 +1,9 @@
 """The tasks that recur while the app is open. They load and start after its first frame."""
 
 import asyncio
+import math
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -10,11 +12,14 @@ from gpu_tui.base.errors import Failure, GpuTuiError, reported_to
 from gpu_tui.operations.environment import records_may_lag
 from gpu_tui.ui.base_app import BaseApp
 from gpu_tui.ui.failures import EXPECTED
+from gpu_tui.ui.monitor import FleetMonitor
 from gpu_tui.ui.page import Page
 from gpu_tui.watch.daemon import ensure_watcher
 
 RELOAD_EVERY_S = 1.0
 OBSERVE_EVERY_S = 60.0
+_BOOTING_EVERY_S = 10
+_FLEETS_AT_ONCE = 4  # each may open hundreds of connections
 _SYNC_EVERY_S = 60
 _RESTART_WATCHER_AFTER_S = 10
 
@@ -62,22 +67,40 @@ async def keep_syncing(app: BaseApp) -> None:
 
 
 async def keep_observing(app: BaseApp) -> None:
-    """Ask each fleet's cloud and nodes regularly, and as soon as an operation has changed one."""
-    revisions: list[str] = []
-    asked = time.monotonic()
-    while True:
-        await asyncio.sleep(2 * RELOAD_EVERY_S)
-        records = [fleet.record for fleet in app.board.fleets.values()]
-        resting = [record for record in records if record.live_spec and not record.operation]
-        before, revisions = revisions, [record.revision for record in resting]
-        if revisions != before or time.monotonic() - asked >= OBSERVE_EVERY_S:
-            from gpu_tui.operations.observe import observe_all
+    """Ask each fleet's cloud and nodes regularly, and as soon as an operation has changed one.
 
-            on_screen = app.screen.observing if isinstance(app.screen, Page) else ""
-            with _alarm_on_failure(app, "Out of date"):
-                asked, due = time.monotonic(), [r for r in resting if r.name != on_screen]
-                if unseen := await observe_all(app.home, due):
-                    raise GpuTuiError(" ".join(f"{name}. {why}" for name, why in unseen.items()))
+    A fleet that a screen is asking is never due here.
+    """
+    turns, asking = asyncio.Semaphore(_FLEETS_AT_ONCE), set[str]()
+
+    async def ask(monitor: FleetMonitor, every_s: float) -> None:
+        try:
+            async with turns:
+                await monitor.ask(every_s, app.monitors.once)
+        finally:
+            asking.discard(monitor.record.name)
+
+    while True:
+        await asyncio.sleep(RELOAD_EVERY_S)
+        records = [fleet.record for fleet in app.board.fleets.values()]
+        resting = [app.monitors.of(r) for r in records if r.live_spec and not r.operation]
+        for monitor in resting:
+            every_s = min(OBSERVE_EVERY_S, _BOOTING_EVERY_S if monitor.is_booting else math.inf)
+            if monitor.record.name not in asking and monitor.is_due(every_s):
+                asking.add(monitor.record.name)
+                app.run_worker(ask(monitor, every_s))
+        with _alarm_on_failure(app, "Out of date"):
+            if unseen := _unseen(resting):
+                raise GpuTuiError(unseen)
+
+
+def _unseen(monitors: list[FleetMonitor]) -> str:
+    """Return which fleets' clouds cannot be asked, and why. A cause that they share stands once."""
+    by_cause = defaultdict(list)
+    for monitor in monitors:
+        if monitor.inventory and monitor.inventory.source != "cloud":
+            by_cause[monitor.inventory.problem].append(monitor.record.name)
+    return " ".join(f"{', '.join(names)}. {why}" for why, names in by_cause.items())
 
 
 async def keep_asking_for_jobs(app: BaseApp) -> None:

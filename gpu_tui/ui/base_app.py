@@ -3,6 +3,7 @@
 import os
 from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +12,8 @@ from msgspec import Struct
 from gpu_tui.base.errors import Failure, GpuTuiError
 from gpu_tui.base.paths import Home
 from gpu_tui.fleets.daemon import is_alive
-from gpu_tui.fleets.overview import Fleet, Fleets
-from gpu_tui.fleets.record import FleetFolder
+from gpu_tui.fleets.overview import Fleet, Fleets, files_to_watch
+from gpu_tui.fleets.record import FleetFolder, Record
 from gpu_tui.fleets.spend import format_total_hourly
 from gpu_tui.jobs.model import Job
 from gpu_tui.ui.diff_render import SendsOnlyChanges
@@ -25,6 +26,7 @@ from gpu_tui.watch.job_alarms import job_alarms
 if TYPE_CHECKING:
     from gpu_tui.operations.client import Worker
     from gpu_tui.ui.job_start import JobStart
+    from gpu_tui.ui.monitor import FleetMonitor, Monitors
 
 
 class Board(Struct, frozen=True):
@@ -41,6 +43,7 @@ class Board(Struct, frozen=True):
 def read_board(fleets: Fleets, last: Board) -> Board:
     home = fleets.home
     files = [*home.profiles.glob("*.toml"), *home.fleets.glob("*/record.json")]
+    files += files_to_watch(home, last.fleets.values())
     stamps = {path: _stamp(path) for path in files}
     busy = (FleetFolder(home, name) for name, fleet in last.fleets.items() if fleet.state == "busy")
     current, hourly = last.fleets, last.hourly
@@ -102,6 +105,40 @@ class BaseApp(KeysInOrder, SendsOnlyChanges, ShowsFailures):
     def show_unfinished(self) -> None:
         raise NotImplementedError
 
+    def take_news(self) -> None:
+        """Have the screen show, in a moment, what a cloud or a node has answered."""
+        raise NotImplementedError
+
+    @cached_property
+    def monitors(self) -> "Monitors":
+        from gpu_tui.ui.monitor import Monitors
+
+        return Monitors(self.home, self.take_news)
+
+    def watch_nodes(self, record: Record) -> "FleetMonitor":
+        """Return a fleet's monitor, and ask whoever is due. A screen calls this once a second."""
+        from gpu_tui.ui.monitor import LIVE_EVERY_S
+
+        monitor = self.monitors.of(record)
+        if record.live_spec and self.is_running and monitor.is_due(LIVE_EVERY_S):
+            self.run_worker(monitor.ask(LIVE_EVERY_S, self.monitors.live))
+        return monitor
+
+    @property
+    def alarm_texts(self) -> dict[str, bool]:
+        """The alarms that every screen shows, each once, and whether it is urgent."""
+        texts = {f"{job}: {why}": True for job, why in self.failing_jobs.items()}
+        for alarm in sorted(self.board.alarms, key=lambda alarm: not alarm.urgent):
+            texts.setdefault(alarm.text, alarm.urgent)
+        return texts
+
+    def is_alarm(self, text: str) -> bool:
+        return any(text in alarm for alarm in self.alarm_texts)
+
+    def tell(self, text: str, severity: Any = "information", *, is_long: bool = False) -> None:
+        if not self.is_alarm(text):
+            super().tell(text, severity, is_long=is_long)
+
     @contextmanager
     def doing(self, what: str) -> Iterator[None]:
         """Show on every screen what the app itself is at, and ask before a quit cuts it off."""
@@ -113,7 +150,9 @@ class BaseApp(KeysInOrder, SendsOnlyChanges, ShowsFailures):
             self.unfinished.remove(what)
             self.show_unfinished()
 
-    def on_unmount(self) -> None:
+    async def on_unmount(self) -> None:
+        if "monitors" in vars(self):
+            await self.monitors.close()
         if self._spare:
             self._spare.close()
 

@@ -29,7 +29,7 @@ def copy_text(app: ShowsFailures, text: str) -> None:
 
 class Dialog(ModalScreen[Answer | None], ReportsFailures):
     app: ShowsFailures
-    BINDINGS = [Binding("escape", "answer(None)", show=False)]
+    BINDINGS = [Binding("escape,q", "answer(None)", show=False)]
 
     def frame(self, title: str, keys: str, *children: Widget) -> Vertical:
         frame = Vertical(*children, classes="boxed frame")
@@ -111,7 +111,7 @@ class Chooser(Dialog[Any]):
 
 
 class Reader(Dialog[None]):
-    BINDINGS = [Binding("q,enter,question_mark", "answer(None)"), Binding("y", "copy")]
+    BINDINGS = [Binding("enter,question_mark", "answer(None)"), Binding("y", "copy")]
 
     def __init__(self, title: str, lines: Sequence[Line], exact: str = "") -> None:
         large = len(lines) > 9 or sum(len(text) for line in lines for text, _ in line) > 600

@@ -1,8 +1,6 @@
 """Errors that a user can act on, such as a full disk. They are shown, and never end the app."""
 
-import time
 import traceback
-from functools import cached_property
 from typing import Any, cast
 
 from textual.app import App
@@ -33,23 +31,19 @@ class ShowsFailures(App[None], ReportsFailures):
     crash = ""
     _has_opened = False
 
-    @cached_property
-    def _reported_at(self) -> dict[str, float]:
-        return {}
-
     def on_mount(self) -> None:
         self._has_opened = True
 
     def tell(self, text: str, severity: Any = "information", *, is_long: bool = False) -> None:
+        """Show a toast, unless the same text is on the screen already."""
+        if any(toast.message == printable(text) for toast in self._notifications):
+            return
         seconds = 4 if severity == "information" and not is_long else _PROBLEM_SHOWS_S
         self.notify(printable(text), severity=severity, markup=False, timeout=seconds)
 
     def report(self, error: GpuTuiError | OSError) -> None:
-        """Show an error that nothing else has caught, unless it is on the screen already."""
-        text, now = str(explained(error)), time.monotonic()
-        if now - self._reported_at.get(text, float("-inf")) > _PROBLEM_SHOWS_S:
-            self._reported_at[text] = now
-            self.tell(text, "error")
+        """Show an error that nothing else has caught."""
+        self.tell(str(explained(error)), "error")
 
     async def run_action(self, action: Any, *arguments: Any, **keywords: Any) -> bool:
         try:

@@ -7,6 +7,7 @@ from gpu_tui.base.errors import Failure
 from gpu_tui.base.threads import in_background
 from gpu_tui.operations.jobs.fleet_jobs import FleetJobs
 from gpu_tui.operations.jobs.launch import start_job
+from gpu_tui.operations.jobs.request import expiry_warning
 from gpu_tui.ui.base_app import BaseApp
 from gpu_tui.ui.failures import EXPECTED
 from gpu_tui.ui.job_start import JobStart
@@ -39,7 +40,12 @@ async def launch(app: BaseApp, start: JobStart) -> None:
 
 
 async def _start(app: BaseApp, start: JobStart) -> None:
-    jobs, warn = FleetJobs(app.home, start.fleet), partial(app.tell, severity="warning")
+    jobs = FleetJobs(app.home, start.fleet)
+
+    def warn(text: str) -> None:
+        if text != expiry_warning(app.home, jobs.record(), start.review.request.timeout):
+            app.tell(text, "warning")  # the review has shown that one
+
     earlier = {job.id for job in jobs.store.open()}
     start.task = asyncio.create_task(start_job(jobs, start.review, start.progress.append, warn))
     try:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 Arguments = ParamSpec("Arguments")
 SMALLEST = (72, 20)
-_KEY_NAMES = {"escape": "esc", "question_mark": "?", "slash": "/", "colon": ":"}
+_KEY_NAMES = {"escape": "esc", "question_mark": "?", "slash": "/", "colon": ":", "minus": "-"}
 _WATCHER_STATUS: dict[bool | None, Line] = {
     None: [],
     True: [("watcher on · ", "muted")],
@@ -47,14 +47,14 @@ class Page(Screen[None], ReportsFailures):
     app: BaseApp
     ALLOW_SELECT = False
     HORIZONTAL_BREAKPOINTS = [(150, "-wide")]
+    VERTICAL_BREAKPOINTS = [(36, "-tall")]
     CHANGING: frozenset[str] = frozenset()  # the actions that --read-only removes
     BINDINGS = [
-        Binding("escape", "back", "back"),
+        Binding("escape,q", "back", "back"),
         Binding("question_mark,f1", "help", "Keys of this screen", show=False),
     ]
     heading = ""
     following = ""  # the fleet whose operation this page shows, so that no notice repeats it
-    observing = ""  # the fleet whose nodes this page asks, so that no background job asks too
 
     def __init__(self) -> None:
         super().__init__()
@@ -77,6 +77,9 @@ class Page(Screen[None], ReportsFailures):
 
     def update(self) -> None:
         """Show the app's fleets as they are now. Called about once a second."""
+
+    def show_news(self) -> None:
+        """Show what nodes have just answered."""
 
     def tick(self) -> None:
         self.update()
@@ -125,10 +128,8 @@ class Page(Screen[None], ReportsFailures):
         self._key_bar.show(shown, more)
 
     def _update_alarms(self) -> None:
-        jobs, alarms = self.app.failing_jobs, self.app.board.alarms
-        lines: list[Line] = [[(f"! {job}: {why}", "error")] for job, why in jobs.items()]
-        for alarm in sorted(alarms, key=lambda alarm: not alarm.urgent):
-            lines.append([(f"! {alarm.text}", "error" if alarm.urgent else "warning")])
+        alarms = self.app.alarm_texts.items()
+        lines: list[Line] = [[(f"! {t}", "error" if urgent else "warning")] for t, urgent in alarms]
         lines += ([(f"» {what}…", "primary")] for what in self.app.unfinished)
         self._alarms.show(lines)
 
@@ -143,7 +144,7 @@ class Page(Screen[None], ReportsFailures):
             ours = node in (self, self.app) or isinstance(node, Lines)
             if enabled and ours and binding.description and "." not in binding.action:
                 by_action.setdefault(binding.action, []).append(binding)
-        for action in sorted(by_action, key=lambda action: action == "back"):
+        for action in sorted(by_action, key=lambda action: action in ("back", "leave")):
             yield by_action[action][0], [key_name(binding) for binding in by_action[action]]
 
     def action_help(self) -> None:

@@ -73,7 +73,7 @@ async def test_a_job_is_started_followed_and_announced_once(user, store, tmp_pat
         await screen.press("O", "G")
         await screen.step("enter", f"Log of {job.runs[1].node}", "loss 2.6200")
         await screen.step("o", "Log of all nodes")
-        await screen.step("escape", "Ends Job", f"Job {job.id} is running: sleep 1000")
+        await screen.step("escape", "Time left Job", f"Job {job.id} is running: sleep 1000")
         user.let_pass(900)
         await screen.sees("succeeded after", "Estimated cost: $")
         await screen.step("L", "1: Finished.")

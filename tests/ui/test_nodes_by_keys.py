@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpu_tui.sandbox import console
+from gpu_tui.sandbox import console, nodes
 from tests.screen import opened
 from tests.test_one_node import DISKS, machines
 from tests.trouble import serials
@@ -49,3 +49,48 @@ async def test_a_fleet_is_rolled_parked_and_brought_back(user):
         await screen.step("escape", "parked")
         assert serials(user, "") == disks
         await screen.step("u", "3 to create")
+
+
+async def test_a_straggler_is_found_in_the_map_and_selected_nodes_are_rebooted_together(user):
+    user.up("lab", "gcp", node={"gpu": "H100", "gpus": 8}, scale={"count": 64})
+    names = [node.name for node in user.record("lab").nodes]
+    console.set_load(user.cloud_folder, "lab", 90)
+    user.run("sandbox", "load", "lab", "20", "--node", names[17])
+    async with opened(user.home) as screen:
+        await screen.step("enter", "64 ready", "17 ▼▼▼▼▼▼▼▼", " 0 ■■■■■■■■", "63 ■■■■■■■■")
+        await screen.step("n", f"›{names[17]} ready, straggler", "18 of 64")
+        await screen.press("space", "right", "space")
+        await screen.sees("2 selected")
+        await screen.step("B", f"reboot {names[17]}", f"reboot {names[29]}", "y apply")
+        await screen.step("y", "succeeded", "64 of 64 nodes ready")
+        await screen.step("q", "2 selected")
+        await screen.press("escape")
+        await screen.stops_seeing("selected")
+        await screen.press("/", *"straggler", "enter", "A")
+        await screen.sees("1 selected", "GPU 7")
+    rebooted = {name for name, (_, boots) in machines(user).items() if boots}
+    assert rebooted == {names[17], names[29]}
+
+
+async def test_a_deploy_ends_when_its_nodes_are_ready_and_says_what_to_do_next(user, monkeypatch):
+    has_booted = set()
+    monkeypatch.setattr(nodes, "_has_booted", lambda vm: vm.name.endswith(tuple(has_booted)))
+    user.save("lab", limits={"expires_after": "8h"})
+    async with opened(user.home) as screen:
+        await screen.step("u", "y apply")
+        await screen.step("y", "booting", "0 of 2 nodes ready", "» installing the driver")
+        has_booted.add("-1")
+        await screen.sees("booting", "1 of 2 nodes ready", "✓ ready")
+        assert "Next:" not in screen.words
+        has_booted.add("-0")
+        await screen.sees("succeeded", "lab is ready", "$1.04/h", "destroyed in 7h59m", "Next:")
+        await screen.step("J", "New job on lab")
+
+
+async def test_a_deploy_whose_node_has_lost_its_gpu_does_not_end_as_ready(user):
+    user.up("lab")
+    node = user.record("lab").nodes[1]
+    console.lose_gpu(user.cloud_folder, node.name)
+    async with opened(user.home) as screen:
+        await screen.step("l", "not ready", "1 of 2 nodes ready", f"✗ {node.name}: The driver")
+        assert "lab is ready" not in screen.words

@@ -4,9 +4,8 @@ from unittest.mock import Mock
 
 import pytest
 
-from gpu_tui.operations import observe
 from gpu_tui.sandbox import console
-from gpu_tui.ui import background
+from gpu_tui.ui import background, monitor
 from tests.screen import opened
 
 pytestmark = pytest.mark.usefixtures("no_worker")
@@ -36,21 +35,20 @@ async def test_a_removed_node_turns_the_row_to_degraded(user, deployed):
         await screen.sees("1/1/2 degraded", "✗ A node is gone")
 
 
-async def test_a_fleet_whose_page_is_open_is_asked_only_by_that_page(user, deployed, monkeypatch):
+async def test_a_fleet_on_the_screen_is_not_asked_in_the_background_too(
+    user, deployed, monkeypatch
+):
     deployed(FLEET, "resized")
-    rounds = Mock(wraps=observe.observe_all)
-    monkeypatch.setattr(observe, "observe_all", rounds)
-
-    async def names_in_next_round():
-        rounds.reset_mock()
-        await screen.until(lambda: rounds.called, "a round of asking")
-        return [record.name for record in rounds.call_args.args[1]]
-
+    monkeypatch.setattr(background, "OBSERVE_EVERY_S", 60)
+    asked_once = Mock(wraps=monitor.read_nodes)
+    monkeypatch.setattr(monitor, "read_nodes", asked_once)
     async with opened(user.home) as screen:
         await screen.step("enter", "2 ready")
-        assert await names_in_next_round() == ["resized"]
-        await screen.step("escape", "Fleets")
-        assert await names_in_next_round() == [FLEET, "resized"]
+        monitors = [screen.app.monitors.of(user.record(name)) for name in (FLEET, "resized")]
+        await screen.until(lambda: monitors[1].readings and len(monitors[0].earlier) == 2)
+    names = [call.args[1].name for call in asked_once.call_args_list]
+    assert names.count("resized") == 1
+    assert names.count(FLEET) <= 1  # before its page opened
 
 
 async def test_an_outdated_node_is_marked(user, deployed):

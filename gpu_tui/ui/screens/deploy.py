@@ -9,14 +9,18 @@ from textual.binding import Binding
 from textual.containers import Container
 
 from gpu_tui.base.errors import Failure
-from gpu_tui.base.text import format_duration
+from gpu_tui.base.text import format_duration, pluralize
 from gpu_tui.clouds.registry import clouds, verb_for
 from gpu_tui.fleets import progress as fold
 from gpu_tui.fleets.history import Follower
+from gpu_tui.fleets.journal import journals
 from gpu_tui.fleets.overview import Fleet
+from gpu_tui.fleets.record import FleetFolder
+from gpu_tui.model.actions import traits_of
 from gpu_tui.operations.client import follow
 from gpu_tui.ui.dialogs import Reader
 from gpu_tui.ui.failures import EXPECTED
+from gpu_tui.ui.readiness import Readiness
 from gpu_tui.ui.screens.fleet_actions import FleetKeys
 from gpu_tui.ui.screens.log_keys import LogKeys
 from gpu_tui.ui.widgets.candidates import attempt_lines, search_status
@@ -25,6 +29,7 @@ from gpu_tui.ui.widgets.log_pane import LogPane
 from gpu_tui.ui.widgets.table import Column, Row, Table
 from gpu_tui.ui.widgets.text_pane import TextPane, failure_lines, paragraphs
 
+_BOOT_TAKES_AT_MOST_S = 3600  # an older operation is shown as history
 _COLUMNS = [
     Column("Resource", least=14),
     Column("What", optional=True),
@@ -54,6 +59,8 @@ class DeployPage(FleetKeys, LogKeys):
         Binding("ctrl+d", "fleet('destroy')", "destroy", tooltip="Destroy the fleet"),
         Binding("o", "original", "original", tooltip="Show the error's original text"),
         Binding("i", "fleet('inspect')", "fleet", tooltip="Open the fleet: nodes, cost, history"),
+        Binding("J", "fleet('new_job')", "job", tooltip="Start a job"),
+        Binding("x", "fleet('export')", "Export for ssh, MPI, Ansible or kubectl", show=False),
         Binding("slash", "search", "search", tooltip="Search the log"),
         Binding("enter", "choose", "its log", tooltip="Show only this resource's log, or all"),
         Binding("n", "find(1)", "Next match", show=False),
@@ -73,7 +80,9 @@ class DeployPage(FleetKeys, LogKeys):
         self.heading = self.following = name
         self.follower = Follower(journal)
         self._unreadable: Failure | None = None
-        self._second = 0
+        self._second, self._opened = 0, time.time()
+        self._awaits_nodes = self._has_reloaded = False
+        self._readiness: Readiness | None = None
         self._status = Bar(classes="bar")
         self._table = Table(id="resources", classes="boxed", title="Resources")
         self._table.toned = 2
@@ -109,23 +118,62 @@ class DeployPage(FleetKeys, LogKeys):
             return self.focused is self._table
         if action == "original":
             return bool(self._failure and self._failure.detail)
-        if action == "fleet" and parameters != ("inspect",):
-            has_failed = self.fleet is not None and self.fleet.state in ("failed", "interrupted")
-            if not (not self.follower.ended if parameters == ("cancel",) else has_failed):
-                return False
+        if action == "fleet" and not self._offers(str(parameters[0])):
+            return False
         return super().check_action(action, parameters)
+
+    def _offers(self, flow: str) -> bool:
+        has_failed = self.fleet is not None and self.fleet.state in ("failed", "interrupted")
+        is_ready = bool(self._readiness and self._readiness.is_done)
+        return {
+            "inspect": True,
+            "cancel": not self.follower.ended,
+            "destroy": has_failed or bool(self._readiness),
+            "new_job": is_ready,
+            "export": is_ready,
+        }.get(flow, has_failed)
 
     async def _follow(self) -> None:
         try:
-            await follow(self.follower, self._show_news)
+            await follow(self.follower, self._show_journal)
         except EXPECTED as error:
             self._unreadable, self.follower.ended = Failure.of(error), True
+        self._awaits_nodes = self._has_started_nodes()
         self.tick()
-        self.app.attempt(self.app.reload())
+        await self.app.reload()
+        self._has_reloaded = True
+        if self._awaits_nodes and self.fleet:
+            self.app.monitors.renewed(self.fleet.record)  # a reboot changes nothing in the record
+        self.tick()
         if self._then and self.follower.outcome == "succeeded" and self.is_current:
             self.action_fleet(self._then)
 
-    def _show_news(self, changed: bool) -> None:
+    def _has_started_nodes(self) -> bool:
+        """Return whether this is the fleet's last operation, and may have left nodes booting."""
+        progress = self.follower.progress
+        if not (progress.started and self.follower.outcome == "succeeded"):
+            return False
+        latest = journals(FleetFolder(self.app.home, self.following))[-1:]
+        is_recent = self._opened - progress.last_at < _BOOT_TAKES_AT_MOST_S
+        is_last = latest == [self.follower.reader.path]
+        return traits_of(progress.started.action).adds_nodes and is_recent and is_last
+
+    def _check_nodes(self) -> None:
+        """Follow the nodes until all are ready, or the fleet is changed again."""
+        if not (self._awaits_nodes and self._has_reloaded):
+            return
+        if not (self.fleet and self.fleet.state == "deployed" and self._has_started_nodes()):
+            self._awaits_nodes, self._readiness = False, None
+        elif not (self._readiness and self._readiness.is_done):
+            waited = time.time() - self.follower.progress.last_at
+            before, self._readiness = self._readiness, Readiness(self.app, self.fleet, waited)
+            if self._readiness.is_done and before and before.has_answers:
+                self.app.bell()
+
+    def show_news(self) -> None:
+        self.tick()
+
+    def _show_journal(self, changed: bool) -> None:
         if changed:
             self._log.take_new()
         if changed or int(time.time()) != self._second:
@@ -139,14 +187,8 @@ class DeployPage(FleetKeys, LogKeys):
             verb = verb_for(progress.started.action, progress.started.provider)
             self.heading = f"{verb} {self.following}"
             self.update_bars()
-        done, total = progress.counts
-        filled = 20 * done // total if total else 20 if follower.outcome == "succeeded" else 0
-        tone = OUTCOME_TONES.get(follower.outcome, "error")
-        bar: Line = [("█" * filled, tone), ("░" * (20 - filled), "muted")]
-        self._status.show(
-            [(f" {follower.outcome:12}", tone), *bar, (f" {done} of {total}", "")],
-            [(f"{format_duration(now - progress.first_at)} ", "")],
-        )
+        self._check_nodes()
+        self._show_status(now - progress.first_at)
         in_order = sorted(progress.rows.values(), key=lambda row: (not row.began, row.began))
         rows = [self._row(row, now) for row in in_order]
         self._table.when_empty = "No resource changed." if follower.ended else "Starting…"
@@ -159,6 +201,24 @@ class DeployPage(FleetKeys, LogKeys):
             self._table.reveal(next(urgent, round(self._table.scroll_y)))
         self._show_search()
         self._result.show(() if self.has_class("full-log") else self._outcome())
+
+    def _show_status(self, elapsed: float) -> None:
+        follower, readiness = self.follower, self._readiness
+        (done, total), word = follower.progress.counts, follower.outcome
+        tone, counts = OUTCOME_TONES.get(word, "error"), f"{done} of {total} steps"
+        if readiness:
+            (word, tone), done, total = readiness.status, readiness.ready, readiness.wanted
+            counts += f" · {done} of {pluralize(total, 'node')} ready"
+        elif word == "succeeded" and (self._awaits_nodes or not self._has_reloaded):
+            word, tone = "finishing", "warning"
+        if readiness and not readiness.is_done:
+            elapsed = time.time() - follower.progress.first_at
+        filled = 20 * done // total if total else 20 if word == "succeeded" else 0
+        bar: Line = [("█" * filled, tone), ("░" * (20 - filled), "muted")]
+        self._status.show(
+            [(f" {word:12}", tone), *bar, (f" {counts}", "")],
+            [(f"{format_duration(elapsed)} ", "")],
+        )
 
     def _show_search(self) -> None:
         progress, ended = self.follower.progress, self.follower.ended
@@ -188,7 +248,9 @@ class DeployPage(FleetKeys, LogKeys):
         if finished:
             for remark in finished.remarks:
                 yield from paragraphs(f"! {remark}", "warning")
-            for node in finished.nodes:
+            if self._readiness:
+                yield from self._readiness.lines()
+            for node in () if self._awaits_nodes else finished.nodes:
                 private = f"  private {node.private_address}" if node.private_address else ""
                 address = node.address or node.state
                 yield [(f"{node.name}  ", "bold"), (address, ""), (private, "muted")]

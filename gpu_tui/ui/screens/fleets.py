@@ -1,29 +1,22 @@
-"""The first screen: every saved profile and deployed fleet."""
+"""The first screen: every saved profile and deployed fleet, those in trouble first."""
+
+from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.events import ScreenResume
 from textual.timer import Timer
 
-from gpu_tui.base.errors import InvalidFile
-from gpu_tui.fleets.health import degradation, describe_outdated
 from gpu_tui.fleets.overview import Fleet
-from gpu_tui.fleets.pricing import cost_now
-from gpu_tui.fleets.rows import HEADINGS, row, summarize
+from gpu_tui.ui import fleet_rows
 from gpu_tui.ui.page import flow
-from gpu_tui.ui.screens.fleet_actions import FLEET_BINDINGS, STATE_TONES, FleetKeys
-from gpu_tui.ui.widgets.lines import Line
-from gpu_tui.ui.widgets.table import Column, Row, Table, matches
-from gpu_tui.ui.widgets.text_pane import TextPane, paragraphs
+from gpu_tui.ui.screens.fleet_actions import FLEET_BINDINGS, FleetKeys
+from gpu_tui.ui.widgets.canvas import Canvas
+from gpu_tui.ui.widgets.table import Row, Table, filtered
 
-_FIGURES = ("Nodes", "Per hour", "Seen")
-_COLUMNS = [
-    Column(HEADINGS[0], least=12),
-    *(Column(heading, right=heading in _FIGURES) for heading in HEADINGS[1:]),
-    *(Column(heading, optional=True) for heading in ("Kind", "Location", "Machine")),
-    Column("Per month", right=True, optional=True),
-]
-_WITH_JOB = [*_COLUMNS[: len(HEADINGS)], Column("Job"), *_COLUMNS[len(HEADINGS) :]]
+if TYPE_CHECKING:
+    from gpu_tui.ui.selected_fleet import SelectedFleet
+
 _WARM_AFTER_S = 1.0
 _AGES_EVERY_S = 15
 
@@ -47,90 +40,86 @@ class FleetsPage(FleetKeys):
 
     def __init__(self) -> None:
         super().__init__()
-        self._table = Table(classes="boxed")
-        self._table.toned = HEADINGS.index("State")
-        self._detail = TextPane(id="detail", classes="plain")
-        self._warming: Timer | None = None
+        self._table = Table(id="fleets", classes="boxed")
+        self._table.toned = fleet_rows.STATE_COLUMN
+        self._pane = Canvas(id="selected")
+        self._selected: SelectedFleet | None = None  # it loads after the first frame
+        self._resting: Timer | None = None
         self._shown: object = None
-        self._jobs: dict[str, str] = {}  # by fleet, the id of the one that runs
+        self._rows: list[Row] = []
 
     @property
     def fleet(self) -> Fleet | None:
         return self._table.current.value if self._table.current else None
 
     def body(self) -> ComposeResult:
+        self.update()  # before the first layout, which would otherwise be done twice
         yield self._table
-        yield self._detail
+        yield self._pane
 
     def on_mount(self) -> None:
-        self.tick()
+        self.update_bars()
+
+    def start_pane(self) -> None:
+        from gpu_tui.ui.selected_fleet import SelectedFleet
+
+        self._selected = SelectedFleet(self, self._pane)
+        self.update()
 
     def update(self) -> None:
-        fleets, now = self.app.board.fleets, self.app.home.now()
-        counts_down = any(fleet.record.deadline for fleet in fleets.values())
-        shown = (fleets, set(self.app.board.jobs.running), self.search, now // _AGES_EVERY_S)
-        if not counts_down and self._shown == shown:
-            return
-        self._shown = shown
-        summaries = {name: summarize(self.app.home, fleet) for name, fleet in fleets.items()}
-        self._jobs = {name: summary.job for name, summary in summaries.items() if summary.job}
-        rows = []
-        for fleet in fleets.values():
-            spec, record = fleet.spec, fleet.record
-            cost = cost_now(record) if record.live_spec else fleet.cost
-            cells = row(self.app.home, fleet, summaries[fleet.name], now)
-            if self._jobs:
-                cells += (self._jobs.get(fleet.name, ""),)
-            more = (spec.kind, spec.location, spec.offer.machine) if spec else ("", "", "")
-            cells += (*more, cost.per_month() if cost else "")
-            if matches(self.search, " ".join(cells)):
-                rows.append(Row(fleet.name, cells, fleet, STATE_TONES.get(cells[4], "")))
-        first_step = "Press o to see offers." if self.app.read_only else "Press n to make one."
-        self._table.when_empty = "No fleet matches." if fleets else f"No fleets yet. {first_step}"
-        self._table.fill(_WITH_JOB if self._jobs else _COLUMNS, rows)
-        has_counts = any(fleet.record.live_spec for fleet in fleets.values())
-        legend = "Nodes: ready/running/wanted" if has_counts else None
-        if legend != self._table.border_subtitle:  # setting it sends bytes, changed or not
-            self._table.border_subtitle = legend
-        self._detail.show(self._about(self.fleet) if self.fleet else ())
+        board, now = self.app.board, self.app.home.now()
+        uses = self._selected.uses() if self._selected else {}
+        counts_down = any(fleet.record.deadline for fleet in board.fleets.values())
+        shown = (board.fleets, board.jobs.running, board.alarms, uses, now // _AGES_EVERY_S)
+        if counts_down or self._shown != shown:
+            self._shown = shown
+            self._rows = fleet_rows.rows(self.app.home, board, uses)
+            self._fill()
+        self._show_selected()
 
-    def _about(self, fleet: Fleet) -> list[Line]:
-        """Return the most pressing thing that there is to say about a fleet."""
-        error, trouble = fleet.problem, fleet.trouble(self.app.home)
-        first = error.mistakes[0] if isinstance(error, InvalidFile) else error
-        problem = first or (trouble and trouble.message) or degradation(self.app.home, fleet.record)
-        if problem:
-            return paragraphs(f"✗ {' '.join(str(problem).split())}", "error")
-        if job := self.app.board.jobs.running.get(self._jobs.get(fleet.name, "")):
-            return [[(f"Job {job.id} is running: ", "warning"), (job.command_line[:200], "")]]
-        if fleet.has_unapplied_edits:
-            return paragraphs(
-                "! The profile has edits that are not applied: u reviews them.", "warning"
-            )
-        if outdated := describe_outdated(fleet.record):
-            return paragraphs(f"! {outdated}", "warning")
-        return paragraphs(fleet.spec.summary if fleet.spec else "", "muted")
+    def searched(self) -> None:
+        self._fill()
+        self._show_selected()
+
+    def _fill(self, at: str | None = None) -> None:
+        fleets, table = self.app.board.fleets, self._table
+        first_step = "Press o to see offers." if self.app.read_only else "Press n to make one."
+        table.when_empty = "No fleet matches." if fleets else f"No fleets yet. {first_step}"
+        table.styles.height = max(2, len(fleets)) + 3
+        table.fill(fleet_rows.columns(self._rows), filtered(self.search, self._rows), at)
+        has_counts = any(fleet.record.live_spec for fleet in fleets.values())
+        table.label("", "Nodes: ready/running/wanted" if has_counts else "")
+
+    def _show_selected(self) -> None:
+        if self._selected:
+            self._selected.show(self.fleet, is_live=not self._resting)
+
+    def show_news(self) -> None:
+        self._show_selected()
 
     def on_table_highlighted(self) -> None:
-        self._detail.show(self._about(self.fleet) if self.fleet else ())
+        self._await_rest()
+        self._show_selected()
         self.update_bars()
-        self._warm_soon()
 
     def on_screen_resume(self, event: ScreenResume) -> None:
-        self._warm_soon()
+        self._await_rest()
 
-    def _warm_soon(self) -> None:
-        if self._warming:
-            self._warming.stop()
-        self._warming = self.set_timer(_WARM_AFTER_S, self._warm)
+    def _await_rest(self) -> None:
+        """Put off all that is costly until the cursor has stayed on a fleet."""
+        if self._resting:
+            self._resting.stop()
+        self._resting = self.set_timer(_WARM_AFTER_S, self._rest)
 
-    def _warm(self) -> None:
+    def _rest(self) -> None:
+        self._resting = None
         if self.is_current and self.fleet and self.fleet.spec:
             self.app.warm_worker(self.fleet.spec.profile.provider)
+            self._show_selected()
 
     def select(self, name: str) -> None:
         self.update()
-        self._table.fill(self._table.columns, self._table.rows, at=name)
+        self._fill(at=name)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return (action != "open" or bool(self.fleet)) and super().check_action(action, parameters)

@@ -45,6 +45,7 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
         super().__init__(id=id, classes=classes)
         self.can_focus = "boxed" in classes.split()
         self.border_title = title or None
+        self._border_texts = title, ""
         self._drawn: dict[int, Line] = {}
         self._tones: dict[Tone, Style] = {}
 
@@ -52,6 +53,12 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
     def width(self) -> int:
         """The width without a scrollbar's column, so that one appearing moves no text."""
         return max(1, self.size.width - self.can_focus)
+
+    def label(self, title: str, subtitle: str = "") -> None:
+        """Set the texts in the border. Textual would repaint it even if they are the same."""
+        if self._border_texts != (title, subtitle):
+            self._border_texts = title, subtitle
+            self.border_title, self.border_subtitle = title or None, subtitle or None
 
     def line_at(self, y: int) -> Line:
         """Return the widget's `y`th visible line."""
@@ -111,6 +118,19 @@ class Lines(ScrollView, can_focus=True, inherit_bindings=False):
 
 def length(line: Line) -> int:
     return sum(cell_len(text) for text, _ in line)
+
+
+def fitted(line: Line, width: int) -> Line:
+    """Return a line cut or padded to a width."""
+    spans: list[Span] = []
+    for text, tone in as_drawn(line):
+        if (size := cell_len(text)) > width:
+            if text[width:].isspace():
+                return [*spans, (set_cell_size(text, width), tone)]
+            return [*spans, (set_cell_size(text, width - 1) + "…", tone)] if width else spans
+        spans.append((text, tone))
+        width -= size
+    return [*spans, (" " * width, "")]
 
 
 class Bar(Lines):

@@ -13,16 +13,20 @@ from gpu_tui.ui.widgets.lines import Line, Lines, Tone, one_line
 
 _LEAST = 16  # a text column's, unless it names its own
 _LONG = 40  # past this a value is cut, before any column is dropped for it
+_SHORT = 13  # and down to this, before a column folds
 
 
 class Column(Struct, frozen=True):
-    """Where room is short, `optional` columns go first, then text shrinks towards its `least`
-    width. `right` is for figures, which are the last to be cut."""
+    """Where room is short, `optional` columns go first, then the gaps narrow, then those that
+    `fold` go, and then text shrinks towards its `least` width. `right` is for figures, which are
+    the last to be cut."""
 
     heading: str
     right: bool = False
     least: int = 0
     optional: bool = False
+    folds: bool = False
+    hidden: bool = False
 
 
 class Row(Struct, frozen=True):
@@ -39,12 +43,16 @@ def fit(
 ) -> tuple[dict[int, int], int]:
     """Return the width of each column that is shown, by its index, and the gap between them."""
     widths = {index: min(width, room) for index, width in enumerate(natural)}
+    widths = {index: width for index, width in widths.items() if not columns[index].hidden}
 
     def excess(gap: int, longest: int = room) -> int:
         return sum(min(width, longest) + gap for width in widths.values()) - gap - room
 
     for index in reversed([i for i in widths if columns[i].optional]):
         if excess(2, _LONG) > 0:
+            del widths[index]
+    for index in reversed([i for i in widths if columns[i].folds]):
+        if excess(1, _SHORT) > 0:
             del widths[index]
     gap = 1 if excess(2, _LONG) > 0 else 2
     texts = [index for index in widths if not columns[index].right]

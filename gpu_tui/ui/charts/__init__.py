@@ -1,0 +1,1 @@
+"""Pure functions that draw bars, maps and panes as lines of a given size."""

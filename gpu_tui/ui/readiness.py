@@ -1,0 +1,121 @@
+"""The end of a deploy: each node's boot stage until all are ready, and then what to do next."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from gpu_tui.base.text import money
+from gpu_tui.fleets.overview import Fleet
+from gpu_tui.fleets.pricing import current_hourly
+from gpu_tui.fleets.rows import short_duration
+from gpu_tui.model.inventory import Probe
+from gpu_tui.nodes.advice import brief_detail
+from gpu_tui.operations.observe import needed_nodes
+from gpu_tui.ui.base_app import BaseApp
+from gpu_tui.ui.node_view import NodeView, boot_stage, node_views
+from gpu_tui.ui.widgets.lines import Line, Span, Tone
+from gpu_tui.ui.widgets.price import per
+from gpu_tui.ui.widgets.text_pane import paragraphs
+
+# A new machine refuses connections and keys for a while after its cloud calls it running.
+_USUAL_WHILE_BOOTING = ("unreachable", "key refused")
+_PATIENT_FOR_S = 300
+
+
+class Readiness:
+    """How a fleet's nodes stand, `waited` seconds after the operation that made them."""
+
+    def __init__(self, app: BaseApp, fleet: Fleet, waited: float) -> None:
+        assert fleet.record.live_spec
+        self._app, self._fleet, self._spec = app, fleet, fleet.record.live_spec
+        self._waited = waited
+        monitor = app.watch_nodes(fleet.record)
+        self._inventory, self._views = monitor.inventory, node_views(monitor)
+        self.ready = sum(map(_is_ready, self._views))
+        inventory = self._inventory or fleet.record.inventory
+        self.wanted = max(len(self._views), needed_nodes(self._spec, inventory))
+
+    @property
+    def is_done(self) -> bool:
+        return bool(self._inventory) and self.ready >= self.wanted
+
+    @property
+    def has_answers(self) -> bool:
+        """Whether some node has said that it is not ready yet, rather than nothing so far."""
+        return any(view.reading and not _is_ready(view) for view in self._views)
+
+    @property
+    def status(self) -> tuple[str, Tone]:
+        if self.is_done:
+            return "succeeded", "success"
+        if any(map(self._is_faulty, self._views)):
+            return "not ready", "error"
+        return "queued" if self._inventory and self._inventory.queue else "booting", "warning"
+
+    def _is_faulty(self, view: NodeView) -> bool:
+        if not view.reading or view.reading.installing:
+            return False
+        if view.reading.state in _USUAL_WHILE_BOOTING:
+            return self._waited > _PATIENT_FOR_S
+        return view.reading.is_off or Probe(view.reading.state, 0).is_fault
+
+    def lines(self) -> Iterator[Line]:
+        yield from self._next_steps() if self.is_done else self._progress()
+        for view in sorted(self._views, key=lambda v: (_is_ready(v), not self._is_faulty(v))):
+            node = view.node
+            private = f"  private {node.private_address}" if node.private_address else ""
+            yield [
+                (f"{node.name}  ", "bold"),
+                (f"{node.address or '':15}  ", ""),
+                self._stage(view),
+                (private, "muted"),
+            ]
+
+    def _stage(self, view: NodeView) -> Span:
+        if self._is_faulty(view):
+            return f"✗ {view.state}", "error"
+        if not _is_ready(view):
+            return f"» {boot_stage(view)}", "warning"
+        if view.needs_attention:
+            return f"! {view.state}", "warning"
+        return f"✓ {boot_stage(view)}", "success"
+
+    def _progress(self) -> Iterator[Line]:
+        home, inventory = self._app.home, self._inventory
+        if faulty := next((v.reading for v in self._views if self._is_faulty(v)), None):
+            detail = brief_detail(home, self._spec, faulty)
+            yield from paragraphs(f"✗ {faulty.node.name}: {detail}", "error")
+        if inventory and (why := inventory.queue or inventory.problem):
+            yield from () if self._app.is_alarm(why) else paragraphs(f"! {why}", "warning")
+        stages = Counter(map(boot_stage, self._views))
+        tally = ", ".join(f"{count} {stage}" for stage, count in stages.most_common())
+        going_on = "They boot, and bill, whether you stay or not. i shows their boot logs."
+        yield [
+            (f"{tally}. " if self._views[3:] else "", ""),
+            (going_on if self._views else "", "muted"),
+        ]
+
+    def _next_steps(self) -> Iterator[Line]:
+        app, record = self._app, self._fleet.record
+        price = per(money(current_hourly(record), self._spec.offer.currency), "h")
+        ending = "until you destroy it (^d)"
+        if record.deadline:
+            left = short_duration(record.deadline - app.home.now())
+            ending = f"and will be {self._spec.profile.limits.fate} in {left}"
+        yield [(f"{record.name} is ready. ", "success"), (f"Its price is {price}, {ending}.", "")]
+        if self._spec.kind == "kubernetes":
+            steps = [("x", "export its kubeconfig"), ("i", "watch its nodes")]
+        else:
+            steps = [
+                ("i", "watch the GPUs, or open a shell"),
+                ("J", "run a job"),
+                ("x", "ssh config"),
+            ]
+        line: list[Span] = [("Next: ", "bold")]
+        for key, text in steps:
+            if key != "J" or not app.read_only:
+                line += ((key, "primary"), (f" {text}   ", ""))
+        yield line
+
+
+def _is_ready(view: NodeView) -> bool:
+    return bool(view.reading and view.reading.is_in_service)
