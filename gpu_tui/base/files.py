@@ -3,9 +3,10 @@
 import errno
 import fcntl
 import os
+import stat
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -19,6 +20,16 @@ def private_folder(path: Path) -> Path:
         private_folder(path.parent)
         path.mkdir(mode=0o700, exist_ok=True)
     return path
+
+
+def location(path: Path) -> Path:
+    """Return a file's path with its folder resolved. A symlink keeps its own name."""
+    return Path(os.path.realpath(path.parent)) / path.name
+
+
+def is_same_file(one: Path, other: Path) -> bool:
+    """Return whether two paths lead to one file, which need not exist."""
+    return os.path.realpath(one) == os.path.realpath(other)
 
 
 def open_private(path: Path, flags: int) -> int:
@@ -37,17 +48,31 @@ def naming(path: Path | str) -> Iterator[None]:
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
-    """Replace a file, so that a crash or a full disk leaves the old content or the new."""
+    """Replace a file, so that a crash or a full disk leaves the old content or the new.
+
+    A file that exists keeps its mode and owner. A new one is private.
+    """
     path = path.resolve()  # keeps a symlink, as dotfile managers make, pointing at its target
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
     with naming(path), os.fdopen(open_private(draft, os.O_WRONLY | os.O_EXCL), "wb") as file:
         try:
             file.write(content.encode() if isinstance(content, str) else content)
             file.flush()
+            if path.exists():
+                _copy_permissions(path.stat(), file.fileno())
             os.fsync(file.fileno())
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def _copy_permissions(old: os.stat_result, descriptor: int) -> None:
+    new = os.fstat(descriptor)
+    if (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
+        with suppress(PermissionError):  # only root gives a file away, and a member to a group
+            os.fchown(descriptor, old.st_uid if new.st_uid == 0 else -1, old.st_gid)
+    if old.st_mode != new.st_mode:
+        os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
 
 
 def why_not_writable(folder: Path) -> str:

@@ -50,6 +50,8 @@ def list_fleets(home: Home, refresh: bool, as_json: bool) -> None:
     for fleet in fleets:
         for problem in filter(None, (fleet.profile_problem, fleet.record_problem)):
             print_err(str(problem), "yellow")
+        if fleet.source_note and not fleet.linked_to:  # a broken link is its profile's problem
+            print_err(f"{fleet.name}: {fleet.source_note}", "yellow")
         if fleet.state == "deployed" and (problem_seen := degradation(home, fleet.record)):
             print_err(f"{fleet.name}: {problem_seen}", "yellow")
 

@@ -29,6 +29,8 @@ def _planned(fleets: Fleets, reference: str) -> tuple[Spec, Shortlist, list[str]
     usable = within_caps(home, profile, context, listed) if listed.candidates[1:] else listed
     spec = resolve(profile, context, STAND_IN_ID, (usable.candidates or listed.candidates)[0])
     warnings = [] if home.sandbox else list(map(error_text, missing_parts(spec)))
+    if fleet.source_note:
+        warnings.append(fleet.source_note)
     if not usable.candidates:
         warnings.append("Every candidate is over a spending cap, so `up` would be refused.")
     return spec, usable, [*warnings, *shapes.warnings(spec)]

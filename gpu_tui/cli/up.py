@@ -16,15 +16,21 @@ from gpu_tui.cli.lifecycle import (
     rolling_option,
 )
 from gpu_tui.cli.operation import Answers, operate
-from gpu_tui.cli.output import confirm, has_terminal, print_out
+from gpu_tui.cli.output import confirm, has_terminal, print_err, print_out
 from gpu_tui.fleets import saved
+from gpu_tui.fleets.clashes import would_overwrite
+from gpu_tui.fleets.links import linked_files
 from gpu_tui.fleets.overview import Fleet, Fleets
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.model.actions import ActionName
 from gpu_tui.operations.requests import request_for
 
 
-@command("gpu-tui up trainers.toml --yes --wait", "gpu-tui up serve --rolling")
+@command(
+    "gpu-tui up trainers.toml --yes --wait",
+    "gpu-tui up fleets/serve.toml --link",
+    "gpu-tui up serve --rolling",
+)
 @changes_a_fleet
 @click.option("--wait", is_flag=True, help="Return only when the minimum of nodes is ready.")
 @rolling_option
@@ -34,17 +40,24 @@ from gpu_tui.operations.requests import request_for
     show_default=True,
     help="How long --wait waits, and --rolling for each node.",
 )
+@click.option("--link", is_flag=True, help="Make the file itself the profile, and save no copy.")
 @click.option("--overwrite", is_flag=True, help="Replace a different profile, or a teammate's.")
 @allow_replace_option
-def up(home: Home, fleet: str, action: ActionName, wait: bool, timeout: str, **flags: Any) -> None:
+def up(
+    home: Home, fleet: str, action: ActionName, wait: bool, link: bool, timeout: str, **flags: Any
+) -> None:
     """Deploy a profile, or apply its changes."""
     answers, timeout_s = Answers(**flags), common.seconds(timeout)
     if wait and answers.detach:
         raise click.UsageError("Give --wait or --detach, not both.")
     found = recovered_fleet(home, fleet, answers)
+    if link:
+        found = saved.to_be_linked(Fleets(home), found)
     request = replace(request_for(home, found, action), ready_timeout=timeout_s)
     _confirm_overwrite(home, found, answers)
     operate(home, found, request, answers)
+    if found.wants_link and linked_files(home).get(found.name) == found.path:
+        print_err(f"{found.name} is linked to {found.path}.")
     if wait:
         from gpu_tui.operations.observe import wait_until_ready
 
@@ -52,9 +65,19 @@ def up(home: Home, fleet: str, action: ActionName, wait: bool, timeout: str, **f
 
 
 def _confirm_overwrite(home: Home, fleet: Fleet, answers: Answers) -> None:
-    if not answers.overwrite and (clash := saved.would_overwrite(Fleets(home), fleet)):
-        if answers.yes or not has_terminal() or not confirm(f"{clash} Replace it?"):
-            raise GpuTuiError(clash, "Give yours another name, or add --overwrite to `up`.")
+    fleets = Fleets(home)
+    if answers.overwrite or not (clash := would_overwrite(fleets, fleet)):
+        return
+    here = fleets.named(fleet.name)
+    question, hint = "Replace it?", "Give yours another name, or add --overwrite to `up`."
+    if here and here.linked_to and not fleet.wants_link:
+        question = "Replace the link with a copy of yours?"
+        hint = "Add --link to link yours instead, or --overwrite to replace the link with a copy."
+    elif here and here.source_note == clash:
+        question = "Go on?"
+        hint = f"Carry over what you want to keep from {here.path}, or add --overwrite to `up`."
+    if answers.yes or not has_terminal() or not confirm(f"{clash} {question}"):
+        raise GpuTuiError(clash, hint)
 
 
 def bring_up(home: Home, fleet: Fleet, yes: bool, on_leaving: str) -> None:

@@ -23,8 +23,13 @@ def link_path(home: Home, name: str) -> Path:
 
 def linked_files(home: Home) -> dict[str, Path]:
     """Return each linked fleet's file, by the fleet's name."""
-    links = sorted(home.profiles.glob("[!.]*.link"))
-    return {link.stem: link.parent / link.readlink() for link in links if link.is_symlink()}
+    found = {}
+    for link in sorted(home.profiles.glob("[!.]*.link")):
+        try:
+            found[link.stem] = link.parent / link.readlink()
+        except OSError:
+            continue  # just removed, or no symlink
+    return found
 
 
 def set_link(home: Home, name: str, target: Path) -> None:
@@ -37,16 +42,6 @@ def set_link(home: Home, name: str, target: Path) -> None:
             draft.replace(link)
         finally:
             draft.unlink(missing_ok=True)
-
-
-def location(path: Path) -> Path:
-    """Return a file's path from the root. A symlink keeps its name, which may be its fleet's."""
-    return Path(os.path.realpath(path.parent)) / path.name
-
-
-def is_same_file(one: Path, other: Path) -> bool:
-    """Return whether two paths lead to one file, which need not exist."""
-    return os.path.realpath(one) == os.path.realpath(other)
 
 
 def unreadable(home: Home, name: str, target: Path, error: OSError) -> BrokenLink:

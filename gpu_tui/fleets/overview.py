@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import Failure, GpuTuiError, InvalidFile, Mistake, UsageError, nearest
+from gpu_tui.base.files import is_same_file
 from gpu_tui.base.paths import Home
 from gpu_tui.catalog.offers import Catalog
 from gpu_tui.clouds.registry import cloud_of
@@ -81,7 +82,8 @@ class ProfileFile(Struct, frozen=True):
     def sources(self) -> tuple[Path, ...]:
         written = references.script_file_in(self.table) if isinstance(self.table, dict) else None
         script = references.script_path(written, self.path.parent) if written else None
-        return tuple(filter(None, (self.path, self.origin and self.origin.path, script)))
+        paths = (self.path, self.origin.path if self.origin else None, script)
+        return tuple(path for path in paths if path and not toml_in.is_stream(path))
 
     @property
     def note(self) -> str:
@@ -156,7 +158,7 @@ class Fleets:
     def _at(self, path: Path) -> Fleet:
         """Return the fleet of a file. A linked one that cannot be read still leads to its fleet."""
         file, linked = _read(path), links.linked_files(self.home)
-        names = [name for name, target in linked.items() if links.is_same_file(target, path)]
+        names = [name for name, target in linked.items() if is_same_file(target, path)]
         if isinstance(file.table, GpuTuiError):
             if len(names) != 1:
                 raise file.table

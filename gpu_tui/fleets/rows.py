@@ -55,6 +55,8 @@ def fleet_json(fleet: Fleet) -> dict[str, object]:
         "run_ends": run_end(fleet.record.inventory),
         "queue": fleet.record.inventory.queue or None,
         "currency": fleet.spec and fleet.spec.offer.currency,
+        "linked_to": fleet.linked_to and str(fleet.linked_to),
+        "source_note": fleet.source_note or None,
     }
 
 

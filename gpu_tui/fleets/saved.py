@@ -1,6 +1,7 @@
-"""Writing to the saved profiles."""
+"""Writing to the saved profiles, and to linked ones."""
 
-import re
+import itertools
+import os
 from collections.abc import Container
 from pathlib import Path
 from typing import Any
@@ -8,17 +9,22 @@ from typing import Any
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import GpuTuiError, UsageError
-from gpu_tui.base.files import write_atomically
+from gpu_tui.base.files import is_same_file, location, write_atomically
 from gpu_tui.base.paths import Home, bundled
 from gpu_tui.base.properties import value_at
 from gpu_tui.clouds.registry import clouds
+from gpu_tui.fleets import copies, links
+from gpu_tui.fleets.clashes import is_copy_of
+from gpu_tui.fleets.clashes import would_overwrite as would_overwrite
 from gpu_tui.fleets.overview import Fleet, Fleets
 from gpu_tui.model.spec import Spec
 from gpu_tui.planning.resolve import STAND_IN_ID, missing_parts, resolve
+from gpu_tui.planning.validate import declared_name
 from gpu_tui.profiles import toml_in
 from gpu_tui.profiles.access import Server
 from gpu_tui.profiles.model import Profile, fleet_name
-from gpu_tui.profiles.toml_out import as_toml, edited
+from gpu_tui.profiles.references import absolute_paths
+from gpu_tui.profiles.toml_out import as_toml, edited, rewrite
 from gpu_tui.profiles.values import BadValue
 
 
@@ -28,11 +34,17 @@ def samples() -> list[Path]:
 
 def text_of(fleet: Fleet) -> str:
     """Return the profile's text. For a fleet that has none here, make it from what is deployed."""
+    if isinstance(fleet.profile_problem, links.BrokenLink):
+        raise fleet.profile_problem
     if fleet.path:
         return toml_in.read_text(fleet.path)
     if not fleet.record.spec:
         raise fleet.record_problem or UsageError(f"{fleet.name} has no profile.")
     return as_toml(fleet.record.spec.written, {name: c.settings for name, c in clouds().items()})
+
+
+def table_of(fleet: Fleet) -> dict[str, Any]:
+    return toml_in.parse(text_of(fleet), fleet.path or fleet.name)
 
 
 def free_path(fleets: Fleets, name: str) -> Path:
@@ -52,67 +64,68 @@ def saved_path(fleets: Fleets, name: str) -> Path:
     return saved.path if saved and saved.path else fleets.home.profiles / f"{name}.toml"
 
 
-def would_overwrite(fleets: Fleets, fleet: Fleet) -> str:
-    """Return a sentence on the different profile that this one would replace, if there is one."""
-    target, live = saved_path(fleets, fleet.name), fleet.record.live_spec
-    if target.exists():
-        is_other = _is_another_profile(fleets, fleet, target)
-        return f"{target} is a different profile named {fleet.name}." if is_other else ""
-    # For a teammate's fleet the review decides, by what would change.
-    if live and not fleet.record.changed_elsewhere and fleet.profile not in (None, live.written):
-        return f"{fleet.name} is deployed from a different profile: {live.summary}."
-    return ""
-
-
-def _is_another_profile(fleets: Fleets, fleet: Fleet, target: Path) -> bool:
-    """Return whether `target` differs from this file, other than as its earlier, applied copy."""
-    if fleet.path and target.samefile(fleet.path):
-        return False
-    saved = fleets.named(fleet.name)
-    if not saved or not saved.profile or not fleet.path:
-        return True
-    applied = fleet.record.spec and fleet.record.spec.written
-    is_own_copy = _origin(fleet.path) in toml_in.read_text(target) and saved.profile == applied
-    return not is_own_copy and saved.profile != fleet.profile
-
-
-def is_a_namesake(fleets: Fleets, fleet: Fleet) -> bool:
-    """Return whether a profile, given by path, shares only its name with the deployed fleet."""
-    live, target = fleet.record.live_spec, saved_path(fleets, fleet.name)
-    if not live or not fleet.path:
-        return False
-    if target.exists():
-        if target.samefile(fleet.path) or _origin(fleet.path).encode() in target.read_bytes():
-            return False
-    return not fleet.profile or replace(fleet.profile, scale=live.written.scale) != live.written
-
-
-def _origin(path: Path) -> str:
-    return f"# Copied from {str(path.absolute())!a}\n"
-
-
-def copied_from(path: Path) -> str:
-    """Return the quoted path of the file that a saved profile is a copy of, if it is one."""
-    found = re.search(r"(?m)^# Copied from (.+)$", toml_in.read_text(path))
-    return found[1] if found else ""
-
-
 def save_copy(fleets: Fleets, fleet: Fleet, text: str) -> None:
-    """Save a profile from elsewhere, with its relative paths made to work from the new place."""
-    target = saved_path(fleets, fleet.name)
-    if not (fleet.path and fleet.profile) or (target.exists() and target.samefile(fleet.path)):
+    """Save a profile from elsewhere, with its relative paths made to work from the new place.
+
+    It takes the place of a link to a different profile. The linked file is never written.
+    """
+    home, path, saved = fleets.home, fleet.path, fleets.named(fleet.name)
+    if not (path and fleet.profile) or fleet.linked_to or _is_among_saved(home, path):
         return
-    if (saved := fleets.named(fleet.name)) and saved.profile == fleet.profile:
+    if saved and saved.path and is_same_file(saved.path, path):
         return
-    written = toml_in.parse(text, fleet.path).get("access", {})
-    paths = {
-        "ssh_keys": list(fleet.profile.access.ssh_keys),
-        "identity_file": fleet.profile.access.identity_file,
-    }
-    changes: dict[str, Any] = {f"access.{key}": paths[key] for key in paths.keys() & written.keys()}
+    unlinked = [file for file in fleets.files_of(fleet.name) if not file.linked_as]
+    target = unlinked[0].path if unlinked else home.profiles / f"{fleet.name}.toml"
+    table = toml_in.parse(text, path)
+    keys, changes = copies.keys_of(table, path), absolute_paths(table, path.parent)
+    if saved and saved.profile == fleet.profile:
+        origin = None if saved.linked_to else unlinked[0].origin
+        if not origin or (os.path.lexists(origin.path) and not is_copy_of(unlinked[0], path)):
+            return
+        # It keeps its own comments, and takes only the spellings and paths.
+        text, had = text_of(saved), copies.keys_of(table_of(saved), target)
+        changes = {key: keys.get(key) for key in copies.differing(had, keys)}
     if target.stem != fleet.name:
         changes["name"] = fleet.name
-    write_atomically(target, f"{edited(text, changes).rstrip()}\n\n{_origin(fleet.path)}")
+    write_atomically(target, copies.with_origin(edited(text, changes), path, keys))
+    links.link_path(home, fleet.name).unlink(missing_ok=True)
+
+
+def _is_among_saved(home: Home, path: Path) -> bool:
+    return path.match("[!.]*.toml") and is_same_file(path.parent, home.profiles)
+
+
+def to_be_linked(fleets: Fleets, fleet: Fleet) -> Fleet:
+    """Return the fleet with its file marked for linking, or raise if it has none to link."""
+    if fleet.linked_to and not fleets.files_of(fleet.name)[1:]:
+        return fleet
+    paths = (fleet.path, fleet.path.resolve()) if fleet.path else ()
+    if not fleet.path or any(_is_among_saved(fleets.home, path) for path in paths):
+        raise UsageError(
+            "--link needs the path of a profile outside the saved ones.",
+            f"For example: `{fleets.home.command(f'up fleets/{fleet.name}.toml --link')}`.",
+        )
+    if toml_in.is_stream(fleet.path):
+        raise UsageError("--link needs a file, which a pipe is not.", "Save the profile first.")
+    return replace(fleets.find(str(location(fleet.path))), wants_link=True)
+
+
+def link(fleets: Fleets, fleet: Fleet) -> None:
+    """Make a file the fleet's profile. Any saved one is kept under another name."""
+    assert fleet.path
+    replaced = [file.path for file in fleets.files_of(fleet.name) if not file.linked_as]
+    links.set_link(fleets.home, fleet.name, fleet.path)
+    for path in replaced:
+        if path.is_symlink() and is_same_file(path, fleet.path):
+            path.unlink()
+        else:
+            path.rename(backup_path(path))
+
+
+def backup_path(path: Path) -> Path:
+    endings = (f".{number}.bak" if number > 1 else ".bak" for number in itertools.count(1))
+    paths = (path.with_name(path.name + ending) for ending in endings)
+    return next(each for each in paths if not os.path.lexists(each))
 
 
 def write_size(path: Path, profile: Profile) -> None:
@@ -123,19 +136,22 @@ def write_size(path: Path, profile: Profile) -> None:
         changes["node.gpus"] = profile.node.gpus  # which the search had chosen
     if not scale.autoscaled:
         changes |= dict.fromkeys(("scale.metric", "scale.target", "scale.cooldown"))
-    write_atomically(path, edited(text, changes))
+    rewrite(path, edited(text, changes))
 
 
 def drop_servers(fleets: Fleets, path: Path, going: Container[Server]) -> None:
     text, listed = toml_in.read_text(path), require_profile(fleets.find(str(path))).servers
     entries = zip(toml_in.parse(text, path).get("servers", ()), listed, strict=True)
     kept = [entry for entry, server in entries if server not in going]
-    write_atomically(path, edited(text, {"servers": kept}))
+    rewrite(path, edited(text, {"servers": kept}))
 
 
 def duplicate(fleets: Fleets, fleet: Fleet, name: str) -> Path:
-    path = free_path(fleets, name)
-    write_atomically(path, edited(text_of(fleet), {"name": name}))
+    """Save a fleet's profile under another name, as one that has no origin and no link."""
+    path, changes = free_path(fleets, name), {"name": name}
+    if fleet.linked_to:
+        changes |= absolute_paths(table_of(fleet), fleet.linked_to.parent)
+    write_atomically(path, edited(copies.without_origin(text_of(fleet)), changes))
     return path
 
 
@@ -150,10 +166,27 @@ def rename(fleets: Fleets, fleet: Fleet, name: str) -> Path:
                 "and its machines are found by that name.",
                 "Destroy it first, or duplicate the profile.",
             )
+    if fleet.linked_to:
+        return _rename_linked(fleets, fleet, fleet.linked_to, name)
     path = duplicate(fleets, fleet, name)
     if fleet.path:
         fleet.path.unlink()
     return path
+
+
+def _rename_linked(fleets: Fleets, fleet: Fleet, path: Path, name: str) -> Path:
+    """Set `name` in the linked file, unless it already has that, and return the renamed link."""
+    free_path(fleets, name)
+    table = toml_in.parse(toml_in.read_text(path), path) if path.is_file() else None
+    if table is None or declared_name(table, path) != name:
+        rewrite(path, edited(text_of(fleet), {"name": name}))
+    return links.link_path(fleets.home, fleet.name).rename(links.link_path(fleets.home, name))
+
+
+def delete(home: Home, fleet: Fleet) -> None:
+    """Delete a saved profile, or only the link to a linked one."""
+    assert fleet.path
+    (links.link_path(home, fleet.name) if fleet.linked_to else fleet.path).unlink()
 
 
 def require_profile(fleet: Fleet) -> Profile:

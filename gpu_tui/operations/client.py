@@ -12,11 +12,12 @@ from pathlib import Path
 from typing import TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from gpu_tui.base.errors import Failed, GpuTuiError, explained, reported_to
 from gpu_tui.base.paths import Home
 from gpu_tui.base.processes import spawn_detached
-from gpu_tui.fleets import saved
+from gpu_tui.fleets import saved, source_remarks
 from gpu_tui.fleets.history import Follower
 from gpu_tui.fleets.journal import journal_path
 from gpu_tui.fleets.overview import Fleet, Fleets
@@ -125,7 +126,23 @@ class Client:
             self._worker = self._start_worker()
             if self._fleet.spec and TRAITS[self._request.action].runs_program:
                 self._worker.warm(self._fleet.spec.profile.provider)
-        return await self._worker.review(self._request, report)
+        review = await self._worker.review(self._request, report)
+        return review if self._request.reason else self._with_source_remarks(review)
+
+    def _with_source_remarks(self, review: Review) -> Review:
+        """Return the review with what `_save_profile` will do, which the worker does not know."""
+        fleets, fleet = Fleets(self._home), self._fleet
+        warnings: tuple[str, ...] = ()
+        notes: tuple[str, ...] = ()
+        with reported_to(self._warn):  # no profile may stand in the way of a destroy
+            if self._request.text is not None:
+                warnings, notes = source_remarks.on_deploying(fleets, fleet)
+            elif self._request.has_size:
+                warnings, notes = source_remarks.on_resizing(fleets, fleet)
+            warnings = (*source_remarks.on_former_names(fleets, fleet), *warnings)
+        return replace(
+            review, warnings=(*review.warnings, *warnings), notes=(*review.notes, *notes)
+        )
 
     def accept(self, review: Review) -> bool:
         """Return whether there is anything to apply, or raise the review's refusal.
@@ -154,21 +171,15 @@ class Client:
         self._worker = None
 
     def _save_profile(self, review: Review) -> None:
-        """Save a profile that was given by path, or the size that the user asked for."""
+        """Link or copy a profile that was given by path, or save the size that was asked for."""
         fleets, request = Fleets(self._home), self._request
         try:
-            if request.text is not None:
+            if self._fleet.wants_link:
+                saved.link(fleets, self._fleet)
+            elif request.text is not None:
                 saved.save_copy(fleets, self._fleet, request.text)
-            elif request.has_size and review.spec:
-                if (path := saved.saved_path(fleets, request.name)).exists():
-                    saved.write_size(path, review.spec.written)
-                    if review.deployed and (had := set(review.deployed.profile.servers)):
-                        saved.drop_servers(fleets, path, had - set(review.spec.profile.servers))
-                    if request.nodes and (origin := saved.copied_from(path)):
-                        self._warn(
-                            f"Only the saved copy of the profile was changed. Edit {origin} too, "
-                            "or `up` with that path restores the size."
-                        )
+            elif request.has_size and not request.reason:  # the watcher writes no profile
+                self._save_size(fleets, review)
         except (GpuTuiError, OSError) as error:
             hint = f"The `up` of {request.name} is not affected. Next time, give it the same path."
             if request.has_size:
@@ -179,6 +190,18 @@ class Client:
             self._warn(
                 f"The saved profile could not be updated. {explained(error).message}\n{hint}"
             )
+
+    def _save_size(self, fleets: Fleets, review: Review) -> None:
+        here = fleets.named(self._request.name)
+        if not (review.spec and here and here.path):
+            return
+        if here.linked_to and here.profile_problem:  # as after a switch to another branch
+            raise here.profile_problem
+        saved.write_size(here.path, review.spec.written)
+        if review.deployed and (had := set(review.deployed.profile.servers)):
+            saved.drop_servers(fleets, here.path, had - set(review.spec.profile.servers))
+        if (here := fleets.named(here.name)) and here.source_note:
+            self._warn(here.source_note)
 
 
 async def follow(follower: Follower, on_poll: Callable[[bool], None] = lambda _: None) -> None:

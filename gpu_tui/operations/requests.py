@@ -8,6 +8,7 @@ from gpu_tui.base.errors import GpuTuiError, UsageError
 from gpu_tui.base.paths import Home
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.fleets import saved
+from gpu_tui.fleets.clashes import is_a_namesake
 from gpu_tui.fleets.overview import Fleet, Fleets
 from gpu_tui.model.actions import TRAITS, ActionName
 from gpu_tui.operations.messages import Request
@@ -47,7 +48,7 @@ def request_for(home: Home, fleet: Fleet, action: ActionName) -> Request:
 
 def refuse_namesake(home: Home, fleet: Fleet, command: str) -> None:
     """Raise if a profile's file shares only its name with the deployed fleet."""
-    if (live := fleet.record.live_spec) and saved.is_a_namesake(Fleets(home), fleet):
+    if (live := fleet.record.live_spec) and is_a_namesake(Fleets(home), fleet):
         raise GpuTuiError(
             f"{fleet.path} is not the profile of the deployed {fleet.name}: {live.summary}.",
             f"If you mean that fleet, give its name: `{home.command(f'{command} {fleet.name}')}`.",

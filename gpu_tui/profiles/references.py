@@ -2,13 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import InvalidFile
+from gpu_tui.base.files import location
 from gpu_tui.profiles import ssh_keys, toml_in
 from gpu_tui.profiles.access import Access
 from gpu_tui.profiles.model import NodeSettings, read_startup_script
@@ -36,8 +36,7 @@ def with_absolute_keys(access: Access, folder: Path) -> Access:
 
 
 def script_path(written: str, folder: Path) -> Path:
-    path = folder / os.path.expanduser(written)  # noqa: PTH111 (Path's can raise)
-    return Path(os.path.realpath(path.parent)) / path.name
+    return location(folder / os.path.expanduser(written))  # noqa: PTH111 (Path's can raise)
 
 
 def script_file_in(table: dict[str, Any]) -> str | None:
@@ -50,21 +49,22 @@ def script_file_in(table: dict[str, Any]) -> str | None:
 
 def absolute_paths(table: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Return the changes, by dotted key, with which a profile works from any other folder."""
-    return dict(_absolute_paths(table, folder))
-
-
-def _absolute_paths(table: dict[str, Any], folder: Path) -> Iterator[tuple[str, Any]]:
     access = with_absolute_keys(read_table(Access, table.get("access", {}), []), folder)
-    if access.ssh_keys:
-        yield "access.ssh_keys", list(access.ssh_keys)
-    if access.identity_file:
-        yield "access.identity_file", access.identity_file
-    if (script := script_file_in(table)) and not script.startswith("~"):
-        yield SCRIPT_FILE_KEY, str(script_path(script, folder))
+    script = script_file_in(table)
+    if script and not script.startswith("~"):
+        script = str(script_path(script, folder))
+    paths = {
+        "access.ssh_keys": list(access.ssh_keys),
+        "access.identity_file": access.identity_file,
+        SCRIPT_FILE_KEY: script,
+    }
+    return {key: value for key, value in paths.items() if value}
 
 
 def read_script(path: Path) -> str:
     """Return a start-up script with Unix line ends, or raise `BadValue`."""
+    if toml_in.is_stream(path):  # the worker would read its own
+        raise BadValue(f"{path} is a stream, not a file. Save the script first.")
     try:
         text = toml_in.read_text(path)
     except InvalidFile as error:

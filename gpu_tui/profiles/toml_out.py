@@ -3,20 +3,23 @@
 tomlkit is imported where it is used, because the quick commands load this module and never write.
 """
 
+import codecs
 import json
 import tomllib
 from collections.abc import Mapping
 from difflib import SequenceMatcher
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
 from gpu_tui.base.errors import UsageError
+from gpu_tui.base.files import write_atomically
 from gpu_tui.base.text import format_duration
 from gpu_tui.profiles.model import Profile
 from gpu_tui.profiles.quoting import quoted, triple_quoted
 from gpu_tui.profiles.schema import as_data, keys
-from gpu_tui.profiles.toml_in import clean_and_parse
+from gpu_tui.profiles.toml_in import MAX_BYTES, clean_and_parse, read_file
 from gpu_tui.profiles.values import duration
 
 
@@ -52,6 +55,14 @@ def edited(text: str, changes: Mapping[str, Any]) -> str:
     except (TOMLKitError, ValueError) as error:
         problem = str(error)
     raise UsageError(f"The file cannot be rewritten: {problem}", "Edit it by hand.")
+
+
+def rewrite(path: Path, text: str) -> None:
+    """Save a profile as UTF-8, keeping its CRLF and byte-order mark so that a diff stays small."""
+    old = read_file(path, MAX_BYTES) if path.exists() else b""
+    text = text.replace("\n", "\r\n") if old.partition(b"\n")[0].endswith(b"\r") else text
+    if (new := text.encode("utf-8-sig" if old.startswith(codecs.BOM_UTF8) else "utf-8")) != old:
+        write_atomically(path, new)
 
 
 def _canonical(table: dict[str, Any]) -> str:

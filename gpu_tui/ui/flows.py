@@ -12,6 +12,7 @@ from gpu_tui.base.files import write_atomically
 from gpu_tui.fleets import saved
 from gpu_tui.fleets.history import finishing_action
 from gpu_tui.fleets.journal import journals
+from gpu_tui.fleets.links import BrokenLink
 from gpu_tui.fleets.overview import Fleet
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.model.actions import TRAITS, ActionName
@@ -109,6 +110,8 @@ async def edit(app: BaseApp, fleet: Fleet) -> None:
 
     try:
         page = EditorPage(fleet, saved.text_of(fleet))
+    except BrokenLink:
+        raise
     except UsageError as error:
         if await confirmed(app, f"{error}\n\nA form cannot show that. Open $EDITOR?"):
             await edit_as_text(app, fleet)
@@ -118,6 +121,8 @@ async def edit(app: BaseApp, fleet: Fleet) -> None:
 
 async def edit_as_text(app: BaseApp, fleet: Fleet) -> None:
     path = fleet.path or saved.saved_path(app.fleets, fleet.name)
+    if fleet.linked_to and fleet.profile_problem and not path.is_file():
+        raise fleet.profile_problem  # an editor would start an empty file where it once was
     if not fleet.path:
         write_atomically(path, saved.text_of(fleet))
     while True:
@@ -139,14 +144,20 @@ async def edit_as_text(app: BaseApp, fleet: Fleet) -> None:
 
 async def duplicate(app: BaseApp, fleet: Fleet) -> None:
     copy = partial(saved.duplicate, app.fleets, fleet)
-    prompt = Prompt(f"Duplicate {fleet.name}", "The copy's name:", copy, f"{fleet.name}-copy")
+    text = "The copy's name:"
+    if fleet.linked_to:
+        text = f"The copy is saved with your other profiles, and is not linked.\n{text}"
+    prompt = Prompt(f"Duplicate {fleet.name}", text, copy, f"{fleet.name}-copy")
     if path := await app.push_screen_wait(prompt):
         await app.reload(select=path.stem)
 
 
 async def rename(app: BaseApp, fleet: Fleet) -> None:
     move = partial(saved.rename, app.fleets, fleet)
-    prompt = Prompt(f"Rename {fleet.name}", "The new name:", move, fleet.name)
+    text = "The new name:"
+    if fleet.linked_to:
+        text = f"This sets `name` in {fleet.linked_to}.\n{text}"
+    prompt = Prompt(f"Rename {fleet.name}", text, move, fleet.name)
     if path := await app.push_screen_wait(prompt):
         await app.reload(select=path.stem)
 
@@ -156,8 +167,11 @@ async def delete_profile(app: BaseApp, fleet: Fleet) -> None:
         raise GpuTuiError(f"{fleet.name} has no profile on this machine.")
     stays = " The fleet stays deployed, billing and in this list." if fleet.record.live_spec else ""
     shared = " The sandbox and real fleets share their profiles." if app.home.sandbox else ""
-    if await confirmed(app, f"Delete {fleet.path}?{stays}{shared}"):
-        fleet.path.unlink()
+    question = f"Delete {fleet.path}?"
+    if fleet.linked_to:
+        question = f"Unlink {fleet.name} from {fleet.linked_to}? That file is not touched."
+    if await confirmed(app, f"{question}{stays}{shared}"):
+        saved.delete(app.home, fleet)
 
 
 async def export(app: BaseApp, fleet: Fleet) -> None:
