@@ -33,7 +33,7 @@ async def test_taking_the_whole_list_saves_the_need_itself(user):
     async with opened(user.home) as screen:
         await screen.press(*EIGHT_LARGE_IN_EUROPE)
         await screen.sees("8 GPUs of 40 GB or more, in Europe, Spot or on demand", "cheapest first")
-        await screen.sees("City Each node GB Pricing Per GPU Fleet/h", "Euros are ranked at")
+        await screen.sees("City Each node VRAM Pricing Per GPU Fleet/h", "Euros are ranked at")
         await screen.step("a", "keep trying?", "Cheapest", "Dearest")
         await screen.press("down", "down", "down", *DEFAULTS, *"train", "enter")
         assert await saved_profile(screen, user.home, "train") == {
@@ -62,7 +62,7 @@ async def test_marks_outlast_a_filter_and_become_the_candidates(user):
         await screen.press(*ONE_L4_IN_EUROPE, "/", *"gravelines", "enter")
         await screen.step("space", "✓ovh GRA11", "1 marked")
         await screen.press("escape", "/", *"europe-west4-b", "enter")
-        await screen.step("space", "2 marked", "The profile has 2 candidates")
+        await screen.step("space", "2 marked", "Price range of 2 candidates")
         await screen.press("enter", *DEFAULTS, *"two", "enter")
         await saved_profile(screen, user.home, "two")
     assert planned(user, "two") == [("gcp", "europe-west4-b"), ("ovh", "GRA11")]
@@ -73,7 +73,7 @@ async def test_it_says_when_the_profile_allows_more_than_was_marked(user):
         await screen.press(*ONE_L4_IN_EUROPE[:-1], "down", "enter")
         await screen.press("/", *"europe-west4-a spot", "enter", "space", "escape")
         await screen.press("/", *"europe-west4-b demand", "enter")
-        await screen.step("space", "The profile has 4 candidates", "2 more than you marked")
+        await screen.step("space", "Price range of 4 candidates", "2 more than you marked")
 
 
 async def test_a_need_that_nothing_meets_says_why_and_can_be_changed(user):
@@ -133,3 +133,15 @@ def test_only_public_addresses_are_offered(monkeypatch):
     assert (found.own, found.client) == ((), ("9.9.9.9",))
     assert "public address is unknown" in found.lockout_warning(["9.9.9.9/32"])
     assert found.lockout_warning(["0.0.0.0/0"]) == ""
+
+
+async def test_q_goes_back_one_question_and_loses_no_answer(user):
+    async with opened(user.home, size=(200, 50)) as screen:
+        await screen.step("n", "What do you need?")
+        await screen.press("enter", "4", "enter", "down")
+        await screen.step("enter", "On demand, or Spot?", "✓ GPUs in all 4", "✓ Area Europe")
+        await screen.step("q", "In which part of the world?", "›Europe")
+        await screen.step("q", "How many GPUs in all?", "gpus = 4")
+        await screen.step("q", "✗ 'q' is not a number")
+        await screen.step("escape", "What do you need?")
+        await screen.step("q", "Leave, and lose the answers?")

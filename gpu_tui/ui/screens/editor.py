@@ -38,7 +38,7 @@ class EditorPage(Page):
         Binding("enter", "pick", "choose", tooltip="List this field's choices", priority=True),
         Binding("enter", "take", "take", tooltip="Take the marked rows, or this", priority=True),
         Binding("space", "mark", "mark", tooltip="Mark this row, to take several", priority=True),
-        Binding("tab", "mark", show=False),
+        Binding("tab", "mark", "mark", show=False),
         Binding("ctrl+x", "unmark", "unmark all", priority=True),
         Binding("ctrl+s", "save", "save", tooltip="Save the profile"),
         Binding("ctrl+r", "save(True)", "save and review", tooltip="Save, and review the change"),
@@ -228,7 +228,7 @@ class EditorPage(Page):
         """Name the file, count its changes, and on a wide terminal show them."""
         texts, draft = self._fields.texts, self._draft
         note = "Linked file " if self._fleet.linked_to else "" if self._fleet.path else "New file "
-        room = max(20, self._fields.size.width - len(note) - 4)
+        room = (self._fields.size.width or self.app.size.width - 2) - len(note) - 4
         self._fields.border_title = Content(note + _shortened(draft.path, room))
         count = sum(text != draft.initial[path] for path, text in texts.items())
         unsaved = f"* {pluralize(count, 'unsaved change')}"
@@ -289,4 +289,4 @@ def _shortened(path: Path, room: int) -> str:
     if path.is_relative_to(Path.home()):
         path = "~" / path.relative_to(Path.home())
     text = one_line(str(path))
-    return text if len(text) <= room else "…" + text[1 - room :]
+    return text if len(text) <= room else "…" + text[-max(1, room - 1) :]

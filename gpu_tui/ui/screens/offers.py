@@ -1,10 +1,12 @@
 """All clouds' offers in one table."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec.structs import replace
 from textual.app import ComposeResult
 from textual.binding import Binding
+from textual.containers import Horizontal
 
 from gpu_tui.base.text import money, pluralize
 from gpu_tui.base.threads import in_background
@@ -14,6 +16,7 @@ from gpu_tui.catalog.places import place_of
 from gpu_tui.clouds.registry import clouds
 from gpu_tui.ui.dialogs import Reader
 from gpu_tui.ui.page import Page, flow
+from gpu_tui.ui.screens.wizard.question import grouped, lowest_price
 from gpu_tui.ui.widgets.table import Column, Row, Table, filtered
 from gpu_tui.ui.widgets.text_pane import TextPane, paragraphs
 
@@ -31,6 +34,8 @@ _COLUMNS = [
     Column("RAM GB", right=True, optional=True),
     Column("Note", least=12, optional=True),
 ]
+_GPU_COLUMNS = [Column("GPU"), Column("On demand", right=True), Column("Spot", right=True)]
+_GPUS_WIDTH, _GPUS_FROM = 38, 170  # the summary's columns, and the terminal's that leave it room
 _PRICES = _HOURLY, _PER_GPU, _SPOT = 6, 7, 8
 
 
@@ -61,6 +66,18 @@ def _row(offer: Offer) -> Row:
     return Row(offer, cells, tone="muted" if offer.in_stock is False else "", searched=searched)
 
 
+def _gpu_rows(offers: Iterable[Offer]) -> list[Row]:
+    """Return each GPU with its lowest prices, the cheapest first."""
+    rows = []
+    hourly = (offer for offer in offers if not offer.setup_fee)
+    for gpu, same in grouped(hourly, lambda offer: offer.gpu).items():
+        spot = [(o.spot_hourly / o.gpus, o.currency) for o in same if o.spot_hourly is not None]
+        lowest_spot = money(*min(spot, key=lambda price: price_rank(*price))) if spot else "-"
+        rank = min(price_rank(_per_gpu(offer), offer.currency) for offer in same)
+        rows.append(Row(gpu, (gpu, lowest_price(same), lowest_spot), rank))
+    return sorted(rows, key=lambda row: row.value)
+
+
 class OffersPage(Page):
     heading = "Offers"
     CHANGING = frozenset({"new"})
@@ -69,7 +86,7 @@ class OffersPage(Page):
         Binding("enter", "new", "new fleet", tooltip="Start a new fleet from it"),
         Binding(">,right", "sort(1)", "sort", key_display=">", tooltip="Sort by the next column"),
         Binding("<,left", "sort(-1)", "Sort by the previous column", key_display="<", show=False),
-        Binding("r", "reverse", "reverse", tooltip="Reverse the order"),
+        Binding("r", "reverse", "Reverse the order", show=False),
         Binding("ctrl+r", "fetch", "fetch prices", tooltip="Fetch today's prices and stock"),
     ]
 
@@ -78,15 +95,28 @@ class OffersPage(Page):
         self._column, self._reverse = _PER_GPU, False
         self._rows: list[Row] = []
         self._table = Table(classes="boxed")
+        self._table.styles.width = "1fr"
         self._table.when_empty = "No offer matches."
+        self._gpus = Table(classes="boxed", title="Lowest price per GPU and hour")
+        self._gpus.border_subtitle = "of offers with no set-up fee"
+        self._gpus.can_focus, self._gpus.styles.width = False, _GPUS_WIDTH
+        self._gpus.display = self.app.size.width >= _GPUS_FROM
         self._detail = TextPane(id="detail", classes="plain")
 
     def body(self) -> ComposeResult:
-        yield self._table
+        yield Horizontal(self._table, self._gpus)
         yield self._detail
 
     def on_mount(self) -> None:
         self._load()
+
+    def on_resize(self) -> None:
+        self._gpus.display = self.app.size.width >= _GPUS_FROM
+        self._summarize()
+
+    def _summarize(self) -> None:
+        if self._gpus.display:
+            self._gpus.fill(_GPU_COLUMNS, _gpu_rows(row.key for row in self._table.rows))
 
     def _load(self) -> None:
         catalog = self.app.fleets.catalog
@@ -119,6 +149,7 @@ class OffersPage(Page):
         self._table.fill(columns, rows, at=rows[0].key if rows else None)
         self._table.border_title = pluralize(len(rows), "offer")
         self._table.border_subtitle = RATE_NOTE if self._column in _PRICES else None
+        self._summarize()
 
     @property
     def _offer(self) -> Offer | None:
@@ -132,7 +163,7 @@ class OffersPage(Page):
         sizes = f"{offer.gpu_memory_gb or '?'} GB per GPU, {offer.vcpus or '?'} vCPUs"
         catalog = self.app.fleets.catalog
         price = "second-hand price" if catalog.source(cloud.name) else "price"
-        dated = f"{offer.note or 'offered, stock unknown'}; {price} of {catalog.date(cloud.name)}"
+        dated = f"{offer.note or 'stock unknown'}; {price} of {catalog.date(cloud.name)}"
         note = f"{offer.note}: {cloud.order_url}" if cloud.order_url else dated
         where = ", ".join(filter(None, (offer.location, place_of(cloud.name, offer.location).city)))
         place = paragraphs(f"{offer.machine} in {where or '?'}: {sizes}")

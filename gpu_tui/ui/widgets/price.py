@@ -27,7 +27,7 @@ def price_lines(cost: Cost, before: Cost | None = None) -> list[Line]:
 
     old = before if before and before.currency == cost.currency else cost
     fewest, most = pluralize(cost.fewest, "node"), pluralize(cost.most, "node")
-    left_out: Line = [(f"Without {', '.join(cost.left_out)}.", "muted")]
+    left_out: Line = [(f"Not included: {'; '.join(cost.left_out)}.", "muted")]
     if fewest == most:
         return [line(most, cost.max_hourly, old.max_hourly), left_out]
     low = line(f"Minimum, {fewest}", cost.min_hourly, old.min_hourly)

@@ -168,4 +168,7 @@ class Picker(Vertical):
         fields = list(dict.fromkeys(map(field_of, outcome.mistakes)))
         if self.path in fields:
             return "Not allowed" if choice.about != _TYPED else f"{_TYPED}; not allowed", "-", False
-        return "; ".join(filter(None, (choice.about, f"change {fields[0]} too"))), "-", False
+        as_it_is = self._evaluator.outcome() or Outcome()
+        caused = [each for each in fields if each not in map(field_of, as_it_is.mistakes)]
+        notes = (choice.about, f"change {caused[0]} too" if caused else "")
+        return "; ".join(filter(None, notes)), "-", not (caused or choice.needs)

@@ -72,7 +72,7 @@ def _gpu(draft: HandDraft) -> Question:
         where = first_few(offer.location for offer in offers)
         memory = f"{offers[0].gpu_memory_gb or '?'} GB"
         rows.append(Row(gpu, (gpu, memory, lowest_price(offers), where)))
-    columns = [Column("GPU"), *figures("Memory", "From, per GPU"), Column("Sold in", least=10)]
+    columns = [Column("GPU"), *figures("Memory", "Per GPU/h, from"), Column("Sold in", least=10)]
     return Question("gpu", "Which GPU?", columns, rows, draft.gpu)
 
 
@@ -84,7 +84,7 @@ def _location(draft: HandDraft) -> Question:
         city = place_of(draft.cloud.name, place).city
         rows.append(Row(place, (place, city, lowest_price(offers), counts)))
     columns = [Column(word.capitalize(), least=25), Column("City", least=10)]
-    columns += [*figures("From, per GPU"), Column("GPUs per node")]
+    columns += [*figures("Per GPU/h, from"), Column("GPUs per node")]
     text = f"Which {word}? {pluralize(len(rows), word)} with {gpu}."
     return Question("location", text, columns, rows, draft.location)
 
@@ -99,7 +99,7 @@ def _machine(draft: HandDraft) -> Question:
         rows.append(Row(key, (str(gpus), offer.machine, *sizes, price, terms)))
     columns = [Column("GPUs", True), Column("Machine"), *figures("vCPUs", "RAM", "Per hour")]
     text = "How many GPUs per node, on which machine?"
-    return Question("machine", text, [*columns, Column("")], rows, draft.machine)
+    return Question("machine", text, [*columns, Column("")], rows, draft.machine, answer_cells=2)
 
 
 def _scaling(draft: HandDraft) -> Question:
@@ -108,7 +108,9 @@ def _scaling(draft: HandDraft) -> Question:
 
 
 def _count(draft: HandDraft) -> Question:
-    return Question("count", "How many nodes?", fields=[("count", "Nodes", "scale.count")])
+    note = "A node is one machine. You can scale the fleet later."
+    fields = [("count", "Nodes", "scale.count")]
+    return Question("count", "How many nodes?", fields=fields, note=note)
 
 
 def _bounds(draft: HandDraft) -> Question:

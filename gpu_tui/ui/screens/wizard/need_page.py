@@ -112,7 +112,7 @@ class NeedWizard(WizardPage[NeedDraft]):
             self.action_next()
         else:
             self._draft.take_all(self._listed)
-            self._go_to(self._step + 1)
+            self._go_to(self._step + 1, said=f"all {len(self._listed)}")
 
     def action_next_kind(self) -> None:
         self._draft.answers["kind"] = KINDS[(KINDS.index(self._draft.kind) + 1) % len(KINDS)]

@@ -24,7 +24,7 @@ _COLUMNS = [
     Column("Location", least=13),
     Column("City", least=9),
     Column("Each node", least=11),
-    Column("GB", right=True),
+    Column("VRAM", right=True),
     Column("Pricing", least=9),
     *figures("Per GPU", "Fleet/h"),
     Column("Nodes", right=True, optional=True),
@@ -41,16 +41,18 @@ def _need(draft: NeedDraft) -> Question:
             label, memory = need, f"{offers[0].gpu_memory_gb or '?'} GB"
         sellers = ", ".join(sorted({offer.provider for offer in offers}))
         rows.append(Row(need, (label, memory, lowest_price(offers), sellers)))
-    columns = [Column("GPU"), Column("Memory"), *figures("From, per GPU"), Column("Sold by")]
-    text = "What do you need? N starts from a provider, a sample or your own servers."
+    columns = [Column("GPU"), Column("Memory"), *figures("Per GPU/h, from"), Column("Sold by")]
+    text = "What do you need? (To start from a cloud, a sample or your servers, press N.)"
     models = {need for need in draft.offers_by_need if isinstance(need, str)}
     chosen = draft.answer("need", list(draft.offers_by_need), draft.needs[0])
-    return Question("need", text, columns, rows, chosen, markable=models)
+    return Question("need", text, columns, rows, chosen, markable=models, answer_cells=2)
 
 
 def _gpus(draft: NeedDraft) -> Question:
-    text = "How many GPUs in all? They come on equal nodes, in one place."
-    return Question("gpus", text, fields=[("gpus", "GPUs", "scale.gpus")])
+    text = "How many GPUs in all? They come on identical nodes, in one location."
+    sizes = ", ".join(map(str, sorted({offer.gpus for offer in draft.offers})))
+    note = f"Nodes are sold with this many GPUs each: {sizes}."
+    return Question("gpus", text, fields=[("gpus", "GPUs", "scale.gpus")], note=note)
 
 
 def _area(draft: NeedDraft) -> Question:
@@ -61,14 +63,19 @@ def _area(draft: NeedDraft) -> Question:
         sellers = ", ".join(sorted({provider for provider, _ in here}))
         cities = first_few((place.city for _, place in here), 4)
         rows.append(Row(area, ("Anywhere" if area == ANY else titled(area), sellers, cities)))
-    columns, chosen = [Column("Area"), Column("Sold by"), Column("In")], draft.answer("area", areas)
-    return Question("area", "Where?", columns, rows, chosen, markable=set(areas) - {ANY})
+    columns, chosen = (
+        [Column("Area"), Column("Sold by"), Column("Cities")],
+        draft.answer("area", areas),
+    )
+    return Question(
+        "area", "In which part of the world?", columns, rows, chosen, markable=set(areas) - {ANY}
+    )
 
 
 def _pricing(draft: NeedDraft) -> Question:
     rows = [Row(pricings, cells) for pricings, cells in _PRICINGS.items()]
     columns = [Column("Pricing", least=23), Column("")]
-    return Question("pricing", "Spot or not?", columns, rows, draft.pricings)
+    return Question("pricing", "On demand, or Spot?", columns, rows, draft.pricings)
 
 
 def _candidate_row(candidate: Candidate) -> Row:
@@ -90,11 +97,11 @@ def _candidates(draft: NeedDraft) -> Question:
         rows = [_candidate_row(candidate) for candidate in draft.candidates()]
     except InvalidFile as error:
         return Question(CANDIDATES, text, refusal="\n".join(map(str, error.mistakes)))
+    text += " Which to try?"
     keys = {row.key for row in rows}
     chosen = draft.answers.get(CANDIDATES)
-    return Question(
-        CANDIDATES, text, _COLUMNS, rows, chosen if chosen in keys else rows[0].key, markable=keys
-    )
+    chosen = chosen if chosen in keys else rows[0].key
+    return Question(CANDIDATES, text, _COLUMNS, rows, chosen, markable=keys, answer_cells=2)
 
 
 QUESTIONS = {

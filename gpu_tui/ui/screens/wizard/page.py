@@ -16,11 +16,14 @@ from gpu_tui.ui.page import Page, flow
 from gpu_tui.ui.screens.wizard import questions
 from gpu_tui.ui.screens.wizard.draft import MAKE_KEY, Draft
 from gpu_tui.ui.screens.wizard.price_pane import PricePane, refusal_quote
+from gpu_tui.ui.screens.wizard.steps import step_lines
 from gpu_tui.ui.widgets.field import Field, line_input
 from gpu_tui.ui.widgets.table import Table, filtered
 from gpu_tui.ui.widgets.text_pane import TextPane, paragraphs
 
 AnyDraft = TypeVar("AnyDraft", bound=Draft)
+_SIDE_WIDTH = 46
+_STEPS_FROM = 190  # the terminal's columns that leave room for the list of steps
 
 
 class WizardPage(Page, Generic[AnyDraft]):
@@ -41,6 +44,7 @@ class WizardPage(Page, Generic[AnyDraft]):
         self._question = questions.question(self._draft, self._names[self._step])
         self._text = TextPane(id="question", classes="plain fitted")
         self._table = Table(classes="boxed")
+        self._table.styles.width = "1fr"
         self._table.when_empty = "Nothing matches."
         # Two fields serve every question, so that no key typed ahead finds one not yet mounted.
         self._inputs = [line_input(), line_input()]
@@ -49,7 +53,11 @@ class WizardPage(Page, Generic[AnyDraft]):
         self._form = Vertical(*self._fields, self._notes, id="form", classes="boxed")
         self._price = PricePane(id="quote", classes="boxed")
         self._toml = TextPane(id="draft", classes="boxed", title="The profile so far")
-        self._price.can_focus = self._toml.can_focus = False
+        self._steps = TextPane(classes="boxed", title="Steps")
+        self._steps.styles.width = self._toml.styles.width = _SIDE_WIDTH
+        self._steps.display = self.app.size.width >= _STEPS_FROM
+        self._price.can_focus = self._toml.can_focus = self._steps.can_focus = False
+        self._said: dict[str, str] = {}  # each answer, as the list of steps shows it
 
     @property
     def _names(self) -> list[str]:
@@ -57,11 +65,14 @@ class WizardPage(Page, Generic[AnyDraft]):
 
     def body(self) -> ComposeResult:
         yield self._text
-        yield Horizontal(self._table, self._form, self._toml, id="answers")
+        yield Horizontal(self._steps, self._table, self._form, self._toml, id="answers")
         yield self._price
 
     def on_mount(self) -> None:
         self._ask()
+
+    def on_resize(self) -> None:
+        self._steps.display = self.app.size.width >= _STEPS_FROM
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         applies = {
@@ -71,7 +82,18 @@ class WizardPage(Page, Generic[AnyDraft]):
         }
         return applies.get(action, True)
 
-    def _go_to(self, step: int) -> None:
+    def _answer_text(self) -> str:
+        asked, table = self._question, self._table
+        if asked.fields:
+            return " to ".join(self._draft.typed(name) for name, _, _ in asked.fields)
+        marked = [row for row in asked.rows if row.key in table.marked]
+        if len(marked) > 1:
+            return f"{len(marked)} marked"
+        row = marked[0] if marked else table.current
+        return " ".join(row.cells[: asked.answer_cells]) if row else ""
+
+    def _go_to(self, step: int, said: str = "") -> None:
+        self._said[self._question.name] = said or self._answer_text()
         self._step = step
         self._ask()
 
@@ -123,6 +145,7 @@ class WizardPage(Page, Generic[AnyDraft]):
             field.show_mistake(found[0].problem if found and not untouched else "")
             own += found
         self.heading = f"New fleet, step {self._step + 1} of {len(self._names)}"
+        self._steps.show(step_lines(self._names, self._step, self._said))
         self.update_bars()
         return own
 
@@ -139,7 +162,7 @@ class WizardPage(Page, Generic[AnyDraft]):
     def _show_draft(self) -> list[Mistake]:
         """Show the profile, its price and the question's notes. Return the profile's mistakes."""
         asked, draft = self._question, self._draft
-        notes = paragraphs(asked.refusal, "warning")
+        notes = paragraphs(asked.refusal, "warning") + paragraphs(asked.note, "muted")
         mistakes: list[Mistake] = []
         try:
             text = draft.text()

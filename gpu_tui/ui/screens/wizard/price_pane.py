@@ -50,8 +50,8 @@ def _profile_quote(draft: Draft, text: str, marked: int) -> Quote:
     lines = range_lines(candidates)
     if 0 < marked < len(candidates):
         more = f"{len(candidates) - marked} more than you marked"
-        lines.append([(f"That is {more}: a profile combines all its lists.", "warning")])
-    return f"The profile has {pluralize(len(candidates), 'candidate')}", lines
+        lines.append([(f"{more}: each GPU is tried in each place, at each pricing.", "warning")])
+    return f"Price range of {pluralize(len(candidates), 'candidate')}", lines
 
 
 def range_lines(candidates: Sequence[Candidate]) -> list[Line]:
@@ -60,7 +60,7 @@ def range_lines(candidates: Sequence[Candidate]) -> list[Line]:
     ends = {"Cheapest": priced[0], "Dearest": priced[-1]} if priced else {}
     lines = [candidate_line(label, candidate) for label, candidate in ends.items()]
     if unknown := len(candidates) - len(priced):
-        lines.append([(f"No price is known for {unknown} of them: it may be higher.", "warning")])
+        lines.append([(f"{unknown} with no known price, which may be higher.", "warning")])
     return lines
 
 

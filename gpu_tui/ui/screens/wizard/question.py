@@ -23,6 +23,8 @@ class Question(Struct, frozen=True):
     fields: Sequence[tuple[str, str, str]] = ()
     markable: Collection[Any] = ()  # the keys of the rows that can be taken together
     optional: bool = False  # its fields may stay empty
+    answer_cells: int = 1  # how many of a row's first cells name it
+    note: str = ""  # shown under its fields
     refusal: str = ""  # why there is nothing to choose from
 
 

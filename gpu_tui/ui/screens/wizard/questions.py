@@ -57,7 +57,7 @@ def notes(draft: Draft, name: str) -> list[Line]:
     if name == "ranges":
         return warnings
     facts = {
-        "Keep trying": f"for {wait}" if (wait := draft.answer("wait")) else "one round",
+        "Keep trying": f"for {wait}" if (wait := draft.answer("wait")) else "no: try once",
         "SSH key": "" if draft.kind == "kubernetes" else draft.ssh_key or "your default keys",
         "Who may connect": ", ".join(draft.allow_from) or "anyone on the internet",
     }
@@ -81,7 +81,7 @@ def _project(draft: Draft, key: str) -> Question:
 
 
 def _wait(draft: Draft) -> Question:
-    options = {"": "One round: give up if all is sold out"}
+    options = {"": "Try once, and give up if all is sold out"}
     options |= {time: f"Keep trying for {time}" for time in ("15m", "1h", "2h", "8h", "24h")}
     text = "If it is sold out, how long should gpu-tui keep trying?"
     return plain("wait", text, options, draft.answer("wait"))
@@ -97,7 +97,7 @@ def _allow_from(draft: Draft) -> Question:
     elif client:
         risk = f"{client[0]}; may lock this computer out"
         rows.append(Row(client, ("Your SSH client only", risk), tone="warning"))
-    rows.append(Row(TYPED, ("Addresses that I type", "Such as 203.0.113.0/24")))
+    rows.append(Row(TYPED, ("Other addresses…", "Such as 203.0.113.0/24")))
     door = "the cluster's API" if draft.kind == "kubernetes" else "SSH"
     text = f"Who may connect to {door}? This computer must be among them"
     text += "." if own else ", but its public address is unknown."
@@ -111,7 +111,10 @@ def _ranges(draft: Draft) -> Question:
 
 
 def _key(draft: Draft) -> Question:
-    text, defaults = "With which SSH key?", ", ".join(path.name for path in default_key_files())
+    text, defaults = (
+        "Which SSH key should the nodes accept?",
+        ", ".join(path.name for path in default_key_files()),
+    )
     rows = [Row(DEFAULT_KEYS, ("My default keys", defaults or "The sandbox needs none"))]
     if _lacks_key(draft):
         text = "You have no SSH key of a default name to log in with. Make one?"
@@ -124,7 +127,7 @@ def _key(draft: Draft) -> Question:
         except BadValue:
             continue  # a certificate, or no key at all: typing its path tells why
         rows.append(Row(written, (written, key_type)))
-    rows.append(Row(TYPED, ("A path that I type", "")))
+    rows.append(Row(TYPED, ("Another key file…", "")))
     chosen = draft.answer("key", [row.key for row in rows])
     return Question("key", text, [Column("Key", least=26), Column("")], rows, chosen)
 
