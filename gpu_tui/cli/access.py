@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from gpu_tui.base.errors import GpuTuiError
+from gpu_tui.base.errors import GpuTuiError, UsageError
 from gpu_tui.base.paths import Home
 from gpu_tui.cli.common import command, find_fleet, fleet_argument, refuse_if_read_only, wait_for
 from gpu_tui.cli.output import print_bytes, print_err, print_out
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.model.inventory import Node
 from gpu_tui.model.spec import Spec
-from gpu_tui.nodes.names import EXPORT_FORMATS, names_a_node, pick_node
+from gpu_tui.nodes.names import EXPORT_FORMATS, PROJECT_FORMAT, names_a_node, pick_node
 
 if TYPE_CHECKING:
     from gpu_tui.nodes.execute import Outcome
@@ -125,14 +125,46 @@ def cp(home: Home, source: str, destination: str, excludes: tuple[str, ...]) -> 
     return _report(wait_for(copy(login, nodes, transfer)))
 
 
-@command("gpu-tui export trainers --as ssh-config > ~/.ssh/trainers.conf")
+@command(
+    "gpu-tui export trainers --as ssh-config > ~/.ssh/trainers.conf",
+    "gpu-tui export trainers --as pulumi --to infra",
+)
 @fleet_argument()
-@click.option("--as", "form", type=click.Choice(EXPORT_FORMATS), required=True)
-def export(home: Home, fleet: str, form: str) -> None:
-    """Print a fleet as ssh, MPI, Ansible or kubectl take it."""
+@click.option("--as", "form", type=click.Choice((*EXPORT_FORMATS, PROJECT_FORMAT)), required=True)
+@click.option("--to", "folder", type=click.Path(), metavar="DIR", help="For pulumi: a new folder.")
+def export(home: Home, fleet: str, form: str, folder: str | None) -> None:
+    """Export a fleet for ssh, MPI, Ansible, kubectl or Pulumi.
+
+    `--as pulumi` writes a stand-alone project that deploys a copy of the fleet, or of a profile.
+    The other formats are printed.
+    """
+    if form == PROJECT_FORMAT:
+        if folder is None:
+            raise UsageError("A Pulumi project needs a folder.", "Add --to DIR.")
+        _write_project(home, fleet, folder)
+    elif folder is not None:
+        raise UsageError(f"--to is only for --as pulumi: {form} is printed.", "Use > FILE instead.")
+    else:
+        _print_export(home, fleet, form)
+
+
+def _write_project(home: Home, reference: str, written: str) -> None:
+    from gpu_tui.codegen.folder import empty_folder
+
+    folder, fleet = empty_folder(written), find_fleet(home, reference)
+    from gpu_tui.operations.export import export_project  # slow, so after the checks
+
+    spec, warnings = export_project(home, fleet, folder)
+    print_out(f"Wrote a Pulumi project to {folder}: {spec.summary}.")
+    print_out("Its README.md says how to run it.")
+    for warning in warnings:
+        print_err(f"warning: {warning}", "yellow")
+
+
+def _print_export(home: Home, reference: str, form: str) -> None:
     from gpu_tui.operations.access import exported
 
-    text = wait_for(exported(home, *deployed_nodes(home, fleet), form)).rstrip("\n")
+    text = wait_for(exported(home, *deployed_nodes(home, reference), form)).rstrip("\n")
     if os.isatty(1):
         print_out(text)
     else:  # a file needs each path's own bytes, whatever a terminal could show

@@ -3,7 +3,7 @@
 import traceback
 from collections.abc import Callable, Mapping
 from importlib.metadata import version
-from typing import Any
+from typing import Any, TypeVar
 
 import pulumi
 from msgspec import Struct
@@ -15,6 +15,8 @@ from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.model.inventory import Inventory
 from gpu_tui.model.spec import FLEET_COMPONENT, Spec
 from gpu_tui.profiles.scale import Scale
+
+Value = TypeVar("Value")
 
 
 class Existing(Struct, frozen=True):
@@ -107,6 +109,16 @@ class FleetComponent(pulumi.ComponentResource):
     def child(self, **options: Any) -> pulumi.ResourceOptions:
         """Most names are fixed, so a replacement must free its name first."""
         return pulumi.ResourceOptions(parent=self, **{"delete_before_replace": True, **options})
+
+    # `codegen` traces a program for `export`, and overrides these two. It copies the source of each
+    # function that is given to `compute` or to an output's `apply`: those are top-level, and pure.
+    def compute(self, function: Callable[..., Value], *arguments: Any) -> Value:
+        """Return what a function makes of the result of a look-up."""
+        return function(*arguments)
+
+    def observed(self, key: str, value: Value) -> Value:
+        """Return a value that we read from the cloud. An export reads it from its configuration."""
+        return value
 
 
 def program_for(spec: Spec, existing: Existing, stop: Stop | None = None) -> Callable[[], None]:

@@ -11,7 +11,8 @@ from gpu_tui.profiles.values import shown
 _WORD = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]*")
 _USER = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._@-]*")  # LDAP and AD logins hold a domain
 _HOST = re.compile(r"[A-Za-z0-9:][A-Za-z0-9.:_-]*")
-EXPORT_FORMATS = ("ssh-config", "hostfile", "ansible", "kubeconfig")
+EXPORT_FORMATS = ("ssh-config", "hostfile", "ansible", "kubeconfig")  # each is one text
+PROJECT_FORMAT = "pulumi"  # a folder, which needs no deployed fleet
 
 
 def names_a_node(nodes: Iterable[Node], text: str) -> bool:

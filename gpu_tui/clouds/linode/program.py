@@ -44,8 +44,8 @@ def _accept(label: str, protocol: str, ports: str | None, sources: tuple[str, ..
 
 
 def _firewall(fleet: FleetComponent) -> linode.Firewall:
-    spec = fleet.spec
-    if spec.kind == "kubernetes":
+    spec, is_cluster = fleet.spec, fleet.spec.kind == "kubernetes"
+    if is_cluster:
         rules = [
             _accept("cluster-tcp", "TCP", "53,179,5473,10250,10256", _LKE_NODES),
             _accept("cluster-udp", "UDP", "53,51820", _LKE_NODES),
@@ -64,7 +64,7 @@ def _firewall(fleet: FleetComponent) -> linode.Firewall:
         inbound_policy="DROP",
         outbound_policy="ACCEPT",
         inbounds=rules,
-        linodes=_pool_nodes(fleet),
+        linodes=fleet.observed("node_ids", _pool_nodes(fleet)) if is_cluster else None,
         tags=_tags(spec),
     )
     return linode.Firewall("firewall", args, opts=fleet.child())
@@ -74,7 +74,7 @@ def _pool_nodes(fleet: FleetComponent) -> list[int] | None:
     """Return the cluster's nodes, which must be named: LKE ignores a pool's `firewall_id`, and
     the provider then loses track of the pool. A node takes only one firewall."""
     pool = fleet.existing.inventory
-    if not pool or fleet.spec.kind != "kubernetes":
+    if not pool:
         return None
     return sorted(int(n.id) for n in pool.nodes if n.id not in pool.firewalled) or None
 

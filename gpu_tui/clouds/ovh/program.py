@@ -26,13 +26,20 @@ def declare(fleet: FleetComponent) -> dict[str, Any]:
     return _cluster(fleet) if fleet.spec.kind == "kubernetes" else _instances(fleet)
 
 
-def _id_named(name: str, found: Sequence[Any], spec: Spec) -> str:
-    """Flavors and images have a different id in each region."""
+def _id_named(name: str, found: Sequence[Any]) -> str:
+    """Return the id of a flavor or an image, which is different in each region."""
     for entry in found:
         if entry.name == name:
             return str(entry.id)
-    known = choices(name, sorted({entry.name for entry in found}))
-    raise pulumi.RunError(f"OVHcloud offers this project no {name!r} in {spec.location}. {known}")
+    raise LookupError(f"OVHcloud offers this project no {name!r}")
+
+
+def _offered_id(fleet: FleetComponent, name: str, found: Sequence[Any], spec: Spec) -> str:
+    try:
+        return fleet.compute(_id_named, name, found)
+    except LookupError as error:
+        known = choices(name, sorted({entry.name for entry in found}))
+        raise pulumi.RunError(f"{error} in {spec.location}. {known}") from None
 
 
 def _place(spec: Spec, region: str) -> dict[str, Any]:
@@ -47,10 +54,10 @@ def _instances(fleet: FleetComponent) -> dict[str, Any]:
     images = {r: ovh.get_cloud_instance_images(**_place(spec, r)).images for r in regions}
 
     def look_up_ids(slot: int, own: Spec) -> tuple[str, str]:
-        flavor_id = _id_named(own.offer.machine, flavors[own.location], own)
+        flavor_id = _offered_id(fleet, own.offer.machine, flavors[own.location], own)
         offered = images[own.location]
         if fleet.may_make_node(slot) or any(image.name == own.image for image in offered):
-            return flavor_id, _id_named(own.image, offered, own)
+            return flavor_id, _offered_id(fleet, own.image, offered, own)
         return flavor_id, "withdrawn"  # a running node ignores it, and the fleet can still shrink
 
     ids = {slot: look_up_ids(slot, own) for slot, own in specs.items()}

@@ -60,8 +60,11 @@ def _node(fleet: FleetComponent, shared: SharedResources, slot: int, disks: _Dis
         desired_status=status, allow_stopping_for_update=True, **all_but_power
     )
     nic = compute.Instance(f"node-{slot}", args, opts=options).network_interfaces[0]
-    address = nic.apply(lambda nic: nic.access_configs[0].nat_ip if nic.access_configs else None)
-    return node_output(spec.node_name(slot), address, nic.network_ip)
+    return node_output(spec.node_name(slot), nic.apply(_public_address), nic.network_ip)
+
+
+def _public_address(nic: Any) -> str | None:
+    return nic.access_configs[0].nat_ip if nic.access_configs else None
 
 
 def _data_disk(fleet: FleetComponent, slot: int) -> _Disks:
