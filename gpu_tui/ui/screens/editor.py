@@ -38,7 +38,7 @@ class EditorPage(Page):
         Binding("enter", "pick", "choose", tooltip="List this field's choices", priority=True),
         Binding("enter", "take", "take", tooltip="Take the marked rows, or this", priority=True),
         Binding("space", "mark", "mark", tooltip="Mark this row, to take several", priority=True),
-        Binding("tab", "mark", "mark", show=False),
+        Binding("tab", "mark_typed", "Mark this row, also if it is typed text", show=False),
         Binding("ctrl+x", "unmark", "unmark all", priority=True),
         Binding("ctrl+s", "save", "save", tooltip="Save the profile"),
         Binding("ctrl+r", "save(True)", "save and review", tooltip="Save, and review the change"),
@@ -102,7 +102,7 @@ class EditorPage(Page):
             **dict.fromkeys(_FORM_ACTIONS, not picker.path),
             **dict.fromkeys(("take", "move", "page"), bool(picker.path)),
             "pick": not picker.path and has_picker(self._fields.path),
-            "mark": picker.takes_several,
+            **dict.fromkeys(("mark", "mark_typed"), picker.takes_several),
             "unmark": bool(picker.path and picker.marks),
         }
         return applies[action] if action in applies else super().check_action(action, parameters)
@@ -155,6 +155,8 @@ class EditorPage(Page):
     def action_mark(self) -> None:
         self._picker.toggle_mark()
         self._ask()
+
+    action_mark_typed = action_mark  # an action of its own, so that the key bar names Space
 
     def action_unmark(self) -> None:
         self._picker.marks = []

@@ -145,13 +145,13 @@ def _images(fit: Fitting) -> Iterator[Choice]:
         if is_open or not takes_open_module(offer.gpu):
             yield _image(cloud.image(Profile(), offer))
     if is_open and cloud.image(Profile(node=NodeSettings(image="pytorch")), offers[0]) != "pytorch":
-        yield Choice("pytorch", "With PyTorch and the driver")
+        yield Choice("pytorch", "PyTorch, driver")
     if cloud.name in _OLDER_IMAGES:
         yield _image(_OLDER_IMAGES[cloud.name])
 
 
 def _image(name: str) -> Choice:
-    return Choice(name, "Has the driver" if "nvidia" in name.lower() else "Gets the driver at boot")
+    return Choice(name, "Driver included" if "nvidia" in name.lower() else "Driver at boot")
 
 
 def _public_keys(fit: Fitting) -> Iterator[Choice]:
