@@ -154,9 +154,9 @@ class Page(Screen[None], ReportsFailures):
             [(f"{' '.join(keys):14}", "primary"), (binding.tooltip or binding.description, "")]
             for binding, keys in self.usable_keys()
         ]
-        self.app.push_screen(
-            Reader("Keys", [*lines, [("tab           ", "primary"), ("Next pane or field", "")]])
-        )
+        if not any("tab" in keys for _, keys in self.usable_keys()):
+            lines.append([(f"{'tab':14}", "primary"), ("Next pane or field", "")])
+        self.app.push_screen(Reader("Keys", lines))
 
     def action_choose(self) -> None:
         if isinstance(self.focused, Table):

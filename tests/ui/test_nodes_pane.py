@@ -10,11 +10,11 @@ from gpu_tui.model.inventory import Inventory, Node
 from gpu_tui.nodes.nvidia import Gpu
 from gpu_tui.nodes.probe import Reading
 from gpu_tui.nodes.usage import GpuProcess, Space
-from gpu_tui.ui.charts.gauges import bar, columns
-from gpu_tui.ui.charts.gpu_map import Grid, gpu_map
-from gpu_tui.ui.charts.node_card import card
+from gpu_tui.ui.live.gauges import bar, columns
+from gpu_tui.ui.live.gpu_map import Grid, gpu_map
+from gpu_tui.ui.live.node_card import card
+from gpu_tui.ui.live.node_view import boot_stage, node_views
 from gpu_tui.ui.monitor import FleetMonitor
-from gpu_tui.ui.node_view import boot_stage, node_views
 from gpu_tui.ui.widgets.lines import length
 from tests.specs import spec_of
 

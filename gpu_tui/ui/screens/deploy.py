@@ -20,7 +20,7 @@ from gpu_tui.model.actions import traits_of
 from gpu_tui.operations.client import follow
 from gpu_tui.ui.dialogs import Reader
 from gpu_tui.ui.failures import EXPECTED
-from gpu_tui.ui.readiness import Readiness
+from gpu_tui.ui.live.readiness import Readiness
 from gpu_tui.ui.screens.fleet_actions import FleetKeys
 from gpu_tui.ui.screens.log_keys import LogKeys
 from gpu_tui.ui.widgets.candidates import attempt_lines, search_status

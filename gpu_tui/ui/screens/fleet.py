@@ -16,8 +16,9 @@ from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.fleets.rows import short_duration, shown_state
 from gpu_tui.jobs.model import Job
 from gpu_tui.model.inventory import Node
-from gpu_tui.ui.fleet_cost import cost_lines
-from gpu_tui.ui.node_view import node_views
+from gpu_tui.ui.live.fleet_cost import cost_lines
+from gpu_tui.ui.live.node_view import node_views
+from gpu_tui.ui.live.nodes_pane import NodesPane
 from gpu_tui.ui.screens.deploy import OUTCOME_TONES, DeployPage
 from gpu_tui.ui.screens.fleet_actions import FLEET_BINDINGS, STATE_TONES
 from gpu_tui.ui.screens.job import JobPage
@@ -25,7 +26,6 @@ from gpu_tui.ui.screens.job_actions import JOB_BINDINGS, JobKeys
 from gpu_tui.ui.screens.node_actions import NODE_BINDINGS, NodeKeys
 from gpu_tui.ui.widgets.jobs_table import JobsTable
 from gpu_tui.ui.widgets.lines import Bar, Line, Lines, Span
-from gpu_tui.ui.widgets.nodes_pane import NodesPane
 from gpu_tui.ui.widgets.table import Column, Row, Table, matches
 from gpu_tui.ui.widgets.text_pane import TextPane, failure_lines, paragraphs
 

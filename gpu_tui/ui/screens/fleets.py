@@ -8,14 +8,14 @@ from textual.events import ScreenResume
 from textual.timer import Timer
 
 from gpu_tui.fleets.overview import Fleet
-from gpu_tui.ui import fleet_rows
 from gpu_tui.ui.page import flow
+from gpu_tui.ui.screens import fleet_rows
 from gpu_tui.ui.screens.fleet_actions import FLEET_BINDINGS, FleetKeys
 from gpu_tui.ui.widgets.canvas import Canvas
 from gpu_tui.ui.widgets.table import Row, Table, filtered
 
 if TYPE_CHECKING:
-    from gpu_tui.ui.selected_fleet import SelectedFleet
+    from gpu_tui.ui.live.selected_fleet import SelectedFleet
 
 _WARM_AFTER_S = 1.0
 _AGES_EVERY_S = 15
@@ -61,7 +61,7 @@ class FleetsPage(FleetKeys):
         self.update_bars()
 
     def start_pane(self) -> None:
-        from gpu_tui.ui.selected_fleet import SelectedFleet
+        from gpu_tui.ui.live.selected_fleet import SelectedFleet
 
         self._selected = SelectedFleet(self, self._pane)
         self.update()

@@ -12,9 +12,9 @@ from gpu_tui.operations.backends import transport
 from gpu_tui.operations.requests import request_for
 from gpu_tui.ui import terminal
 from gpu_tui.ui.dialogs import Prompt, Reader
+from gpu_tui.ui.live.nodes_pane import NodesPane
 from gpu_tui.ui.page import flow
 from gpu_tui.ui.screens.fleet_actions import FleetKeys
-from gpu_tui.ui.widgets.nodes_pane import NodesPane
 
 NODE_BINDINGS = [
     Binding("b", "boot_log", "boot log", tooltip="Show the node's boot log"),

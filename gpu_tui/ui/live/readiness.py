@@ -11,7 +11,7 @@ from gpu_tui.model.inventory import Probe
 from gpu_tui.nodes.advice import brief_detail
 from gpu_tui.operations.observe import needed_nodes
 from gpu_tui.ui.base_app import BaseApp
-from gpu_tui.ui.node_view import NodeView, boot_stage, node_views
+from gpu_tui.ui.live.node_view import NodeView, boot_stage, node_views
 from gpu_tui.ui.widgets.lines import Line, Span, Tone
 from gpu_tui.ui.widgets.price import per
 from gpu_tui.ui.widgets.text_pane import paragraphs

@@ -7,12 +7,12 @@ from textual import events
 from textual.binding import Binding
 
 from gpu_tui.model.inventory import Node
-from gpu_tui.ui.charts.gauges import side_by_side
-from gpu_tui.ui.charts.gpu_map import LEGEND, Grid, gpu_map
-from gpu_tui.ui.charts.history import history_charts
-from gpu_tui.ui.charts.node_card import card, card_height
+from gpu_tui.ui.live.gauges import side_by_side
+from gpu_tui.ui.live.gpu_map import LEGEND, Grid, gpu_map
+from gpu_tui.ui.live.history import history_charts
+from gpu_tui.ui.live.node_card import card, card_height
+from gpu_tui.ui.live.node_view import NodeView
 from gpu_tui.ui.monitor import Sample
-from gpu_tui.ui.node_view import NodeView
 from gpu_tui.ui.widgets.canvas import Canvas
 from gpu_tui.ui.widgets.lines import Line
 from gpu_tui.ui.widgets.table import Table, matches

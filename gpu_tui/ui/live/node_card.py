@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from gpu_tui.nodes.probe import Reading
 from gpu_tui.nodes.usage import GpuProcess, Space
-from gpu_tui.ui.charts.gauges import bar, percent_text, share, whole
-from gpu_tui.ui.node_view import STRAGGLER, GpuView, NodeView
+from gpu_tui.ui.live.gauges import bar, percent_text, share, whole
+from gpu_tui.ui.live.node_view import STRAGGLER, GpuView, NodeView
 from gpu_tui.ui.widgets.lines import Line, Span, Tone, fitted, length
 
 _ROOMY = 92  # columns, from which figures get longer bars and their totals

@@ -8,13 +8,13 @@ from msgspec import Struct
 from gpu_tui.base.text import money
 from gpu_tui.fleets.overview import Fleet
 from gpu_tui.model.exposure import WorstCase
-from gpu_tui.ui.activity import DAYS, Activity, Event, short_time
-from gpu_tui.ui.charts.gauges import bar, columns, percent_text, side_by_side
-from gpu_tui.ui.charts.gpu_map import Grid, gpu_map
-from gpu_tui.ui.charts.history import history_charts
-from gpu_tui.ui.charts.node_card import card, card_height
+from gpu_tui.ui.live.activity import DAYS, Activity, Event, short_time
+from gpu_tui.ui.live.gauges import bar, columns, percent_text, side_by_side
+from gpu_tui.ui.live.gpu_map import Grid, gpu_map
+from gpu_tui.ui.live.history import history_charts
+from gpu_tui.ui.live.node_card import card, card_height
+from gpu_tui.ui.live.node_view import NodeView, worst_first
 from gpu_tui.ui.monitor import Change, Sample
-from gpu_tui.ui.node_view import NodeView, worst_first
 from gpu_tui.ui.widgets.lines import Line
 from gpu_tui.ui.widgets.price import charge_label
 

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 
 from gpu_tui.base.text import format_duration
-from gpu_tui.ui.charts.gauges import columns
+from gpu_tui.ui.live.gauges import columns
 from gpu_tui.ui.monitor import Sample
 from gpu_tui.ui.widgets.lines import Line, Tone
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from gpu_tui.base.threads import in_background
 from gpu_tui.fleets.overview import Fleet
 from gpu_tui.fleets.rows import format_age
-from gpu_tui.ui.activity import Activity, load_activity
-from gpu_tui.ui.charts.fleet_summary import FleetSummary
-from gpu_tui.ui.fleet_notices import notices
-from gpu_tui.ui.node_view import node_views
+from gpu_tui.ui.live.activity import Activity, load_activity
+from gpu_tui.ui.live.fleet_notices import notices
+from gpu_tui.ui.live.fleet_summary import FleetSummary
+from gpu_tui.ui.live.node_view import node_views
 from gpu_tui.ui.page import Page
 from gpu_tui.ui.widgets.canvas import Canvas
 from gpu_tui.ui.widgets.lines import Line, fitted

@@ -7,7 +7,7 @@ from operator import itemgetter
 
 from msgspec import Struct
 
-from gpu_tui.ui.node_view import STRAGGLER, GpuView, NodeView
+from gpu_tui.ui.live.node_view import STRAGGLER, GpuView, NodeView
 from gpu_tui.ui.widgets.lines import Line, Span
 
 LEGEND = "■ busy  ▪ some use  · idle  ▼ straggler  ✗ fault  ? unknown"

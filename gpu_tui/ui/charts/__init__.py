@@ -1,1 +1,0 @@
-"""Pure functions that draw bars, maps and panes as lines of a given size."""

@@ -1,0 +1,1 @@
+"""The panes that show what fleets, nodes and GPUs are doing now."""
