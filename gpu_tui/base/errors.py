@@ -9,15 +9,20 @@ from msgspec import Struct
 
 
 class GpuTuiError(Exception):
-    """An error's cause (`message`), the next step (`hint`) and any raw output (`detail`)."""
+    """An error's cause (`message`), the next step (`hint`) and any raw output (`detail`).
+
+    `kind` names the cause, if that is certain. `cli/failure_kinds.py` lists the names.
+    """
 
     exit_status = 1
+    kind = ""
 
-    def __init__(self, message: str, hint: str = "", detail: str = "") -> None:
+    def __init__(self, message: str, hint: str = "", detail: str = "", *, kind: str = "") -> None:
         super().__init__(message)
         self.message = message
         self.hint = hint
         self.detail = detail
+        self.kind = kind or self.kind
 
     def __str__(self) -> str:
         return "\n".join(filter(None, (self.message, self.hint)))
@@ -31,6 +36,8 @@ class UsageError(GpuTuiError):
 
 class Damaged(GpuTuiError):
     """A file of our own cannot be read."""
+
+    kind = "damaged"
 
 
 class Mistake(Struct, frozen=True):
@@ -63,14 +70,14 @@ class Failure(Struct, frozen=True):
     def of(cls, caught: GpuTuiError | OSError) -> "Failure":
         if isinstance(error := explained(caught), Failed):
             return error.failure
-        return cls(error.message, error.hint, error.detail, exit_status=error.exit_status)
+        return cls(error.message, error.hint, error.detail, error.kind, error.exit_status)
 
 
 class Failed(GpuTuiError):
     """An exception that carries a `Failure`."""
 
     def __init__(self, failure: Failure) -> None:
-        super().__init__(failure.message, failure.hint, failure.detail)
+        super().__init__(failure.message, failure.hint, failure.detail, kind=failure.kind)
         self.failure = failure
         self.exit_status = failure.exit_status
 

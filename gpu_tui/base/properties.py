@@ -1,6 +1,7 @@
 """Pulumi's property values as JSON holds them: secrets, unknowns, and paths into them."""
 
 import copy
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -15,10 +16,12 @@ def is_secret(value: Any) -> bool:
 
 
 def reveal(value: Any) -> Any:
-    """Replace each secret that is not encrypted by its value."""
+    """Replace each secret that is not encrypted by its value, from the wire or from an export."""
     if isinstance(value, dict):
         if is_secret(value) and "value" in value:
             return reveal(value["value"])
+        if is_secret(value) and "plaintext" in value:
+            return reveal(json.loads(value["plaintext"]))
         return {key: reveal(item) for key, item in value.items()}
     return [reveal(item) for item in value] if isinstance(value, list) else value
 

@@ -8,8 +8,10 @@ import click
 
 from gpu_tui.base.errors import GpuTuiError, UsageError, explained
 from gpu_tui.base.paths import Home
-from gpu_tui.cli.output import print_err
+from gpu_tui.cli.output import print_err, print_warning
+from gpu_tui.cli.result import current_result
 from gpu_tui.fleets.overview import Fleet, Fleets, UnknownFleet
+from gpu_tui.fleets.record import fleet_folders
 from gpu_tui.operations.environment import records_may_lag
 from gpu_tui.profiles import values
 from gpu_tui.watch.alarms import alarms
@@ -80,18 +82,19 @@ def check_watcher(home: Home, command: str) -> None:
         print_err(alarm.text, "red" if alarm.urgent else "yellow")
 
 
-def sync_records(home: Home, name: str | None = None) -> None:
-    """Update the records from a shared backend or a restored state."""
+def sync_records(home: Home, name: str | None = None) -> tuple[str, ...]:
+    """Update the records from a shared backend or a restored state, and return the problems."""
     try:
         if not records_may_lag(home):
-            return
+            return ()
         from gpu_tui.operations.client import sync
 
         problems = wait_for(sync(home, name))
     except (GpuTuiError, OSError) as error:
         problems = (f"{explained(error)}\nShowing what this machine last saw.",)
     for problem in problems:
-        print_err(problem, "yellow")
+        print_warning(problem, prefix="")
+    return problems
 
 
 def find_fleet(home: Home, reference: str) -> Fleet:
@@ -101,5 +104,18 @@ def find_fleet(home: Home, reference: str) -> Fleet:
         name = fleets.find(reference).name
     except UnknownFleet:
         name = None
-    sync_records(home, name)
-    return fleets.find(reference)
+    problems = sync_records(home, name)
+    # A problem with a fleet begins with its name. Any other may hide the one that is asked for.
+    known = {folder.name for folder in fleet_folders(home)} if problems else set()
+    may_be_hidden = any(problem.partition(": ")[0] not in known for problem in problems)
+    try:
+        fleet = fleets.find(reference)
+    except UnknownFleet as error:
+        error.kind = "backend" if may_be_hidden else error.kind
+        raise
+    result = current_result()
+    if may_be_hidden and fleet.state == "saved":
+        result.default_kind = "backend"
+    else:
+        result.found(fleet)
+    return fleet

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from gpu_tui.base.errors import Failure
 from gpu_tui.base.paths import Home
 from gpu_tui.cli import common
 from gpu_tui.cli.common import command, find_fleet, fleet_argument, wait_for
 from gpu_tui.cli.output import print_err, print_json, print_out, print_table
+from gpu_tui.cli.result import ABORTED, current_result, result_option
 from gpu_tui.fleets.overview import Fleets
 from gpu_tui.jobs import text
 from gpu_tui.jobs.model import Job
@@ -87,7 +89,18 @@ def _find(home: Home, fleet: str, job_id: str, **options: bool) -> tuple["FleetJ
     if (found := find_fleet(home, fleet)).spec:
         refuse_cluster(home, found.spec)
     jobs = FleetJobs(home, found.name)
-    return jobs, wait_for(jobs.find(job_id, **options))
+    result = current_result()
+    result.default_kind = "other"
+    job = wait_for(jobs.find(job_id, **options))
+    result.extra |= {"id": job.id}
+    return jobs, job
+
+
+def _report_job(jobs: "FleetJobs", job: Job) -> Job:
+    """Put the job in the result as it is by now, and return that."""
+    job = jobs.store.load(job.id) or job
+    current_result().extra |= {"job": text.job_json(job)}
+    return job
 
 
 @_on_a_job("logs", "gpu-tui job logs trainers --node 0 --follow")
@@ -111,16 +124,35 @@ def job_logs(home: Home, fleet: str, job_id: str, follow: bool, node: str) -> in
 
 
 @_on_a_job("wait", "gpu-tui job wait trainers")
+@result_option
 def job_wait(home: Home, fleet: str, job_id: str) -> int:
     """Wait for a job, its fetch and its --then, and exit with its status."""
     from gpu_tui.cli.attach import attach
 
     common.refuse_if_read_only()
-    return attach(*_find(home, fleet, job_id), shows_logs=False)
+    jobs, job = _find(home, fleet, job_id)
+    status = attach(jobs, job, shows_logs=False)
+    job = _report_job(jobs, job)
+    current_result().failure = _why_not_done(jobs, job, status) if status else None
+    return status
+
+
+def _why_not_done(jobs: "FleetJobs", job: Job, status: int) -> Failure:
+    from gpu_tui.cli.attach import DETACHED
+
+    if status == DETACHED and job.exit_status != DETACHED:
+        return ABORTED
+    if job.state != "succeeded":
+        logs = jobs.home.command(f"job logs {job.fleet} {job.id}")
+        kind = "cancelled" if job.state == "cancelled" else "job failed"
+        return Failure(text.outcome(job, jobs.home.now()), f"See `{logs}`.", kind=kind)
+    duties = jobs.store.duties(job.id)
+    return Failure((duties and duties.problem) or f"The results of job {job.id} are not here.")
 
 
 @_on_a_job("cancel", "gpu-tui job cancel trainers")
 @click.option("--yes", "-y", is_flag=True, expose_value=False, help="It never asks anyway.")
+@result_option
 def job_cancel(home: Home, fleet: str, job_id: str) -> None:
     """End a job on all nodes. For one that has ended, call off its --then."""
     from gpu_tui.cli.attach import cancelling
@@ -134,11 +166,13 @@ def job_cancel(home: Home, fleet: str, job_id: str) -> None:
     if not job.is_over:
         print_err(cancelling(job))
     print_out(wait_for(JobKeeper(jobs).cancel(job)))
+    _report_job(jobs, job)
 
 
 @_on_a_job("fetch", "gpu-tui job fetch trainers --fetch out/ --to results")
 @click.option("--fetch", "paths", multiple=True, metavar="PATH", help="Default: the job's own.")
 @click.option("--to", "folder", type=click.Path(path_type=Path), metavar="DIR", help="Where to.")
+@result_option
 def job_fetch(
     home: Home, fleet: str, job_id: str, paths: tuple[str, ...], folder: Path | None
 ) -> None:
@@ -148,3 +182,4 @@ def job_fetch(
     common.refuse_if_read_only()
     jobs, job = _find(home, fleet, job_id)
     print_out(wait_for(JobKeeper(jobs).fetch(job, paths, folder)))
+    _report_job(jobs, job)

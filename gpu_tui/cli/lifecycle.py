@@ -5,16 +5,14 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from gpu_tui.base.errors import Failed
 from gpu_tui.base.paths import Home
-from gpu_tui.cli import common, operation, output
-from gpu_tui.cli.candidates import shortlist_json
+from gpu_tui.cli import common
 from gpu_tui.cli.common import Function, command, find_fleet, fleet_argument
-from gpu_tui.cli.operation import Answers, operate, print_review
+from gpu_tui.cli.operation import Answers, operate
 from gpu_tui.cli.output import has_terminal, print_err
+from gpu_tui.cli.result import current_result, result_option
 from gpu_tui.fleets.overview import Fleet, Fleets
 from gpu_tui.model.actions import ActionName
-from gpu_tui.operations.messages import Change
 from gpu_tui.operations.requests import recovery_comes_first, request_for, scale_request
 from gpu_tui.profiles.scale import MAX_NODES
 
@@ -35,7 +33,7 @@ rolling_option = click.option(
 def changes_a_fleet(function: Function) -> Function:
     data = click.option("--delete-data", is_flag=True, help="Allow deleting data disks.")
     detach = click.option("--detach", is_flag=True, help="Return as soon as it has begun.")
-    return fleet_argument()(common.yes_option(detach(data(function))))
+    return fleet_argument()(common.yes_option(detach(data(result_option(function)))))
 
 
 def recovered_fleet(home: Home, reference: str, answers: Answers) -> Fleet:
@@ -47,7 +45,8 @@ def recovered_fleet(home: Home, reference: str, answers: Answers) -> Fleet:
         f"An operation on {fleet.name} was interrupted, so it must be recovered first.", "yellow"
     )
     operate(home, fleet, request_for(home, fleet, "recover"), Answers())
-    return Fleets(home).find(reference)
+    current_result().found(fleet := Fleets(home).find(reference))
+    return fleet
 
 
 def _changes_nodes(function: Function) -> Function:
@@ -60,32 +59,6 @@ def _run(home: Home, action: ActionName, reference: str, flags: dict[str, Any]) 
     answers = Answers(**flags)
     fleet = recovered_fleet(home, reference, answers)
     operate(home, fleet, replace(request_for(home, fleet, action), nodes=nodes), answers)
-
-
-@command("gpu-tui preview trainers")
-@fleet_argument()
-@rolling_option
-@common.json_option
-def preview(home: Home, fleet: str, action: ActionName, as_json: bool) -> None:
-    """Show what `up` would change."""
-    found = find_fleet(home, fleet)
-    review = operation.preview(home, found, request_for(home, found, action))
-    if as_json:
-        steps = list(map(_step_json, review.changes))
-        remarks: dict[str, object] = {"warnings": review.warnings, "checks": review.checks}
-        remarks |= {"limits": review.limits, "worst_case": review.worst_case}
-        remarks |= shortlist_json(review.shortlist) if review.shortlist else {}
-        output.print_json({"changes": review.counts, "steps": steps, **remarks})
-    else:
-        print_review(review)
-    if review.refusal:
-        print_err("`up` would be refused:")
-        output.print_failure(Failed(review.refusal))
-
-
-def _step_json(change: Change) -> dict[str, object]:
-    harm = {"harm": change.harm.name.lower(), "effect": change.effect and change.effect.text}
-    return {"name": change.name, "op": change.op, **harm, "unexplained": change.unexplained}
 
 
 @command("gpu-tui scale trainers --count 5", "gpu-tui scale trainers --min 1 --max 10")

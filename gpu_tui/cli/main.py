@@ -4,7 +4,8 @@ import gc
 import io
 import sys
 from importlib import import_module
-from typing import NoReturn
+from itertools import dropwhile
+from typing import Any, NoReturn
 
 import click
 
@@ -18,7 +19,8 @@ _SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
     "Choosing": {"offers": ("offers",), "plan": ("validate", "plan")},
     "Changing": {
         "up": ("up",),
-        "lifecycle": ("preview", "scale", "stop", "start", "park", "refresh", "destroy"),
+        "preview": ("preview",),
+        "lifecycle": ("scale", "stop", "start", "park", "refresh", "destroy"),
         "recover": ("cancel", "recover"),
     },
     "One node": {"lifecycle": ("reboot", "replace", "remove")},
@@ -34,6 +36,7 @@ _MODULES = {
     for module, names in section.items()
     for name in names
 }
+_WORDS = f"{__name__}.words"  # in a context's `meta`: the command's name, and all that follows
 
 
 class _Commands(click.Group):
@@ -45,6 +48,19 @@ class _Commands(click.Group):
             return None
         defined = vars(import_module(f"{__package__}.{_MODULES[cmd_name]}")).values()
         return next(c for c in defined if isinstance(c, click.Command) and c.name == cmd_name)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta[_WORDS] = list(dropwhile(lambda word: word.startswith("-"), args))
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        if "--json" in (words := ctx.meta[_WORDS]):
+            from gpu_tui.cli.result import action_to_report, reported_as_json
+
+            if action := action_to_report(self, ctx, words):
+                with reported_as_json(action):
+                    return super().invoke(ctx)
+        return super().invoke(ctx)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, section in _SECTIONS.items():

@@ -9,6 +9,7 @@ from gpu_tui.cli import common
 from gpu_tui.cli.common import command, fleet_argument, json_option, wait_for, yes_option
 from gpu_tui.cli.operation import Answers, operate
 from gpu_tui.cli.output import print_err, print_json, print_out, print_table
+from gpu_tui.cli.result import result_option
 from gpu_tui.fleets.spend import all_spend, caveats, describe_limits, totals
 from gpu_tui.operations.requests import request_for
 from gpu_tui.watch.alarms import extension
@@ -41,6 +42,7 @@ def cost(home: Home, as_json: bool) -> None:
 @fleet_argument()
 @click.argument("duration")
 @yes_option
+@result_option
 def extend(home: Home, fleet: str, duration: str, yes: bool) -> None:
     """Give a fleet more time before it expires.
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gpu_tui.base.errors import Failed, GpuTuiError, UsageError
+from gpu_tui.base.errors import Failed, Failure, GpuTuiError, UsageError
 from gpu_tui.base.paths import Home
 from gpu_tui.cli.candidates import print_shortlist
 from gpu_tui.cli.common import refuse_if_read_only, wait_for
@@ -19,16 +19,21 @@ from gpu_tui.cli.output import (
     print_err,
     print_out,
     print_table,
+    print_warning,
     ring_bell,
+    was_warned,
 )
+from gpu_tui.cli.result import current_result
 from gpu_tui.clouds.cloud import Check
 from gpu_tui.clouds.effects import Harm
 from gpu_tui.clouds.registry import verb_for
 from gpu_tui.fleets.history import Follower
 from gpu_tui.fleets.overview import Fleet
 from gpu_tui.model.candidate_text import price_range
-from gpu_tui.operations.messages import SIGNS, Apply, Request, Review
+from gpu_tui.operations.messages import SIGNS, Apply, Diff, Request, Review
 from gpu_tui.watch.daemon import refresh_watcher
+
+_DIFF_COLOURS = {"+": "green", "-": "red"}
 
 
 class Answers(Struct, frozen=True):
@@ -48,7 +53,8 @@ def print_checks(checks: Iterable[Check]) -> None:
         print_out(f"  {check.result:8}{check.title}: {check.detail} {check.hint}".rstrip(), colour)
 
 
-def print_review(review: Review) -> None:
+def print_review(review: Review, refusal: Failure | None = None) -> None:
+    """Print a review, without the warnings that the refusal which follows it will repeat."""
     verb = verb_for(review.action, review.spec.profile.provider if review.spec else "")
     print_out(f"{verb} {review.name}" + (f": {review.spec.summary}" if review.spec else ""))
     for change in review.changes:
@@ -59,6 +65,8 @@ def print_review(review: Review) -> None:
         if change.op != "create":
             for changed in change.properties:
                 print_out(f"       {changed}")
+    for diff in review.diffs:  # after the steps, so that those of many nodes do not scroll it away
+        _print_diff(diff)
     for finding in (*review.holders, *review.pending):
         print_out(f"  {finding}")
     for line in (review.tally, *review.cost_lines):
@@ -70,18 +78,23 @@ def print_review(review: Review) -> None:
     if review.checks:
         print_out("Preflight:")
         print_checks(review.checks)
-    for warning in review.warnings:
-        _warn(warning)
+    for warning in review.warnings_beside(refusal):
+        print_warning(warning)
 
 
-def _warn(text: str) -> None:
-    print_err(f"warning: {text}", "yellow")
+def _print_diff(diff: Diff) -> None:
+    print_out(f"{diff.heading}:")
+    for line in diff.lines:
+        print_out(f"    {line}", _DIFF_COLOURS.get(line[0]))
+    if diff.note:
+        print_out(f"    {diff.note}", "yellow")
 
 
 def preview(home: Home, fleet: Fleet, request: Request) -> Review:
     from gpu_tui.operations.client import Client
 
-    with closing(Client(home, fleet, request, _warn)) as client:
+    current_result().default_kind = "other"
+    with closing(Client(home, fleet, request, print_warning)) as client:
         return wait_for(client.review(print_err))
 
 
@@ -95,28 +108,50 @@ def operate(
         raise UsageError(
             f"`{request.action}` asks before it acts, and there is no terminal to ask on.",
             "Add --yes. `preview` shows what `up` would change.",
+            kind="refused",
         )
-    with closing(Client(home, fleet, request, _warn, on_begun=refresh_watcher)) as client:
-        print_review(review := wait_for(client.review(print_err)))
-        if not client.accept(review):
-            print_out("Nothing to do.")
-            return
-        journal = wait_for(client.apply(review, _consent(review, answers)))
-    print_err(
-        on_leaving or f"This goes on if you leave. To get back: {_way_back(home, fleet.name)}"
-    )
-    if not answers.detach:
-        print_log(home, journal)
+    result = current_result()
+    result.default_kind = "other"
+    with closing(Client(home, fleet, request, print_warning, on_begun=refresh_watcher)) as client:
+        review = wait_for(client.review(print_err))
+        print_review(review, _refusal(review, answers))
+        if review.refusal:
+            result.default_kind = "refused"
+        journal = None
+        if client.accept(review):
+            journal = wait_for(client.apply(review, _consent(review, answers)))
+    if not journal:
+        print_out("Nothing to do.")
+    else:
+        way_back = f"This goes on if you leave. To get back: {_way_back(home, fleet.name)}"
+        print_err(on_leaving or way_back)
+        if not answers.detach:
+            print_log(home, journal)
+    result.default_kind = "not-ready"  # all that a command does afterwards is wait for the nodes
+
+
+def _given_consent(answers: Answers) -> Apply:
+    """Return what the flags allow. Without --yes, questions follow for the rest."""
+    if answers.yes:
+        spares = not answers.overwrite
+        return Apply(answers.delete_data, answers.break_lock, spares, answers.allow_replace)
+    return Apply(answers.delete_data, break_lock=True, allow_replace=True)
+
+
+def _refusal(review: Review, answers: Answers) -> Failure | None:
+    try:
+        review.check_consent(_given_consent(answers))
+    except GpuTuiError as error:
+        return Failure.of(error)
+    return None
 
 
 def _consent(review: Review, answers: Answers) -> Apply:
-    consent = Apply(answers.delete_data, answers.break_lock)
+    consent = _given_consent(answers)
     if answers.yes:
-        return replace(
-            consent, spare_teammates=not answers.overwrite, allow_replace=answers.allow_replace
-        )
-    consent = replace(consent, allow_replace=True)  # they have read it, and must type the name
-    review.check_consent(replace(consent, break_lock=True))
+        return consent
+    review.check_consent(consent)
+    consent = replace(consent, break_lock=answers.break_lock)
     if review.has_foreign_lock and not consent.break_lock:
         _require(confirm("Do you know that the lock's holder is dead?"))
         consent = replace(consent, break_lock=True)
@@ -136,7 +171,7 @@ def _question(review: Review) -> str:
 
 def _require(agreed: bool) -> None:
     if not agreed:
-        raise GpuTuiError("Declined. Nothing was changed.")
+        raise GpuTuiError("Declined. Nothing was changed.", kind="refused")
 
 
 def _way_back(home: Home, name: str) -> str:
@@ -152,7 +187,8 @@ def print_log(home: Home, journal: Path, *, debug: bool = False, to_the_end: boo
     def print_new(_changed: bool = True) -> None:
         nonlocal printed
         for line in follower.catch_up().progress.log[printed:]:
-            if debug or line.severity != "debug":
+            is_repeat = line.severity == "warning" and not line.resource and was_warned(line.text)
+            if (debug or line.severity != "debug") and not is_repeat:
                 print_out(f"{time.strftime('%H:%M:%S', time.localtime(line.at))} {line}")
         printed = len(follower.progress.log)
 
@@ -172,8 +208,10 @@ def print_log(home: Home, journal: Path, *, debug: bool = False, to_the_end: boo
         if finished.nodes:
             rows = ((n.name, n.address or "-", n.private_address or "-") for n in finished.nodes)
             print_table(("NODE", "ADDRESS", "PRIVATE"), rows)
+        logged = {line.text for line in follower.progress.log if line.severity == "warning"}
         for remark in finished.remarks:
-            print_out(remark)
+            if remark not in logged:
+                print_out(remark)
     if failure := follower.failure(home):
         if to_the_end:
             raise Failed(failure)

@@ -21,6 +21,7 @@ from gpu_tui.base.files import naming
 from gpu_tui.base.text import ASCII_STAND_INS, printable
 
 STDOUT = "standard output"
+_warned: set[str] = set()
 
 
 def has_terminal() -> bool:
@@ -38,6 +39,17 @@ def print_err(text: str, colour: str | None = None) -> None:
         print_out(text, colour, err=True)
     except OSError:  # there is nowhere to report it, and a lost remark must not stop the work
         abandon(sys.stderr)
+
+
+def was_warned(text: str) -> bool:
+    """Return whether a warning was printed. A sync, a review and a log can all hold the same."""
+    return any(each.endswith(f": {text}") for each in _warned)
+
+
+def print_warning(text: str, prefix: str = "warning: ") -> None:
+    if not was_warned(text):
+        _warned.add(prefix + text)
+        print_err(prefix + text, "yellow")
 
 
 def print_failure(error: GpuTuiError) -> None:

@@ -17,6 +17,7 @@ from gpu_tui.cli.common import (
 )
 from gpu_tui.cli.operation import Answers, operate
 from gpu_tui.cli.output import confirm, has_terminal, print_err
+from gpu_tui.cli.result import current_result, result_option
 from gpu_tui.clouds.ownership import FLEET_ID
 from gpu_tui.fleets import saved
 from gpu_tui.fleets.overview import Fleet, Fleets
@@ -28,20 +29,23 @@ from gpu_tui.operations.requests import request_for
 @command("gpu-tui cancel trainers")
 @fleet_argument()
 @yes_option
+@result_option
 def cancel(home: Home, fleet: str, yes: bool) -> None:
     """Stop an operation once its running steps finish.
 
     A second `cancel`, confirmed, stops it at once.
     """
     refuse_if_read_only()
-    folder = FleetFolder(home, Fleets(home).find(fleet).name)
+    found = Fleets(home).find(fleet)  # with no sync: only this computer's worker can be cancelled
+    current_result().found(found)
+    folder = FleetFolder(home, found.name)
     if not cancelling.is_cancelling(folder):
         cancelling.cancel(folder)
         print_err("Cancelling: running steps will finish. Run this again to stop at once.")
         return
     if not yes:
         if not has_terminal():
-            raise UsageError(cancelling.STOPPING_AT_ONCE, "Add --yes to do that.")
+            raise UsageError(cancelling.STOPPING_AT_ONCE, "Add --yes to do that.", kind="refused")
         if not confirm(f"{cancelling.STOPPING_AT_ONCE} Stop at once?"):
             raise GpuTuiError("Declined. The running steps will finish.")
     cancelling.cancel(folder, at_once=True)
@@ -55,6 +59,7 @@ def cancel(home: Home, fleet: str, yes: bool) -> None:
 @click.option(
     "--adopt", metavar="ID", help="Take over the lost fleet that `scan` lists by this id."
 )
+@result_option
 def recover(home: Home, fleet: str, yes: bool, break_lock: bool, adopt: str | None) -> None:
     """After a crash, clear the lock and adopt what was created."""
     if adopt is None:
@@ -73,7 +78,7 @@ def _fleet_to_adopt(home: Home, reference: str, fleet_id: str) -> Fleet:
             f"`{home.command('scan')}` prints the id of each lost fleet.",
         )
     sync_records(home)  # all of them: a stack of another name may own the id
-    fleet = Fleets(home).find(reference)
+    current_result().found(fleet := Fleets(home).find(reference))
     is_another = fleet.record.live_spec and fleet.record.live_spec.id != fleet_id  # refused later
     if not is_another and (clash := saved.would_overwrite(Fleets(home), fleet)):
         raise UsageError(clash, f"Adopt with that one, by giving {fleet.name}, or move it away.")

@@ -13,7 +13,8 @@ from gpu_tui.base.paths import Home
 from gpu_tui.base.text import pluralize
 from gpu_tui.cli import common
 from gpu_tui.cli.common import Function, command, find_fleet, fleet_argument, wait_for
-from gpu_tui.cli.output import confirm, has_terminal, print_err, print_json, print_out
+from gpu_tui.cli.output import confirm, has_terminal, print_err, print_out, print_warning
+from gpu_tui.cli.result import current_result, result_option
 from gpu_tui.fleets.overview import Fleet
 from gpu_tui.jobs.duties import Ending
 from gpu_tui.profiles import values
@@ -72,8 +73,8 @@ class _RunCommand(click.Command):
 @_duration("--ready-timeout", "20m", "How long to wait for the nodes.")
 @click.option("--detach", is_flag=True, help="Print the job's id once it has started, and return.")
 @common.yes_option
-@common.json_option
-def run(home: Home, fleet: str, detach: bool, yes: bool, as_json: bool, **options: Any) -> int:
+@result_option
+def run(home: Home, fleet: str, detach: bool, yes: bool, **options: Any) -> int:
     """Run a job on all nodes, bringing the fleet up if need be.
 
     One COMMAND argument is a shell line. Several arrive as they are. It gets NODE_RANK, NNODES,
@@ -85,8 +86,11 @@ def run(home: Home, fleet: str, detach: bool, yes: bool, as_json: bool, **option
     from gpu_tui.operations.jobs.request import JobRequest, review_job
 
     common.refuse_if_read_only()
-    if as_json and not detach:
-        raise click.UsageError("--json needs --detach: otherwise the job's output is the result.")
+    result = current_result()
+    result.extra |= {"id": None}
+    if result.is_json and not detach:
+        why = "otherwise the job's output is the result. `job wait --json` reports its end."
+        raise click.UsageError(f"--json needs --detach: {why}")
     found = find_fleet(home, fleet)
     review = review_job(home, found, JobRequest(**options))
     jobs = FleetJobs(home, found.name)
@@ -95,20 +99,15 @@ def run(home: Home, fleet: str, detach: bool, yes: bool, as_json: bool, **option
     if review.request.fetch or review.request.then or review.request.restart:
         print_err(f"{'Once it is detached' if detach else 'If you detach'}, {review.watcher_note}")
     for warning in review.warnings:
-        _warn(warning)
+        print_warning(warning)
     job = _bring_up_and_start(jobs, found, review, yes)
     print_err(f"Job {job.id} started on {pluralize(len(job.runs), 'node')}. {way_back(home, job)}")
     if not detach:
         return attach(jobs, job, shows_logs=True)
-    if as_json:
-        print_json({"id": job.id, "fleet": job.fleet})
-    else:
+    result.extra |= {"id": job.id, "fleet": job.fleet}
+    if not result.is_json:
         print_out(job.id)
     return 0
-
-
-def _warn(text: str) -> None:
-    print_err(f"warning: {text}", "yellow")
 
 
 def _bring_up_and_start(jobs: "FleetJobs", fleet: Fleet, review: "JobReview", yes: bool) -> "Job":
@@ -121,7 +120,8 @@ def _bring_up_and_start(jobs: "FleetJobs", fleet: Fleet, review: "JobReview", ye
     refuse_namesake(home, fleet, "run")
     is_up = record.live_spec and not record.is_off and (record.state != "failed" or record.nodes)
     if not (yes or has_terminal()) and (review.needs_consent or not is_up):
-        raise UsageError("`run` asks before it does that, and there is no terminal.", "Add --yes.")
+        asks = "`run` asks before it does that, and there is no terminal."
+        raise UsageError(asks, "Add --yes.", kind="refused")
     if is_up and review.needs_consent and not (yes or confirm("Run this job?")):
         raise GpuTuiError("Declined. Nothing was changed.")
     try:
@@ -131,7 +131,8 @@ def _bring_up_and_start(jobs: "FleetJobs", fleet: Fleet, review: "JobReview", ye
 
                 with redirect_stdout(sys.stderr):  # which is for the job's output
                     bring_up(home, fleet, yes, _STAY)
-            job = wait_for(start_job(jobs, review, print_err, _warn))
+            current_result().default_kind = "other"
+            job = wait_for(start_job(jobs, review, print_err, print_warning))
     except BaseException:
         after = jobs.record(reload=True)
         if (not is_up or review.request.then) and after.live_spec and not after.is_off:

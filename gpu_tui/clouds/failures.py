@@ -12,10 +12,12 @@ STOCKOUT = "stockout"
 NOT_OFFERED = "not offered"  # unlike a stock-out, it will not pass
 TRANSIENT = "transient"  # the same request may succeed in a moment
 PROXY = "proxy"
+NETWORK = "network"  # no answer came
+HOURLY_LIMIT = "hourly limit"  # of requests, which a retry soon would meet again
 # Refusals that a repeat of the request would meet again, until somebody follows the hint.
 FINAL_KINDS = frozenset({
     "account", "api", "auth", "billing", "clock", "limit", "permission", "policy", "quota",
-    NOT_OFFERED, PROXY,
+    HOURLY_LIMIT, NOT_OFFERED, PROXY,
 })  # fmt: skip
 
 # What an error rules out, beside the candidate that met it. Empty is nothing more.

@@ -15,7 +15,7 @@ from gpu_tui import __version__
 from gpu_tui.base.errors import Failed, Failure, GpuTuiError
 from gpu_tui.base.text import printable
 from gpu_tui.clouds.cloud import Cloud
-from gpu_tui.clouds.failures import PROXY, TRANSIENT, TRY_LATER
+from gpu_tui.clouds.failures import NETWORK, PROXY, TRANSIENT, TRY_LATER
 from gpu_tui.clouds.network import connection_failure, proxy_hint, proxy_variable
 
 Reply = TypeVar("Reply")
@@ -99,6 +99,7 @@ class Http:
         return GpuTuiError(
             f"{self.cloud.title} did not answer in time{route}.",
             proxy_hint(self._proxy) if self._proxy else _TRY_AGAIN,
+            kind=NETWORK,
         )
 
     def unreachable(self, url: str, error: Exception) -> GpuTuiError:

@@ -7,7 +7,7 @@ from requests.utils import get_environ_proxies, select_proxy
 
 from gpu_tui.base.errors import Failed, Failure
 from gpu_tui.base.text import printable
-from gpu_tui.clouds.failures import PROXY
+from gpu_tui.clouds.failures import NETWORK, PROXY
 
 _WRAPPERS = ("google.", "requests.", "urllib3.")
 
@@ -46,7 +46,7 @@ def connection_failure(subject: str, error: Exception, proxy: str, hint: str) ->
         hint = proxy_hint(proxy)
     route = f" through the proxy in {proxy}" if proxy else ""
     message = f"{subject}{route}: {reason.rstrip('.')}."
-    return Failed(Failure(message, hint, kind=PROXY if proxy else ""))
+    return Failed(Failure(message, hint, kind=PROXY if proxy else NETWORK))
 
 
 def proxy_hint(variable: str) -> str:

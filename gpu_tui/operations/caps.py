@@ -122,7 +122,7 @@ def _most(*costs: float | None) -> float | None:
 
 def uncountable(name: str, error: GpuTuiError) -> GpuTuiError:
     message = f"The shared cap cannot be checked, since {name} cannot be read. {error.message}"
-    return GpuTuiError(message, error.hint, error.detail)
+    return GpuTuiError(message, error.hint, error.detail, kind=error.kind)
 
 
 def _over_shared_cap(

@@ -9,7 +9,7 @@ from gpu_tui.base.errors import Failed, Failure, GpuTuiError, UsageError
 from gpu_tui.clouds.cloud import Check
 from gpu_tui.clouds.effects import Effect, Harm
 from gpu_tui.fleets.progress import step_name
-from gpu_tui.fleets.record import Clock
+from gpu_tui.fleets.record import LOCKED, Clock
 from gpu_tui.model.actions import TRAITS, ActionName
 from gpu_tui.model.candidate import Shortlist
 from gpu_tui.model.cost import Cost
@@ -65,16 +65,37 @@ class Sync(Struct, frozen=True, tag=True):
     name: str | None = None
 
 
+Value = str | tuple[str, ...]  # a text, or a list's entries
+
+
 class Property(Struct, frozen=True):
     path: str
     old: str | None
     new: str | None
     forces_replacement: bool = False
+    values: tuple[Value, Value] | None = None  # whole, if it needs a diff. They stay in the worker.
+    summary: str = ""  # of its diffs, in place of `old` and `new`
 
     def __str__(self) -> str:
         values = f"{self.old or '(unset)'} → {self.new or '(unset)'}" if self.old else self.new
         note = " (forces replacement)" if self.forces_replacement else ""
-        return f"{self.path}: {values}{note}"
+        return f"{self.path}: {self.summary or values}{note}"
+
+
+class Diff(Struct, frozen=True):
+    """A change to a text or a list, once for all the steps that make it."""
+
+    title: str
+    lines: tuple[str, ...]  # each begins with `+`, `-`, a space, or `@@` for a line number
+    added: int
+    removed: int
+    note: str = ""  # what is left out
+    steps: tuple[str, ...] = ()
+
+    @property
+    def heading(self) -> str:
+        first, *others = self.steps
+        return f"{self.title} ({first}{f' and {len(others)} more' if others else ''})"
 
 
 class Change(Struct, frozen=True):
@@ -131,6 +152,7 @@ class Review(Struct, frozen=True, tag=True, kw_only=True):
     shortlist: Shortlist | None = None  # all that a search may try. `spec` is for the first.
     clock: Clock | None = None
     changes: Changes = ()
+    diffs: tuple[Diff, ...] = ()
     unchanged: int = 0
     cost_before: Cost | None = None
     cost_after: Cost | None = None
@@ -201,6 +223,11 @@ class Review(Struct, frozen=True, tag=True, kw_only=True):
             "No change to the profile or in the cloud explains that."
         )
 
+    def warnings_beside(self, failure: Failure | None) -> list[str]:
+        """Return each warning once, without any that a failure shown with them repeats."""
+        said = failure.message if failure else ""
+        return [warning for warning in dict.fromkeys(self.warnings) if warning not in said]
+
     def check_consent(self, consent: Apply) -> None:
         """Raise unless the consent covers all that applying this would do."""
         if self.refusal:
@@ -210,22 +237,26 @@ class Review(Struct, frozen=True, tag=True, kw_only=True):
                 f"Nothing was changed. {self.overrides}",
                 "If yours is another fleet, give it another name. To keep theirs, move your "
                 "profile away. To apply yours anyway, add --overwrite.",
+                kind="refused",
             )
         if self.unexplained and not consent.allow_replace:
             raise UsageError(
                 f"Nothing was changed. {self.unexplained}",
                 "If it was changed in the cloud, run `refresh` first. If not, please report this. "
                 f"To go ahead anyway, run `up {self.name}` with --allow-replace.",
+                kind="refused",
             )
         if self.lost_disks and not consent.delete_data:
             raise UsageError(
                 f"This deletes data disks for good: {', '.join(self.lost_disks)}.",
                 "Add --delete-data if that is what you want.",
+                kind="refused",
             )
         if self.has_foreign_lock and not consent.break_lock:
             raise GpuTuiError(
                 "The lock is held from another host, and its holder may still be working.",
                 "If you know that it has died, add --break-lock.",
+                kind=LOCKED,
             )
 
     @property

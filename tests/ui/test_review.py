@@ -9,7 +9,7 @@ from gpu_tui.base.errors import Failure
 from gpu_tui.fleets.journal import Entry, Finished, JournalWriter, Started, journal_path
 from gpu_tui.fleets.overview import Fleets
 from gpu_tui.fleets.record import FleetFolder
-from gpu_tui.operations.messages import Review
+from gpu_tui.operations.messages import Change, Diff, Review
 from gpu_tui.ui.flows import FLOWS
 from gpu_tui.ui.screens import fleet_actions, review
 from gpu_tui.ui.widgets.text_pane import TextPane
@@ -97,3 +97,23 @@ async def test_scaling_to_the_deployed_size_saves_that_size(user, deployed, no_w
         await screen.step("enter", "There is nothing to apply.")
         assert "y apply" not in screen.words
     assert "count = 1" in path.read_text()
+
+
+async def test_a_diff_is_coloured_and_scrolls_and_a_warning_shows_once(user, worker):
+    lines = ("-old [b]\\x1b", *(f"+new {n}" for n in range(60)))
+    nodes = [Change(name, name, "VM", "replace", None, ()) for name in ("node-0", "node-1")]
+    worker.answer = replace(
+        worker.answer,
+        changes=tuple(nodes),
+        diffs=(Diff("node.startup_script", lines, 60, 1, steps=("node-0", "node-1")),),
+        warnings=("Mind the gap.", "These exist.", "Mind the gap."),
+        refusal=Failure("These exist."),
+    )
+    async with opened(user.home) as screen:
+        await screen.step("u", "node.startup_script (node-0 and 1 more)", "-old [b]\\x1b")
+        assert [screen.words.count(text) for text in ("Mind the gap.", "These exist.")] == [1, 1]
+        strips = screen.app.screen._compositor.render_strips()
+        colours = {s.text.strip(): s.style.color for strip in strips for s in strip if s.style}
+        assert colours["+new 0"] == colours["+new 1"] != colours["-old [b]\\x1b"]
+        assert "+new 59" not in screen.words
+        await screen.step("G", "+new 59", "node-1")

@@ -1,6 +1,6 @@
 """Robot's errors. Those of adoption come from our own provider plugin, already explained."""
 
-from gpu_tui.clouds.failures import KnownError
+from gpu_tui.clouds.failures import HOURLY_LIMIT, KnownError
 
 LOGIN = (
     "Make a webservice user in Robot's settings, then export HETZNER_ROBOT_USER and "
@@ -14,8 +14,8 @@ KNOWN = (
         "Robot refused the user or the password. Repeated tries can get this address blocked.",
         LOGIN,
     ),
-    KnownError(  # not retried: the limit is by the hour
-        "limit",
+    KnownError(
+        HOURLY_LIMIT,
         r"Hetzner answered 403.*RATE_LIMIT_EXCEEDED",
         "Robot has had too many requests from this account.",
         "Try again later, or type in the server's address.",

@@ -65,6 +65,7 @@ def move(execution: Execution, spec: Spec, deadline: float | None) -> None:
             f"{keeper.cloud.expiry_effect(spec)} at {format_time(held.at)}. {failure.message}",
             failure.hint or "Try again.",
             failure.detail,
+            kind=failure.kind,
         )
 
 

@@ -137,6 +137,7 @@ def _wait_for_successor(execution: Execution, spec: Spec, old: Node, known: set[
             raise GpuTuiError(
                 f"{old.name} has no successor after {format_duration(2 * NODES_TIMEOUT_S)}.",
                 f"The cloud goes on trying. See `{home.command(f'status {spec.name}')}`.",
+                kind="not ready",
             )
         execution.stack.runner.check_cancelled()
         time.sleep(0.5 if home.sandbox else POLL_S)

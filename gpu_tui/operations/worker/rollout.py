@@ -72,9 +72,10 @@ def wait_until_ready(
         why = f"{first.node.name}: {first.state}. {first.detail}" if first else "A node is missing."
         well = well if first and is_broken(first) else home.now()
         if (first and first.stage == "failed") or home.now() - well > _FAULT_GRACE_S:
-            raise GpuTuiError(why)
+            raise GpuTuiError(why, kind="not ready")
         if home.now() - began >= timeout:
-            raise GpuTuiError(f"Not ready after {format_duration(timeout)}. {why}")
+            said = f"Not ready after {format_duration(timeout)}. {why}"
+            raise GpuTuiError(said, kind="not ready")
         if why != told:
             execution.journal.note(f"Waiting for {(told := why)}")
         execution.sleep_until(home.now() + (0.5 if home.sandbox else POLL_S))

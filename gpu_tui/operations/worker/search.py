@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from gpu_tui.base.errors import Failed, Failure, GpuTuiError
 from gpu_tui.base.text import format_duration, pluralize
-from gpu_tui.clouds.failures import FINAL_KINDS, NOT_OFFERED, STOCKOUT
+from gpu_tui.clouds.failures import FINAL_KINDS, NETWORK, NOT_OFFERED, STOCKOUT
 from gpu_tui.clouds.program import Existing
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.fleets.journal import Attempt, Entry, Pause
@@ -89,6 +89,10 @@ class Search:
             keeps_order = self._profile.search.keeps_order or self._profile.fallback_locations
             cloud = cloud_of(self._spec)
             suggested = () if keeps_order else cloud.suggested_locations(failure.detail)
+            if (
+                failure.kind == NETWORK
+            ):  # which rules nothing out, unless it happens again and again
+                failure = replace(failure, kind="")
             self._rounds = self._rounds.after(candidate, failure, suggested)
         return False
 
@@ -160,7 +164,7 @@ class Search:
             self._prepare(spec)
         except GpuTuiError as error:  # a cap, or a plugin that cannot be installed
             failure = Failure.of(error)
-            return failure if failure.kind else replace(failure, scope="cloud")
+            return failure if failure.kind == "cap" else replace(failure, scope="cloud")
         execution.stack.existing = Existing()
         execution.stack.skip_preview(spec)
         return None
@@ -220,6 +224,8 @@ class Search:
     def _why_none(self) -> Failure:
         sold_out = Failure("The clouds say that all are out of stock.", kind=STOCKOUT)
         lacking = [each for each in self._failures if each.kind == STOCKOUT]
+        if self._failures and self._shortlist.sold_out and not lacking:
+            lacking = [replace(sold_out, message="The clouds say that some are out of stock.")]
         last = (lacking or self._failures or [sold_out])[-1]
         tried = f"in {pluralize(len(self._failures), 'attempt')}"
         hint = "Run `up` to try again. search.wait keeps trying, and a wider need finds more."

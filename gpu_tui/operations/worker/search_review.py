@@ -87,7 +87,9 @@ def _screened(
     hint = "Set search.wait to go on asking." if first.kind == STOCKOUT else ""
     if first.kind == "cap":
         hint = f"Even the first is too dear. {first.message}"
-    raise Failed(Failure(message, hint, kind=first.kind, exit_status=first.exit_status))
+    # As at the end of a search: if any is only out of stock, another try may succeed.
+    kind = STOCKOUT if any(each.kind == STOCKOUT for each in found.values()) else first.kind
+    raise Failed(Failure(message, hint, kind=kind, exit_status=first.exit_status))
 
 
 def search_notes(spec: Spec, shortlist: Shortlist, others: list[Spec]) -> Iterator[str]:

@@ -17,6 +17,7 @@ from gpu_tui.model.actions import TRAITS
 from gpu_tui.operations import messages
 from gpu_tui.operations.worker.actions import ACTIONS
 from gpu_tui.operations.worker.actions.base import Action
+from gpu_tui.operations.worker.diffs import with_diffs
 from gpu_tui.operations.worker.engine.runner import Runner
 from gpu_tui.operations.worker.execute import apply
 from gpu_tui.operations.worker.sync import sync
@@ -57,7 +58,7 @@ class _Conversation:
                 kind = ACTIONS[message.action]
                 action = kind(self._runner, message, self.report, self.wait_for_sdk)
                 self._proposal = action, (review := action.propose())
-                self.send(review)
+                self.send(with_diffs(review, action.stack))
             case messages.Apply():
                 assert self._proposal, "nothing was reviewed"
                 apply(

@@ -17,19 +17,20 @@ from gpu_tui.model.candidate import Shortlist
 from gpu_tui.model.candidate_text import dearest
 from gpu_tui.model.candidate_text import remarks as list_remarks
 from gpu_tui.operations.client import Client
-from gpu_tui.operations.messages import SIGNS, Apply, Request, Review
+from gpu_tui.operations.messages import SIGNS, Apply, Diff, Request, Review
 from gpu_tui.ui.dialogs import Prompt, Reader, confirmed
 from gpu_tui.ui.failures import EXPECTED
 from gpu_tui.ui.page import Page, flow
 from gpu_tui.ui.screens.deploy import DeployPage
 from gpu_tui.ui.widgets.candidates import COLUMNS, candidate_rows
-from gpu_tui.ui.widgets.lines import Line, Tone
+from gpu_tui.ui.widgets.lines import Line, Span, Tone
 from gpu_tui.ui.widgets.price import charge_label, per
 from gpu_tui.ui.widgets.table import Table
 from gpu_tui.ui.widgets.text_pane import TextPane, failure_lines, paragraphs
 from gpu_tui.watch.daemon import refresh_watcher
 
 _OP_TONES: dict[str, Tone] = {"create": "success", "update": "warning"}
+_DIFF_TONES: dict[str, Tone] = {"+": "success", "-": "error"}
 _MARKS: dict[str, tuple[str, Tone]] = {
     "failed": ("✗", "error"),
     "unknown": ("?", "warning"),
@@ -56,6 +57,17 @@ def tree(review: Review, all_properties: bool) -> Iterator[Line]:
         if all_properties or change.op != "create":
             for changed in change.properties:
                 yield [(f"{trunk}  ", "muted"), (f"• {changed}", "")]
+        for diff in review.diffs:
+            if diff.steps[0] == change.name:
+                yield from ([(f"{trunk}  ", "muted"), span] for span in _diff_spans(diff))
+
+
+def _diff_spans(diff: Diff) -> Iterator[Span]:
+    yield diff.heading, "bold"
+    for line in diff.lines:
+        yield line.expandtabs(4), _DIFF_TONES.get(line[0], "muted")
+    if diff.note:
+        yield diff.note, "warning"
 
 
 def costs(review: Review) -> Iterator[Line]:
@@ -89,7 +101,8 @@ def remarks(review: Review) -> Iterator[Line]:
     yield from checks("failed")
     if review.shortlist:
         yield from paragraphs("\n".join(f"• {each}" for each in list_remarks(review.shortlist)))
-    yield from paragraphs("\n".join(f"! {warning}" for warning in review.warnings), "warning")
+    warnings = review.warnings_beside(review.refusal)
+    yield from paragraphs("\n".join(f"! {warning}" for warning in warnings), "warning")
     yield from paragraphs("\n".join(f"• {note}" for note in review.notes))
     yield from checks("unknown")
     yield from checks("ok")
@@ -106,6 +119,7 @@ def _choices(review: Review | None) -> Shortlist | None:
 
 
 class ReviewPage(Page):
+    AUTO_FOCUS = "#review-top > TextPane"  # the plan, and not the hidden list before it
     BINDINGS = [
         Binding("y", "apply", "apply", tooltip="Apply exactly this plan"),
         Binding("l", "switch", "plan/list", tooltip="Show the first candidate's plan, or the list"),

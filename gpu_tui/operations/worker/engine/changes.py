@@ -10,8 +10,9 @@ from gpu_tui.clouds.cloud import Cloud
 from gpu_tui.clouds.effects import IN_PLACE, Effect, Harm, ResourceType
 from gpu_tui.fleets.progress import is_cloud_resource, urn_name
 from gpu_tui.model.spec import Spec
-from gpu_tui.operations.messages import Change, Changes, Op, Property
+from gpu_tui.operations.messages import Change, Changes, Op, Property, Value
 from gpu_tui.operations.worker.engine.sdk import Event
+from gpu_tui.operations.worker.masking import HIDDEN
 
 Metadata = dict[str, Any]
 Difference = tuple[str, Any, Any]
@@ -88,8 +89,9 @@ def drift(events: list[Event], cloud: Cloud, gone: Iterable[Metadata] = ()) -> C
         if step["op"] == "delete":
             changes.append(Change(urn, urn_name(urn), title, "delete", _GONE, ()))
         elif step["op"] == "update":
-            found = differences(_outputs(step), _outputs(step, "new"))
-            properties = tuple(Property(p, _format(a), _format(b)) for p, a, b in found)
+            old, new = _outputs(step), _outputs(step, "new")
+            found = _with_lists_whole(differences(old, new), old, new)
+            properties = tuple(_property(*each) for each in found)
             changes.append(Change(urn, urn_name(urn), title, "update", _DRIFTED, properties))
     return _sorted(changes)
 
@@ -120,8 +122,8 @@ def _change(step: Metadata, kind: ResourceType, known: Effect | None) -> Change:
     wiping = [path for path, each in by_path.items() if each.harm >= Harm.WIPE]
     is_replaced = op == "replace" and kind.on_replacement().harm >= Harm.WIPE
     properties = (
-        Property(path, _format(old), _format(new), any(overlap(path, key) for key in forcing))
-        for path, old, new in found
+        _property(path, old, new, any(overlap(path, key) for key in forcing))
+        for path, old, new in _with_lists_whole(found, _inputs(step, "old"), _inputs(step, "new"))
     )
     return Change(
         step["urn"],
@@ -137,6 +139,10 @@ def _change(step: Metadata, kind: ResourceType, known: Effect | None) -> Change:
 
 def _outputs(step: Metadata, side: str = "old") -> dict[str, Any]:
     return dict((step.get(side) or {}).get("outputs") or {})
+
+
+def _inputs(step: Metadata, side: str) -> dict[str, Any]:
+    return dict((step.get(side) or {}).get("inputs") or {})
 
 
 def _reported(step: Metadata) -> dict[str, str]:
@@ -163,7 +169,7 @@ def _forcing_paths(step: Metadata) -> list[str]:
 
 
 def _differences(step: Metadata, forcing: list[str]) -> Iterator[Difference]:
-    old, new = (step.get("old") or {}).get("inputs") or {}, step["new"].get("inputs") or {}
+    old, new = _inputs(step, "old"), _inputs(step, "new")
     outputs, reported, edited = _outputs(step), _reported(step), []
     for path, before, after in differences(old, new):
         # An argument that the provider sees no difference in changes nothing, as when it is
@@ -177,11 +183,55 @@ def _differences(step: Metadata, forcing: list[str]) -> Iterator[Difference]:
             yield path, value_at(outputs, path), value_at(new, path)
 
 
+def _with_lists_whole(found: Iterable[Difference], old: Any, new: Any) -> list[Difference]:
+    """Return one difference for a list of blocks that gains or loses some, as firewall rules do.
+
+    Compared by position, every later block would seem to have changed.
+    """
+    merged: dict[str, Difference] = {}
+    for difference in found:
+        parent = difference[0].partition("[")[0]
+        before, after = value_at(old, parent), value_at(new, parent)
+        if isinstance(before, list) and isinstance(after, list) and len(before) != len(after):
+            merged[parent] = parent, before, after
+        else:
+            merged[difference[0]] = difference
+    return list(merged.values())
+
+
+def _property(path: str, old: Any, new: Any, forces_replacement: bool = False) -> Property:
+    sides = [side for side in (old, new) if side is not None]
+    values: tuple[Value, Value] | None = None
+    if sides and old != new and all(isinstance(side, list) for side in sides):
+        values = (
+            (tuple(map(_text, old or ())), tuple(map(_text, new or ()))) if any(sides) else None
+        )
+    elif old != new and all(isinstance(side, str) and side != UNKNOWN for side in sides):
+        values = None if all(map(_fits_a_line, sides)) else (old or "", new or "")
+    return Property(path, _format(old), _format(new), forces_replacement, values)
+
+
 def _format(value: Any) -> str | None:
     if value is None:
         return None
-    if is_secret(value):
-        return "[secret]"
+    text = _text(value)
+    return text if _fits_a_line(text) else f"({len(text)} characters)"
+
+
+def _fits_a_line(text: str) -> bool:
+    return len(text) <= 160 and "\n" not in text
+
+
+def _text(value: Any) -> str:
+    value = _without_secrets(value)
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    text = text.replace(UNKNOWN, "(known after deploy)")
-    return text if len(text) <= 160 and "\n" not in text else f"({len(text)} characters)"
+    return text.replace(UNKNOWN, "(known after deploy)")
+
+
+def _without_secrets(value: Any) -> Any:
+    """Return a value with its secrets hidden, and without the provider's own keys."""
+    if is_secret(value):
+        return HIDDEN
+    if isinstance(value, dict):
+        return {k: _without_secrets(v) for k, v in sorted(value.items()) if not k.startswith("__")}
+    return list(map(_without_secrets, value)) if isinstance(value, list) else value

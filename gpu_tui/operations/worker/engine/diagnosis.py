@@ -4,6 +4,7 @@ import re
 
 from gpu_tui.base.errors import Failed, Failure, GpuTuiError
 from gpu_tui.clouds.cloud import Cloud
+from gpu_tui.clouds.failures import NETWORK
 from gpu_tui.fleets.record import LOCKED, FleetFolder
 from gpu_tui.operations.environment import passphrase_file
 
@@ -15,12 +16,16 @@ _GENERIC_FAILURE = re.compile(r"(update|preview|refresh|destroy) (failed|cancele
 # Not a 404 inside a name or an address, nor a program that is missing.
 _IS_GONE = re.compile(r"(?<![\w./-])404(?![\w/-]|\.\w)|(?<!command )(?<!file )[Nn]ot ?[Ff]ound")
 _SKIPPED = "but none were seen"
+# Go's words for a request that got no answer.
+_NO_ANSWER = re.compile(r'"https?://[^"]*": (?:dial tcp|net/http: TLS handshake timeout)')
 
 
 def unreadable(backend: str | None, output: str) -> GpuTuiError:
     reason = output.rpartition(" stderr: ")[2].strip().removeprefix("error: ")
     return GpuTuiError(
-        f"The backend {backend} cannot be read: {reason}", "Check its URL and credentials."
+        f"The backend {backend} cannot be read: {reason}",
+        "Check its URL and credentials.",
+        kind="backend",
     )
 
 
@@ -28,7 +33,9 @@ def unreadable_tags(folder: FleetFolder, stderr: str) -> Failed:
     recover = folder.home.command(f"recover {folder.name}")
     message = f"{folder.name}.pulumi-tags, which holds its expiry in the backend, cannot be read."
     return Failed(
-        Failure(message, f"Try again. If it is damaged, run `{recover}`.", stderr.strip())
+        Failure(
+            message, f"Try again. If it is damaged, run `{recover}`.", stderr.strip(), "backend"
+        )
     )
 
 
@@ -68,4 +75,6 @@ def diagnose(folder: FleetFolder, cloud: Cloud | None, errors: list[str], output
     failure = cloud.explain(text) if cloud else Failure(text)
     if not failure.kind and _IS_GONE.search(text):
         failure = Failure(text, kind=NOT_FOUND)
+    elif not failure.kind and cloud and cloud.plugin and _NO_ANSWER.search(text):
+        failure = Failure(text, kind=NETWORK)
     return Failed(failure)

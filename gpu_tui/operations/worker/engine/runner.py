@@ -31,11 +31,11 @@ from gpu_tui.operations.reaper import MARKER, reap, reaper_on_crash
 
 class Cancelled(GpuTuiError):
     def __init__(self) -> None:
-        super().__init__("Cancelled.")
+        super().__init__("Cancelled.", kind="cancelled")
 
 
 class EngineKilled(GpuTuiError):
-    pass
+    kind = "interrupted"
 
 
 class Runner(automation.PulumiCommand, ExitStack):

@@ -12,6 +12,7 @@ from pulumi import automation
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.files import private_folder, write_atomically
+from gpu_tui.base.properties import reveal
 from gpu_tui.clouds.cloud import Cloud
 from gpu_tui.clouds.program import Existing, Stop, program_for
 from gpu_tui.clouds.registry import cloud_of
@@ -227,7 +228,15 @@ class FleetStack:
                 f"`{recover}` goes back to its last valid copy, and finds what that lacks."
                 if files.copy_to_restore(self.folder)
                 else f"Restore it from a backup, or else move it away. Then run `{recover}`.",
+                kind="damaged",
             ) from error
+
+    def decrypted_inputs(self) -> dict[str, Any]:
+        """Return each resource's stored inputs by URN, with their secrets in the clear."""
+        with self.diagnosed():
+            exported = self._stack._run_pulumi_cmd_sync(["stack", "export", "--show-secrets"])
+        resources = json.loads(exported.stdout)["deployment"].get("resources") or ()
+        return {r["urn"]: reveal(r.get("inputs")) for r in resources if not r.get("delete")}
 
     def rewrite(self, snapshot: Snapshot, resources: list[dict[str, Any]]) -> None:
         """Replace the resources and drop every pending operation, in one write."""
