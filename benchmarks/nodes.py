@@ -43,17 +43,26 @@ async def timed(job: Callable[[], Awaitable[None]]) -> float:
 
 
 @asynccontextmanager
-async def loop_delays() -> AsyncIterator[list[float]]:
-    """Yield a list that gets how late the event loop ran each of its timers, as a key would be."""
-    delays: list[float] = []
+async def loop_delays(longest: list[tuple[float, float]]) -> AsyncIterator[None]:
+    """Append the longest wait of a 1 ms timer, and the most CPU that the loop used in one."""
+    waits, work = [], []
 
     async def watch() -> None:
         while True:
-            delays.append(await timed(lambda: asyncio.sleep(0.005)) - 0.005)
+            before = time.thread_time()
+            waits.append(await timed(lambda: asyncio.sleep(0.001)))
+            work.append(time.thread_time() - before)
 
     watching = asyncio.create_task(watch())
-    yield delays
+    yield
     watching.cancel()
+    longest.append((max(waits), max(work)))
+
+
+def print_delays(longest: list[tuple[float, float]]) -> None:
+    wait, work = (1000 * statistics.median(column) for column in zip(*longest, strict=True))
+    note = f"{wait:.0f} ms with the wait for a core, which the nodes share"
+    figure("  the most CPU between two turns of the event loop", work, "ms", note=note)
 
 
 def check(readings: list[Reading]) -> None:
@@ -104,10 +113,10 @@ async def measure(home: Home, sshd: Sshd) -> None:
             command = [*ssh.batch_command(node), sshd.host, "true"]
             subprocess.run(command, stdin=subprocess.DEVNULL, check=True)
 
-    first, means, slowest, own_cpu, longest_delays, plain = [], [], [], [], [], []
-    new, reused, executed = [], [], []
+    first, means, slowest, own_cpu, plain = [], [], [], [], []
+    new, reused, executed, first_delays, delays = [], [], [], [], []
     for _ in range(REPEATS):
-        async with loop_delays() as first_delays:
+        async with loop_delays(first_delays):
             first.append(await timed(screens_round))
         cpu.clear()
         seconds = await paced_rounds()
@@ -115,9 +124,8 @@ async def measure(home: Home, sshd: Sshd) -> None:
         slowest.append(max(seconds))
         own_cpu.append(statistics.fmean(cpu))
         await asyncio.sleep(ROUND_EVERY_S)
-        async with loop_delays() as delays:  # apart, since watching costs CPU
+        async with loop_delays(delays):  # apart, since watching costs CPU
             await screens_round()
-        longest_delays.append((max(first_delays), max(delays)))
         await telemetry.close()
         plain.append(await timed(plain_loop))
         new.append(await timed(complete_round))
@@ -131,9 +139,9 @@ async def measure(home: Home, sshd: Sshd) -> None:
     figure("  the slowest round", median(slowest), "s")
     share = f"{median(own_cpu) / ROUND_EVERY_S:.1%} of a core"
     figure("  this process's CPU for a round", 1000 * median(own_cpu), "ms", note=share)
-    figure("  the event loop's longest delay", 1000 * median(d for _, d in longest_delays), "ms")
+    print_delays(delays)
     figure("first telemetry round", median(first), "s")
-    figure("  the event loop's longest delay", 1000 * median(d for d, _ in longest_delays), "ms")
+    print_delays(first_delays)
     figure("complete probes as `status` makes, new connections", median(new), "s")
     figure("complete probes, reused connections", median(reused), "s")
     figure("exec true", median(executed), "s")

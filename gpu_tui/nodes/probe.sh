@@ -196,7 +196,7 @@ probe() {
   find_data_disk
   print_disks
   print_kernel_log # before nvidia-smi, since the log is all that tells why that hangs
-  is_smi_stuck && return 0
+  [ "$status" != 0 ] && is_smi_stuck && return 0 # if this shell's last one answered, none is
 
   # A driver that lacks one field refuses the whole query, so the fabric and the health have their
   # own. They run side by side, since without persistence mode a call can take half a minute.
@@ -243,4 +243,4 @@ probe_use() {
   echo "gpu-tui status=$status seconds=$seconds"
 }
 
-sampled=''
+sampled='' status=''
