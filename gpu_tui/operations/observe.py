@@ -206,5 +206,6 @@ async def wait_until_ready(
             raise GpuTuiError(
                 "\n".join([late, *notes]),
                 f"It is still up, and billing. See `{home.command(f'boot-log {record.name}')}`.",
+                kind="not ready",
             )
         await asyncio.sleep(min(left, 1 if home.sandbox else 5))
