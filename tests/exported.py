@@ -7,51 +7,59 @@ import os
 import re
 import subprocess
 import sys
+import sysconfig
+import venv
 from pathlib import Path
 
 import yaml
 
 from gpu_tui.nodes.plugin import serving
 from gpu_tui.sandbox.cloud import SimulatedCloud
+from tests.sshd import required
 
-# The engine that we build has no language plugin, so the Automation API hosts the program.
-_DRIVER = """
-import sys
-sys.modules["gpu_tui"] = None  # importing it, or any part of it, now fails
-import json, runpy
-from pulumi import automation
 
-def program():
-    runpy.run_path("__main__.py", run_name="__main__")
-
-workspace = automation.LocalWorkspace(work_dir=".", program=program, secrets_provider=sys.argv[1])
-stack = automation.Stack.create_or_select("dev", workspace)
-for key, (value, is_secret) in json.loads(sys.argv[2]).items():
-    stack.set_config(key, automation.ConfigValue(value, is_secret))
-result = stack.up()
-outputs = {name: output.value for name, output in result.outputs.items()}
-print(json.dumps([stack.export_stack().deployment["resources"], outputs]))
-"""
+def _make_venv(project):
+    """Give a project the SDKs that we have installed, as `pulumi install` would, but not gpu_tui."""
+    venv.create(project / "venv", symlinks=True)
+    (packages,) = project.glob("venv/lib/*/site-packages")
+    (packages / "sdks.pth").write_text(sysconfig.get_path("purelib"))
+    command = [project / "venv/bin/python", "-c", "import gpu_tui.base"]
+    tried = subprocess.run(command, cwd=project, env={}, capture_output=True, text=True)
+    assert "No module named 'gpu_tui" in tried.stderr
 
 
 def pulumi_up(project, cloud_folder, config):
-    """Deploy a project to the simulated cloud. Return its state's resources, and its outputs."""
+    """Deploy a project as its README says, but to the simulated cloud.
+
+    Return its state's resources, and its outputs.
+    """
+    required("pulumi-language-python")
     state = project.parent / "backend"
-    state.mkdir(exist_ok=True)
     with serving(SimulatedCloud(cloud_folder)) as port:
-        variables = {
+        variables = os.environ | {
             "PULUMI_BACKEND_URL": state.as_uri(),
             "PULUMI_DEBUG_PROVIDERS": f"gcp:{port},linode:{port},ovh:{port}",
             "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
-            "PULUMI_IGNORE_AMBIENT_PLUGINS": "true",
             "PULUMI_SKIP_UPDATE_CHECK": "true",
+            "PYTHONPATH": "",
         }
-        command = [sys.executable, "-I", "-c", _DRIVER, "hashivault://tests", json.dumps(config)]
-        done = subprocess.run(
-            command, cwd=project, env=os.environ | variables, capture_output=True, text=True
-        )
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
+
+        def pulumi(*words):
+            streams = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True}
+            done = subprocess.run(["pulumi", *words], cwd=project, env=variables, **streams)
+            assert done.returncode == 0, done.stdout + done.stderr
+            return done.stdout
+
+        if not state.exists():
+            state.mkdir()
+            _make_venv(project)
+            pulumi("stack", "init", "dev", "--secrets-provider=hashivault://tests")
+        for key, (value, is_secret) in config.items():
+            pulumi("config", "set", *(["--secret"] if is_secret else []), key, "--", value)
+        pulumi("up", "--yes", "--skip-preview")
+        exported = json.loads(pulumi("stack", "export", "--show-secrets"))
+        outputs = json.loads(pulumi("stack", "output", "--json", "--show-secrets"))
+    return exported["deployment"]["resources"], outputs
 
 
 def asked_for(project):
