@@ -190,3 +190,15 @@ def test_only_a_file_from_elsewhere_can_be_linked(user, path):
     for reference in ("lab", saved, path):
         assert "--link needs" in user.run("up", reference, "--link", "--yes", status=2).stderr
     assert saved_names(user) == ["lab.toml"]
+
+
+def test_releasing_an_adopted_server_takes_it_out_of_the_linked_file(user, path):
+    servers = [{"host": f"203.0.113.{number}"} for number in (7, 8)]
+    node = {"startup_script_file": "../scripts/setup.sh"}
+    path.write_text("# Ours\n" + profile_text("hetzner", "servers", node=node, servers=servers))
+    user.run("up", path, "--link", "--yes")
+    assert user.record("lab").spec.boot.startup_script == "echo one\n"
+    user.run("remove", "lab", user.record("lab").nodes[0].name, "--yes")
+    text = path.read_text()
+    assert (text.count("[[servers]]"), text.startswith("# Ours\n")) == (1, True)
+    assert "Nothing to do" in user.run("up", "lab", "--yes").stdout
