@@ -37,6 +37,7 @@ bench: engine
 
 pictures: engine
 	$(BIN)/python -m scripts.pictures
+	$(BIN)/python -m scripts.recording
 
 docs: $(INSTALLED)
 	$(BIN)/python -m scripts.reference

@@ -64,6 +64,7 @@ async def test_it_opens_and_shows(upgraded, release):
     status = upgraded.run("--read-only", "status", "resized").stdout
     assert "1 outdated node is g2-standard-48" in status
     async with opened(upgraded.home, read_only=True) as screen:
+        await screen.press("/", *"gcp-group-cpu", "enter")
         await screen.step("l", "succeeded", "7 of 7", "autoscaler")
 
 

@@ -50,6 +50,8 @@ def test_servers_are_adopted_used_and_released(owner, lab, tmp_path):
         f"{name}: {rank}/2 127.0.0.1 it's --as $given" for rank, name in enumerate(names)
     )
     assert names[1] in done.stderr
+    alone = owner.run("exec", "rack", "--node", names[1], "--", "echo $NODE_RANK/$NNODES")
+    assert alone.stdout == f"{names[1]}: 0/1\n"
 
     (tmp_path / "code.py").write_text("train()")
     owner.run("cp", tmp_path / "code.py", "rack:")

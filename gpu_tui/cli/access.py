@@ -91,8 +91,11 @@ def ssh(
 @fleet_argument()
 @click.argument("command", nargs=-1, required=True)
 @click.option("--detach", is_flag=True, help="Outlive the connection, and log on the node.")
-def run_everywhere(home: Home, fleet: str, command: tuple[str, ...], detach: bool) -> int:
-    """Run a command on all nodes at once.
+@click.option("--node", "names", multiple=True, metavar="NODE", help="Only there. May be repeated.")
+def run_everywhere(
+    home: Home, fleet: str, command: tuple[str, ...], detach: bool, names: tuple[str, ...]
+) -> int:
+    """Run a command on all nodes at once, or on some.
 
     One COMMAND argument is a shell line. Several arrive as they are.
     It gets NODE_RANK, NNODES, MASTER_ADDR, NCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME.
@@ -102,7 +105,9 @@ def run_everywhere(home: Home, fleet: str, command: tuple[str, ...], detach: boo
     def on_line(node: Node, line: str, is_stderr: bool) -> None:
         print_out(f"{node.name}: {line}", err=is_stderr)
 
-    return _report(wait_for(execute(*_logged_in(home, fleet), command, on_line, detach=detach)))
+    login, nodes = _logged_in(home, fleet)
+    chosen = {pick_node(nodes, name) for name in names} or nodes
+    return _report(wait_for(execute(login, chosen, command, on_line, detach=detach)))
 
 
 @command("gpu-tui cp code trainers: --exclude .git")

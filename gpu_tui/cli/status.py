@@ -82,6 +82,8 @@ def status(home: Home, fleet: str, check: bool, as_json: bool) -> None:
             print_out(
                 f"Xid errors on {where} are unknown: `dmesg` fails there, also with `sudo -n`."
             )
+    if found.source_note:
+        print_err(found.source_note, "yellow")
     if trouble:
         print_err(f"{trouble.message} {trouble.hint}".strip(), "red")
     alarm = running_though_stopped(home, found.record)  # every command has printed it already

@@ -16,21 +16,20 @@ from gpu_tui.fleets.links import BrokenLink
 from gpu_tui.fleets.overview import Fleet
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.model.actions import TRAITS, ActionName
-from gpu_tui.nodes.names import EXPORT_FORMATS
 from gpu_tui.operations import cancel as cancelling
-from gpu_tui.operations.access import deployed_spec, exported, login
+from gpu_tui.operations.access import deployed_spec, login
 from gpu_tui.operations.messages import Request
-from gpu_tui.operations.observe import list_nodes
 from gpu_tui.operations.requests import recovery_comes_first, request_for, scale_request
 from gpu_tui.planning.candidates import is_a_search
 from gpu_tui.profiles.values import duration
 from gpu_tui.ui import terminal
 from gpu_tui.ui.base_app import BaseApp
-from gpu_tui.ui.dialogs import Chooser, Prompt, Reader, confirmed
+from gpu_tui.ui.dialogs import Prompt, Reader, confirmed
+from gpu_tui.ui.exec_flow import run_on_nodes
+from gpu_tui.ui.export_flow import export
 from gpu_tui.ui.screens.deploy import DeployPage
 from gpu_tui.ui.screens.fleet import FleetPage
 from gpu_tui.ui.screens.review import ReviewPage
-from gpu_tui.ui.widgets.table import Column, Row
 from gpu_tui.watch.alarms import extension
 
 
@@ -174,34 +173,6 @@ async def delete_profile(app: BaseApp, fleet: Fleet) -> None:
         saved.delete(app.home, fleet)
 
 
-async def export(app: BaseApp, fleet: Fleet) -> None:
-    spec = deployed_spec(fleet)
-    rows = [Row(form, [form]) for form in EXPORT_FORMATS]
-    if form := await app.push_screen_wait(Chooser(f"Export {fleet.name}", [Column("As")], rows)):
-        inventory = await list_nodes(app.home, fleet.record)
-        if inventory.problem:
-            app.tell(inventory.problem, "warning")
-        text = await exported(app.home, spec, inventory.nodes, form)
-        command = app.home.command(f"export {fleet.name} --as {form}")
-        await app.push_screen(Reader.text(command, text))
-
-
-def _remote_line(typed: str) -> list[str]:
-    """Return `exec`'s arguments. The line stays one argument, so the node's shell reads it."""
-    line = re.sub(r"^--detach(\s+--)?(\s+|$)", "", typed)
-    if not line:
-        raise UsageError("There is no command to run.")
-    return ["--", line] if line == typed else ["--detach", "--", line]
-
-
-async def run_everywhere(app: BaseApp, fleet: Fleet) -> None:
-    login(app.home, deployed_spec(fleet))
-    text = "A line for each node's shell. Start with --detach to leave it running."
-    prompt = Prompt(f"Run on all of {fleet.name}", text, _remote_line, "nvidia-smi")
-    if arguments := await app.push_screen_wait(prompt):
-        terminal.run_command(app, "exec", fleet.name, *arguments)
-
-
 async def _complete_and_run(app: BaseApp, title: str, text: str, value: str, *words: str) -> None:
     """Ask for the rest of a command's line, and give it to this computer's shell."""
     command = app.home.command(" ".join(words))
@@ -239,6 +210,6 @@ FLOWS: dict[str, Callable[[BaseApp, Fleet], Awaitable[None]]] = {
     "stop_or_start": stop_or_start, "retry": retry, "cancel": cancel, "logs": logs,
     "inspect": inspect, "edit": edit, "edit_as_text": edit_as_text, "duplicate": duplicate,
     "rename": rename, "delete_profile": delete_profile, "export": export,
-    "run_everywhere": run_everywhere, "copy_files": copy_files, "pulumi": pulumi,
+    "run_everywhere": run_on_nodes, "copy_files": copy_files, "pulumi": pulumi,
     "new_job": new_job, "open_job": open_job,
 }  # fmt: skip

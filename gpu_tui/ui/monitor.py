@@ -25,7 +25,7 @@ CLOUD_EVERY_S = 15.0
 _SAMPLE_EVERY_S = 2
 _NODES_AT_FULL_PACE = 64  # a larger fleet is asked less often, so that it costs no more
 _SAMPLES_KEPT = 900
-_CHANGES_KEPT = 50
+_CHANGES_KEPT = 1000
 
 Read = Callable[[Record, Sequence[Node]], AsyncGenerator[Reading, None]]
 

@@ -11,7 +11,6 @@ from gpu_tui.codegen.folder import write_files
 from gpu_tui.fleets.overview import Fleets
 from gpu_tui.operations.export import export_project
 from gpu_tui.planning.resolve import STAND_IN_KEY
-from gpu_tui.ui import export_flow
 from tests.exported import asked_for, assert_passes_ruff, comparable, read
 from tests.released import RELEASES, restore
 from tests.screen import opened
@@ -152,8 +151,7 @@ async def test_the_app_asks_for_a_folder(user, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "lab-pulumi").write_text("mine")
     async with opened(user.home) as screen:
-        screen.app.run_worker(export_flow.export(screen.app, Fleets(user.home).find("lab")))
-        await screen.sees("Export lab as a Pulumi project")
+        await screen.step("x", "Export lab as a Pulumi project")
         await screen.step("enter", "lab-pulumi exists, and is not a folder")
         await screen.press("end", "2")
         await screen.step("enter", "Wrote a Pulumi project", "real machines")

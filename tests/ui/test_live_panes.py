@@ -44,7 +44,7 @@ async def test_the_pane_shows_nodes_use_spend_and_events_of_the_fleet_under_the_
         console.set_load(user.cloud_folder, FLEET, 0)
         await screen.sees("deployed $1.05 0%")
         console.lose_gpu(user.cloud_folder, second.name)
-        await screen.sees(f"{second.name}: GPU missing")
+        await screen.sees("node 1: GPU missing")
 
 
 async def test_trouble_sorts_first_and_the_cursor_stays_on_its_fleet(user, deployed):

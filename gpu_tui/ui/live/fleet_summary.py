@@ -1,6 +1,6 @@
 """The list's pane for one fleet: its nodes, spend and recent events, in whatever room there is."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
@@ -13,7 +13,7 @@ from gpu_tui.ui.live.gauges import bar, columns, percent_text, side_by_side
 from gpu_tui.ui.live.gpu_map import Grid, gpu_map
 from gpu_tui.ui.live.history import history_charts
 from gpu_tui.ui.live.node_card import card, card_height
-from gpu_tui.ui.live.node_view import NodeView, worst_first
+from gpu_tui.ui.live.node_view import NodeView, short_name, worst_first
 from gpu_tui.ui.monitor import Change, Sample
 from gpu_tui.ui.widgets.lines import Line
 from gpu_tui.ui.widgets.price import charge_label
@@ -100,16 +100,23 @@ class FleetSummary(Struct, frozen=True):
     def _events(self) -> list[Line]:
         if not self.activity:
             return []
-        seen = (
-            Event(
-                each.time, f"{each.node}: {each.state}", "" if each.state == "ready" else "warning"
-            )
-            for each in self.changes
+        events = sorted(
+            (*self.activity.events, *_grouped(self.changes)), key=lambda event: -event.time
         )
-        events = sorted((*self.activity.events, *seen), key=lambda event: -event.time)
         lines: list[Line] = [[("Recent events", "bold"), ("" if events else "  none", "muted")]]
         lines += ([(f"{short_time(e.time, self.now)} ", "muted"), (e.text, e.tone)] for e in events)
         return lines
+
+
+def _grouped(changes: Sequence[Change]) -> Iterator[Event]:
+    """Yield an event for the nodes that came to the same state within a minute."""
+    groups: dict[tuple[float, str], list[Change]] = defaultdict(list)
+    for change in changes:
+        groups[change.time // 60, change.state].append(change)
+    for (_, state), group in groups.items():
+        names = {change.node for change in group}
+        who = f"{len(names)} nodes" if len(names) > 1 else f"node {short_name(group[0].node)}"
+        yield Event(group[-1].time, f"{who}: {state}", "" if state == "ready" else "warning")
 
 
 def _brief(views: Sequence[NodeView], width: int) -> list[Line]:

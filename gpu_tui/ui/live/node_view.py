@@ -67,8 +67,12 @@ class NodeView(Struct, frozen=True):
 
     @property
     def short_name(self) -> str:
-        """The end of its name, which the commands also take."""
-        return self.node.name.rpartition("-")[2]
+        return short_name(self.node.name)
+
+
+def short_name(name: str) -> str:
+    """Return the end of a node's name, which the commands also take."""
+    return name.rpartition("-")[2]
 
 
 def worst_first(views: list[NodeView]) -> list[NodeView]:

@@ -58,15 +58,19 @@ class Readiness:
             return self._waited > _PATIENT_FOR_S
         return view.reading.is_off or Probe(view.reading.state, 0).is_fault
 
-    def lines(self) -> Iterator[Line]:
-        yield from self._next_steps() if self.is_done else self._progress()
+    def headline(self) -> Iterator[Line]:
+        return self._next_steps() if self.is_done else self._progress()
+
+    def nodes(self) -> Iterator[Line]:
         for view in sorted(self._views, key=lambda v: (_is_ready(v), not self._is_faulty(v))):
             node = view.node
-            private = f"  private {node.private_address}" if node.private_address else ""
+            stage = self._stage(view)
+            has_room = node.private_address and stage[0] == "✓ ready"
+            private = f"  private {node.private_address}" if has_room else ""
             yield [
                 (f"{node.name}  ", "bold"),
                 (f"{node.address or '':15}  ", ""),
-                self._stage(view),
+                stage,
                 (private, "muted"),
             ]
 
@@ -88,7 +92,7 @@ class Readiness:
             yield from () if self._app.is_alarm(why) else paragraphs(f"! {why}", "warning")
         stages = Counter(map(boot_stage, self._views))
         tally = ", ".join(f"{count} {stage}" for stage, count in stages.most_common())
-        going_on = "They boot, and bill, whether you stay or not. i shows their boot logs."
+        going_on = "Nodes go on booting, and billing, if you leave. i opens the fleet."
         yield [
             (f"{tally}. " if self._views[3:] else "", ""),
             (going_on if self._views else "", "muted"),

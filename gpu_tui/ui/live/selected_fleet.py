@@ -12,7 +12,7 @@ from gpu_tui.ui.live.node_view import node_views
 from gpu_tui.ui.page import Page
 from gpu_tui.ui.widgets.canvas import Canvas
 from gpu_tui.ui.widgets.lines import Line, fitted
-from gpu_tui.ui.widgets.text_pane import wrapped
+from gpu_tui.ui.widgets.text_pane import paragraphs, wrapped
 
 _REREAD_EVERY_S = 60  # spend grows all the time, and each change is sent to the terminal
 _FIRST_STEPS = (
@@ -22,6 +22,18 @@ _FIRST_STEPS = (
     ("D", "Check which clouds you are logged in to, and your quota."),
     ("?", "List the keys of any screen. Esc or q goes back."),
 )
+_EXAMPLE = """
+A profile is a small file, which you can also write yourself and keep in git:
+
+    provider = "any"
+    kind = "instances"
+    location = "europe"
+    node.gpu_memory_gb = 20
+    scale.count = 2
+    limits.max_hourly = 2
+    limits.expires_after = "8h"
+
+Save that as lab.toml, and run: {up}"""
 
 
 class SelectedFleet:
@@ -41,7 +53,9 @@ class SelectedFleet:
         app = self._app
         if not fleet:
             self._pane.label("" if app.board.fleets else "First steps")
-            self._pane.show(lambda width, height: () if app.board.fleets else self._lesson(width))
+            self._pane.show(
+                lambda width, height: () if app.board.fleets else self._lesson(width, height)
+            )
             return
         record, now = fleet.record, app.home.now()
         monitor = app.watch_nodes(record) if is_live else app.monitors.of(record)
@@ -71,7 +85,7 @@ class SelectedFleet:
         self._activity[fleet.name] = await in_background(lambda: load_activity(home, fleet.record))
         self._page.show_news()
 
-    def _lesson(self, width: int) -> Sequence[Line]:
+    def _lesson(self, width: int, height: int) -> Sequence[Line]:
         lines: list[Line] = [
             [("A fleet is a set of GPU machines, described by a profile.", "")],
             (),
@@ -84,13 +98,15 @@ class SelectedFleet:
             last = "This is the sandbox: its clouds are simulated, and nothing is billed."
         else:
             last = "To try it all with no account and no bill, run: gpu-tui --sandbox"
-        return [*lines, (), *wrapped([(last, "muted")], width)]
+        lines += ((), *wrapped([(last, "muted")], width))
+        example = paragraphs(_EXAMPLE.format(up=self._app.home.command("up lab.toml")), "muted")
+        return lines + example if len(lines) + len(example) <= height else lines
 
 
-def _cut(paragraphs: Sequence[Line], width: int, most: int) -> list[Line]:
+def _cut(texts: Sequence[Line], width: int, most: int) -> list[Line]:
     """Return the first lines of wrapped paragraphs, with an ellipsis on one that is cut."""
     kept: list[Line] = []
-    for paragraph in paragraphs:
+    for paragraph in texts:
         lines = list(wrapped(paragraph, width))
         if 0 < (room := most - len(kept)) < len(lines):
             lines[room - 1] = fitted([*lines[room - 1], (" ", ""), *lines[room]], width)

@@ -60,7 +60,9 @@ class DeployPage(FleetKeys, LogKeys):
         Binding("o", "original", "original", tooltip="Show the error's original text"),
         Binding("i", "fleet('inspect')", "fleet", tooltip="Open the fleet: nodes, cost, history"),
         Binding("J", "fleet('new_job')", "job", tooltip="Start a job"),
-        Binding("x", "fleet('export')", "Export for ssh, MPI, Ansible or kubectl", show=False),
+        Binding(
+            "x", "fleet('export')", "Export for ssh, MPI, Ansible, kubectl or Pulumi", show=False
+        ),
         Binding("slash", "search", "search", tooltip="Search the log"),
         Binding("enter", "choose", "its log", tooltip="Show only this resource's log, or all"),
         Binding("n", "find(1)", "Next match", show=False),
@@ -245,11 +247,13 @@ class DeployPage(FleetKeys, LogKeys):
         finished = self.follower.progress.finished
         if self._failure:
             yield from failure_lines(self._failure)
+        if self._readiness:
+            yield from self._readiness.headline()
         if finished:
             for remark in finished.remarks:
                 yield from paragraphs(f"! {remark}", "warning")
             if self._readiness:
-                yield from self._readiness.lines()
+                yield from self._readiness.nodes()
             for node in () if self._awaits_nodes else finished.nodes:
                 private = f"  private {node.private_address}" if node.private_address else ""
                 address = node.address or node.state

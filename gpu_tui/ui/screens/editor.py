@@ -9,12 +9,11 @@ from textual.content import Content
 from textual.widgets import Input
 
 from gpu_tui.base.errors import UsageError
-from gpu_tui.base.files import write_atomically
 from gpu_tui.base.text import pluralize
 from gpu_tui.fleets import saved
 from gpu_tui.fleets.overview import Fleet
 from gpu_tui.profiles import forms, toml_in
-from gpu_tui.profiles.toml_out import edited
+from gpu_tui.profiles.toml_out import edited, rewrite
 from gpu_tui.ui.dialogs import confirmed
 from gpu_tui.ui.page import Page, flow
 from gpu_tui.ui.screens.profile_form import summary
@@ -256,7 +255,7 @@ class EditorPage(Page):
         if mistakes := draft.evaluate(texts, on_disk).mistakes:
             raise UsageError("Not saved: the profile has mistakes.", "\n".join(map(str, mistakes)))
         if self.has_unsaved_work or not draft.path.exists():
-            write_atomically(draft.path, edited(on_disk, draft.changes(texts)[0]))
+            rewrite(draft.path, edited(on_disk, draft.changes(texts)[0]))
         await app.pop_screen()
         await app.reload()
         if then_review:

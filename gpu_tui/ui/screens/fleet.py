@@ -90,6 +90,9 @@ class FleetPage(NodeKeys, JobKeys):
         self._resources.when_empty, self._history.when_empty = "None.", "None from this computer."
         self.show_node(self._first_node)
 
+    def on_resize(self) -> None:
+        self.call_after_refresh(self.update)  # more panes may have come into view
+
     def show_node(self, name: str) -> None:
         self.close_search()
         self.action_tab(0)

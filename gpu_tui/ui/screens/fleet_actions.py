@@ -35,14 +35,14 @@ _CHANGES = (
     ("duplicate", "y", "duplicate", "Duplicate the profile", _ANY),
     ("rename", "m", "rename", "Rename the profile", _ANY),
     ("delete_profile", "X", "delete", "Delete the profile", _ANY),
-    ("run_everywhere", "R", "run", "Run a command on all nodes", _DEPLOYED),
+    ("run_everywhere", "R", "run", "Run a command on all nodes, or the selected", _DEPLOYED),
     ("copy_files", "C", "copy", "Copy files to or from nodes", _DEPLOYED),
     ("pulumi", "P", "pulumi", "Run Pulumi's own CLI", ("interrupted", *_EXISTS)),
 )
 _VIEWS = (
     ("logs", "l", "logs", "Open the latest operation", _USED),
     ("open_job", "L", "job log", "Open the running job, or the newest", _USED),
-    ("export", "x", "export", "Export for ssh, MPI, Ansible or kubectl", ("busy", *_DEPLOYED)),
+    ("export", "x", "export", "Export for ssh, MPI, Ansible, kubectl or Pulumi", _ANY),
 )
 _STATES = {name: states for name, _, _, _, states in (*_CHANGES, *_VIEWS)}
 _STATES |= {"retry": _IDLE, "inspect": _ANY}  # on an operation's page only

@@ -12,6 +12,7 @@ from gpu_tui.operations.backends import transport
 from gpu_tui.operations.requests import request_for
 from gpu_tui.ui import terminal
 from gpu_tui.ui.dialogs import Prompt, Reader
+from gpu_tui.ui.exec_flow import run_on_nodes
 from gpu_tui.ui.live.nodes_pane import NodesPane
 from gpu_tui.ui.page import flow
 from gpu_tui.ui.screens.fleet_actions import FleetKeys
@@ -105,6 +106,14 @@ class NodeKeys(FleetKeys):
             names = tuple(node.name for node in self._node_pane.selected or [self._node])
             request = replace(request_for(self.app.home, fleet, action), nodes=names)
             await self.app.push_screen(ReviewPage(fleet, request))
+
+    @flow
+    async def action_fleet(self, name: str) -> None:
+        names = [node.name for node in self._node_pane.selected]
+        if name == "run_everywhere" and names and self._node and self.fleet:
+            await run_on_nodes(self.app, self.fleet, names)
+        else:
+            super().action_fleet(name)
 
     @flow
     async def action_boot_log(self) -> None:
