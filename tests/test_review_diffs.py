@@ -12,6 +12,7 @@ from gpu_tui.operations.worker import line_diff, user_data
 from gpu_tui.operations.worker.line_diff import list_diff, text_diff
 from gpu_tui.operations.worker.masking import masked
 from tests.specs import PLACES, public_key, spec_of
+from tests.test_servers import lab, owner, save_servers  # noqa: F401
 
 SCRIPT = "".join(f"echo step {n}\n" for n in range(1, 41))
 EDITED = SCRIPT.replace("echo step 20\n", "echo step twenty\n")
@@ -145,3 +146,13 @@ def test_no_warning_is_printed_twice(engine, user):
     text = user.run("scale", "lab", "--count", 3, "--yes", status=1).text
     warning = "The cloud cannot be asked for the nodes."
     assert (text.count(warning), user.run("logs", "lab").stdout.count(warning)) == (1, 1)
+
+
+@pytest.mark.slow
+def test_an_adopted_servers_script_is_shown_alike(lab, owner):  # noqa: F811
+    servers = [lab().server()]
+    save_servers(owner, lab, servers, node={"startup_script": SCRIPT})
+    owner.run("up", "rack", "--yes")
+    save_servers(owner, lab, servers, node={"startup_script": EDITED})
+    (found,) = owner.json("preview", "rack")["diffs"]
+    assert (found["title"], found["lines"]) == ("node.startup_script", HUNK)
