@@ -19,7 +19,7 @@ from tests.sshd import required
 
 
 def _make_venv(project):
-    """Give a project the SDKs that we have installed, as `pulumi install` would, but not gpu_tui."""
+    """Give a project our installed SDKs, as `pulumi install` would, but not gpu_tui."""
     venv.create(project / "venv", symlinks=True)
     (packages,) = project.glob("venv/lib/*/site-packages")
     (packages / "sdks.pth").write_text(sysconfig.get_path("purelib"))

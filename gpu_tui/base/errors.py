@@ -3,7 +3,6 @@
 import errno
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from difflib import get_close_matches
 
 from msgspec import Struct
 
@@ -102,6 +101,8 @@ def explained(error: GpuTuiError | OSError) -> GpuTuiError:
 
 def nearest(value: str, allowed: Iterable[str], cutoff: float = 0.0) -> str | None:
     by_folded = {choice.casefold(): choice for choice in allowed}
+    from difflib import get_close_matches  # only a mistake needs it
+
     matches = get_close_matches(value[:100].casefold(), by_folded, n=1, cutoff=cutoff)
     return by_folded[matches[0]] if matches else None
 

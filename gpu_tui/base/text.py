@@ -26,6 +26,8 @@ codecs.register_error(ASCII_STAND_INS, _to_ascii)
 
 def printable(text: str) -> str:
     """Escape control characters, so that no text can drive the terminal."""
+    if text.isprintable():
+        return text
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 

@@ -11,6 +11,7 @@ import select
 import sys
 import termios
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import TextIO
 
 import click
@@ -74,14 +75,15 @@ def print_json(value: object) -> None:
     print_out(json.dumps(msgspec.to_builtins(value), indent=2))
 
 
-def _as_shown(cell: object) -> str:
+def _as_shown(cell: str) -> str:
     """Return a cell's text as it will be printed, so that its width is known."""
-    text, encoding = printable(" ".join(str(cell).split())), sys.stdout.encoding
+    text, encoding = printable(" ".join(cell.split())), sys.stdout.encoding
     return text.encode(encoding, ASCII_STAND_INS).decode(encoding)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    cells = [list(headings), *(list(map(_as_shown, row)) for row in rows)]
+    shown = cache(_as_shown)  # most of the offers' 13,000 cells are repeats
+    cells = [list(headings), *(list(map(shown, map(str, row))) for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     print_out("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
 

@@ -19,7 +19,7 @@ from gpu_tui.cli.operation import Answers, operate
 from gpu_tui.cli.output import confirm, has_terminal, print_err
 from gpu_tui.cli.result import current_result, result_option
 from gpu_tui.clouds.ownership import FLEET_ID
-from gpu_tui.fleets import saved
+from gpu_tui.fleets.clashes import would_overwrite
 from gpu_tui.fleets.overview import Fleet, Fleets
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.operations import cancel as cancelling
@@ -80,6 +80,6 @@ def _fleet_to_adopt(home: Home, reference: str, fleet_id: str) -> Fleet:
     sync_records(home)  # all of them: a stack of another name may own the id
     current_result().found(fleet := Fleets(home).find(reference))
     is_another = fleet.record.live_spec and fleet.record.live_spec.id != fleet_id  # refused later
-    if not is_another and (clash := saved.would_overwrite(Fleets(home), fleet)):
+    if not is_another and (clash := would_overwrite(Fleets(home), fleet)):
         raise UsageError(clash, f"Adopt with that one, by giving {fleet.name}, or move it away.")
     return fleet

@@ -1,13 +1,18 @@
 """The INI files in which the clouds' own tools keep credentials and settings."""
 
-import configparser
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gpu_tui.base.errors import Failed, Failure
 
+if TYPE_CHECKING:
+    from configparser import RawConfigParser
 
-def read_ini(*paths: Path) -> configparser.RawConfigParser:
-    """Later files win, and a missing one is skipped."""
+
+def read_ini(*paths: Path) -> "RawConfigParser":
+    """Return the files' settings. Later files win, and a missing one is skipped."""
+    import configparser  # every command loads this module, and few read credentials
+
     parser = configparser.RawConfigParser(strict=False)
     for path in paths:
         try:

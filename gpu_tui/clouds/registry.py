@@ -1,6 +1,7 @@
 """The supported clouds, by name."""
 
 from functools import cache
+from importlib import import_module
 
 from gpu_tui.base.errors import UsageError, choices
 from gpu_tui.clouds.cloud import Cloud
@@ -8,19 +9,24 @@ from gpu_tui.model.spec import Spec
 from gpu_tui.profiles.model import ANY, Profile
 from gpu_tui.profiles.values import folded
 
+_NAMES = ("gcp", "linode", "ovh", "hetzner")
+
+
+@cache
+def _load(name: str) -> Cloud:
+    """Return a cloud, which loads only now: many commands need one, or none."""
+    cloud: Cloud = import_module(f"{__package__}.{name}.provider").CLOUD
+    return cloud
+
 
 @cache
 def clouds() -> dict[str, Cloud]:
-    """Return the clouds, which load only now: many commands need none."""
-    from gpu_tui.clouds.gcp import provider as gcp
-    from gpu_tui.clouds.hetzner import provider as hetzner
-    from gpu_tui.clouds.linode import provider as linode
-    from gpu_tui.clouds.ovh import provider as ovh
-
-    return {cloud.name: cloud for cloud in (gcp.CLOUD, linode.CLOUD, ovh.CLOUD, hetzner.CLOUD)}
+    return {name: _load(name) for name in _NAMES}
 
 
 def cloud_named(written: str) -> Cloud:
+    if written in _NAMES:
+        return _load(written)
     word = folded(written)
     for cloud in clouds().values():
         if word in cloud.spellings:

@@ -15,9 +15,8 @@ from typing import Any
 from msgspec import Struct
 
 from gpu_tui.base.errors import InvalidFile
-from gpu_tui.planning.validate import declared_name
 from gpu_tui.profiles import toml_in
-from gpu_tui.profiles.references import absolute_paths
+from gpu_tui.profiles.references import absolute_paths, declared_name
 
 Keys = dict[str, Any]  # values by dotted key
 

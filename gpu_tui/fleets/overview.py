@@ -18,8 +18,6 @@ from gpu_tui.fleets.record import FleetFolder, Record, fleet_folders, interrupti
 from gpu_tui.model.cost import Cost
 from gpu_tui.model.spec import Spec
 from gpu_tui.planning.context import Context
-from gpu_tui.planning.resolve import outline
-from gpu_tui.planning.validate import declared_name, profile_from_table
 from gpu_tui.profiles import references, toml_in
 from gpu_tui.profiles.model import Profile, fleet_name
 from gpu_tui.profiles.values import BadValue
@@ -76,7 +74,7 @@ class ProfileFile(Struct, frozen=True):
     def name(self) -> str:
         if self.linked_as or not isinstance(self.table, dict):
             return self.linked_as or self.path.stem
-        return declared_name(self.table, self.path)
+        return references.declared_name(self.table, self.path)
 
     @property
     def sources(self) -> tuple[Path, ...]:
@@ -125,10 +123,13 @@ class Fleets:
     def context(self, deployed: Spec | None = None) -> Context:
         return Context(self.catalog, self.home.sandbox, deployed)
 
-    def all(self) -> list[Fleet]:
+    def all(self, *, checks_deployed: bool = True) -> list[Fleet]:
+        """Return every fleet. Without `checks_deployed` it is quicker, and those that are deployed
+        lack their `profile` and its mistakes."""
         files = self._saved_files()
         names = {*files, *(folder.name for folder in fleet_folders(self.home))}
-        fleets = [self._join(name, files.get(name, [])) for name in sorted(names, key=str.casefold)]
+        in_order = sorted(names, key=str.casefold)
+        fleets = [self._join(name, files.get(name, []), checks_deployed) for name in in_order]
         return [fleet for fleet in fleets if fleet.path or fleet.state != "saved"]
 
     def find(self, reference: str) -> Fleet:
@@ -176,12 +177,13 @@ class Fleets:
             files[file.name].append(file)
         return files
 
-    def _join(self, name: str, files: list[ProfileFile]) -> Fleet:
+    def _join(self, name: str, files: list[ProfileFile], checks_deployed: bool = True) -> Fleet:
         record, record_problem = self._record(name)
         spec, profile, problem = record.live_spec, None, None
         try:
-            profile = self._profile(name, files, record.binding_spec)
-            spec = spec or (outline(profile, self.context()) if profile else record.spec)
+            if checks_deployed or not spec:
+                profile = self._profile(name, files, record.binding_spec)
+                spec = spec or (self._outline(profile) if profile else record.spec)
         except GpuTuiError as error:
             problem = error
         fleet = Fleet(name, record, None, profile, spec, problem, record_problem)
@@ -192,6 +194,11 @@ class Fleets:
         return replace(
             fleet, path=file.path, linked_to=linked_to, source_note=file.note, sources=file.sources
         )
+
+    def _outline(self, profile: Profile) -> Spec:
+        from gpu_tui.planning.resolve import outline
+
+        return outline(profile, self.context())
 
     def _record(self, name: str) -> tuple[Record, GpuTuiError | None]:
         try:
@@ -204,6 +211,8 @@ class Fleets:
     def _profile(
         self, name: str, files: list[ProfileFile], deployed: Spec | None
     ) -> Profile | None:
+        from gpu_tui.planning.validate import profile_from_table  # `--help` needs no planning
+
         if not files:
             return None
         first, *others = files

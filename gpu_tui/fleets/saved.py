@@ -15,15 +15,13 @@ from gpu_tui.base.properties import value_at
 from gpu_tui.clouds.registry import clouds
 from gpu_tui.fleets import copies, links
 from gpu_tui.fleets.clashes import is_copy_of
-from gpu_tui.fleets.clashes import would_overwrite as would_overwrite
 from gpu_tui.fleets.overview import Fleet, Fleets
 from gpu_tui.model.spec import Spec
 from gpu_tui.planning.resolve import STAND_IN_ID, missing_parts, resolve
-from gpu_tui.planning.validate import declared_name
 from gpu_tui.profiles import toml_in
 from gpu_tui.profiles.access import Server
 from gpu_tui.profiles.model import Profile, fleet_name
-from gpu_tui.profiles.references import absolute_paths
+from gpu_tui.profiles.references import absolute_paths, declared_name
 from gpu_tui.profiles.toml_out import as_toml, edited, rewrite
 from gpu_tui.profiles.values import BadValue
 

@@ -19,20 +19,12 @@ from gpu_tui.planning.needs import match_need
 from gpu_tui.planning.select import NoOffer
 from gpu_tui.planning.shapes import check_any_shape, check_script_size, check_shape
 from gpu_tui.profiles import references, ssh_keys, toml_in
-from gpu_tui.profiles.model import ANY, KINDS, Profile, fleet_name
+from gpu_tui.profiles.model import ANY, KINDS, Profile
 from gpu_tui.profiles.references import SCRIPT_FILE_KEY, SCRIPT_KEY
 from gpu_tui.profiles.schema import as_data, read_table
 from gpu_tui.profiles.values import BadValue, folded, one_or_all
 
 Mistakes = list[Mistake]
-
-
-def declared_name(table: dict[str, Any], path: Path) -> str:
-    """The fleet that a file is about, however broken the rest of it is."""
-    try:
-        return str(fleet_name(table.get("name", path.stem)))
-    except BadValue:
-        return path.stem
 
 
 def read_profile(text: str, path: Path, context: Context) -> Profile:

@@ -10,7 +10,6 @@ from gpu_tui.base.paths import Home
 from gpu_tui.profiles import values as v
 from gpu_tui.profiles.schema import Key, read_table
 from gpu_tui.profiles.toml_in import parse, read_text
-from gpu_tui.profiles.toml_out import edited
 
 _backend = v.matching(
     r"(file|s3|gs|azblob|https?)://[^@\s]+",
@@ -74,5 +73,7 @@ def shared_backend(home: Home) -> str | None:
 
 
 def save_setting(home: Home, key: str, value: str) -> None:
+    from gpu_tui.profiles.toml_out import edited  # reading the settings needs no writer
+
     text = read_text(home.config_file) if home.config_file.exists() else ""
     write_atomically(home.config_file, edited(text, {key: value}))

@@ -1,4 +1,4 @@
-"""The files that a profile names. A relative path starts from the profile's folder."""
+"""The fleet and the files that a profile names. Relative paths start from its folder."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from gpu_tui.base.errors import InvalidFile
 from gpu_tui.base.files import location
 from gpu_tui.profiles import ssh_keys, toml_in
 from gpu_tui.profiles.access import Access
-from gpu_tui.profiles.model import NodeSettings, read_startup_script
+from gpu_tui.profiles.model import NodeSettings, fleet_name, read_startup_script
 from gpu_tui.profiles.schema import read_table
 from gpu_tui.profiles.values import BadValue
 
@@ -87,3 +87,11 @@ def is_same_script(one: str, other: str) -> bool:
     Editors and linters add both when a script moves into a file of its own.
     """
     return one.removeprefix(SHEBANG).rstrip() == other.removeprefix(SHEBANG).rstrip()
+
+
+def declared_name(table: dict[str, Any], path: Path) -> str:
+    """Return the fleet that a file is about, however broken the rest of it is."""
+    try:
+        return str(fleet_name(table.get("name", path.stem)))
+    except BadValue:
+        return path.stem

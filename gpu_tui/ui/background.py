@@ -48,9 +48,9 @@ async def keep_reloading(app: BaseApp) -> None:
                 if is_wanted:
                     watcher_due = time.monotonic() + _RESTART_WATCHER_AFTER_S
                     ensure_watcher(app.home, [fleet.record for fleet in app.board.fleets.values()])
-        await asyncio.sleep(RELOAD_EVERY_S)
         with _alarm_on_failure(app, "This screen is out of date"):
             await app.reload()
+        await asyncio.sleep(RELOAD_EVERY_S)
 
 
 async def keep_syncing(app: BaseApp) -> None:

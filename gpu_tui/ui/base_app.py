@@ -40,15 +40,15 @@ class Board(Struct, frozen=True):
     jobs: OpenJobs = OpenJobs()
 
 
-def read_board(fleets: Fleets, last: Board) -> Board:
-    home = fleets.home
-    files = [*home.profiles.glob("*.toml"), *home.fleets.glob("*/record.json")]
-    files += files_to_watch(home, last.fleets.values())
-    stamps = {path: _stamp(path) for path in files}
+def read_board(fleets: Fleets, last: Board | None = None) -> Board:
+    """Return the board. The first is quick and incomplete, so its stamps match no later ones."""
+    home, is_first = fleets.home, last is None
+    last = last or Board()
+    stamps = None if is_first else _stamps(home, last)
     busy = (FleetFolder(home, name) for name, fleet in last.fleets.items() if fleet.state == "busy")
     current, hourly = last.fleets, last.hourly
-    if stamps != last.stamps or not all(map(_still_busy, busy)):
-        current = {fleet.name: fleet for fleet in fleets.all()}
+    if is_first or stamps != last.stamps or not all(map(_still_busy, busy)):
+        current = {fleet.name: fleet for fleet in fleets.all(checks_deployed=not is_first)}
         hourly = format_total_hourly(fleet.record for fleet in current.values())
     watched = [fleet.record for fleet in current.values() if needs_watching(fleet.record)]
     damaged = (damage_alarm(home, name) for name, fleet in current.items() if fleet.record_problem)
@@ -57,6 +57,11 @@ def read_board(fleets: Fleets, last: Board) -> Board:
     jobs = read_open_jobs(home)
     watcher_alive = is_alive(home) if watched or jobs.duties else None
     return Board(current, hourly, active, watcher_alive, stamps, jobs)
+
+
+def _stamps(home: Home, last: Board) -> object:
+    files = [*home.profiles.glob("*.toml"), *home.fleets.glob("*/record.json")]
+    return {path: _stamp(path) for path in (*files, *files_to_watch(home, last.fleets.values()))}
 
 
 def _stamp(path: Path) -> tuple[int, int, int] | None:
@@ -83,7 +88,7 @@ class BaseApp(KeysInOrder, SendsOnlyChanges, ShowsFailures):
         self.sub_title = "sandbox" if home.sandbox else ""
         self.read_only = read_only
         self.fleets = Fleets(home)
-        self.board = read_board(self.fleets, Board())
+        self.board = read_board(self.fleets)
         self.failing_jobs: dict[str, str] = {}  # what a background job cannot do now, and why
         self.job_starts: dict[str, JobStart] = {}  # by fleet
         self.awaited_jobs = self.board.jobs.running  # those whose end is to be announced, by id

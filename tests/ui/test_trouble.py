@@ -27,7 +27,9 @@ async def test_one_long_value_hides_no_fleets_state_or_price(user, no_worker, gp
     servers = [{"host": "192.0.2.1"}]
     user.save("b" * 63, "hetzner", "servers", servers=servers, node={"gpu": gpu})
     async with opened(user.home) as screen:
-        await screen.sees("State Per hour Use Time left", "saved unknown", "RTX4000-Ada 2 saved $1.04")
+        await screen.sees(
+            "State Per hour Use Time left", "saved unknown", "RTX4000-Ada 2 saved $1.04"
+        )
 
 
 async def test_a_line_that_is_wider_than_its_field_shows_its_end(user, no_worker):

@@ -2,11 +2,14 @@
 
 import os
 import re
-from configparser import RawConfigParser
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gpu_tui.base.errors import Failed
 from gpu_tui.clouds.ini import read_ini, short_path
+
+if TYPE_CHECKING:
+    from configparser import RawConfigParser
 
 SYSTEM_FILE = Path("/etc/ovh.conf")
 LOCAL_FILE = Path("ovh.conf")
@@ -67,7 +70,7 @@ def _paths() -> tuple[Path, ...]:
     return SYSTEM_FILE, Path.home() / ".ovh.conf", LOCAL_FILE
 
 
-def _setting(files: RawConfigParser, section: str, key: str) -> str:
+def _setting(files: "RawConfigParser", section: str, key: str) -> str:
     # OVHcloud's Go client, which reads the same files, allows quotes and a trailing comment.
     written = re.sub(r"\s+[;#].*", "", files.get(section, key, fallback="")).strip("\"'")
     return os.environ.get(variable(key), "").strip() or written

@@ -167,4 +167,5 @@ def _held(jobs: FleetJobs, job_id: str) -> GpuTuiError:
     return GpuTuiError(
         f"Job {job_id} holds {jobs.name}, which runs one job at a time.",
         f"Wait for it with `{wait}`, or end it with `{cancel}`.",
+        kind="busy",
     )

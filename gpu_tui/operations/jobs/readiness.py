@@ -75,6 +75,7 @@ async def wait_for_nodes(jobs: FleetJobs, timeout: int, say: Say, warn: Say) -> 
             raise GpuTuiError(
                 "\n".join((f"No job was started{after}: {tally}", *causes)),
                 f"See `{home.command(f'status {jobs.name}')}`.",
+                kind="not ready",
             )
         if (news := " ".join((f"The job waits: {tally}", *causes[:1]))) != told:
             say(told := news)

@@ -49,7 +49,7 @@ class Recover(Action):
                 f"What exists cannot be checked{f' (pending: {names})' if names else ''}, "
                 f"and gpu-tui will not guess. {error.message}"
             )
-            return replace(review, refusal=Failure(message, error.hint, error.detail))
+            return replace(review, refusal=Failure(message, error.hint, error.detail, error.kind))
         if spec and unknown and not pending:  # else a later round may adopt them
             review = replace(review, warnings=(str(recovery.unmanaged(spec, unknown)),))
         is_known = not spec or (current.is_remembered and current.record.live_spec is not None)
