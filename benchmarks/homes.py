@@ -15,7 +15,8 @@ from tests.user import User
 
 @contextmanager
 def scratch_user(delay: float = 0) -> Iterator[User]:
-    with tempfile.TemporaryDirectory() as folder:
+    # An engine that has lost its worker may still be writing there.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         user = User(Path(folder), GPU_TUI_SANDBOX_DELAY=str(delay))
         try:
             yield user

@@ -4,7 +4,7 @@ import json
 
 import click
 
-from gpu_tui.cli.main import main
+from gpu_tui.cli.commands import main
 from gpu_tui.clouds.registry import clouds
 from gpu_tui.fleets.journal import journals
 from gpu_tui.fleets.record import FleetFolder

@@ -9,7 +9,7 @@ import click
 import pytest
 
 from gpu_tui import __version__
-from gpu_tui.cli.main import main
+from gpu_tui.cli.commands import main
 from tests.user import ROOT
 
 

@@ -10,7 +10,8 @@ from gpu_tui.base.files import try_lock
 from gpu_tui.base.paths import Home
 from gpu_tui.base.text import format_duration
 from gpu_tui.cli.common import wait_for
-from gpu_tui.cli.output import ask, has_terminal, print_err, ring_bell
+from gpu_tui.cli.output import ask, print_err, ring_bell
+from gpu_tui.cli.streams import has_terminal
 from gpu_tui.jobs import text
 from gpu_tui.jobs.model import Job
 from gpu_tui.operations.jobs.fleet_jobs import FleetJobs

@@ -9,8 +9,9 @@ from gpu_tui.base.paths import Home
 from gpu_tui.cli import common
 from gpu_tui.cli.common import Function, command, find_fleet, fleet_argument
 from gpu_tui.cli.operation import Answers, operate
-from gpu_tui.cli.output import has_terminal, print_err
+from gpu_tui.cli.output import print_err
 from gpu_tui.cli.result import current_result, result_option
+from gpu_tui.cli.streams import has_terminal
 from gpu_tui.fleets.overview import Fleet, Fleets
 from gpu_tui.model.actions import ActionName
 from gpu_tui.operations.requests import recovery_comes_first, request_for, scale_request

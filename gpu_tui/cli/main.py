@@ -1,108 +1,32 @@
-"""The entry point: options for all commands, and the exit status for each error."""
+"""The entry point: the app or a command, and the exit status for each error."""
 
 import gc
-import io
+import os
 import sys
-from importlib import import_module
-from itertools import dropwhile
-from typing import Any, NoReturn
+from typing import NoReturn
 
-import click
-
-from gpu_tui import __version__
 from gpu_tui.base.errors import GpuTuiError, explained
 from gpu_tui.base.paths import Home
-from gpu_tui.cli.output import abandon, has_terminal, prepare_streams, print_err, print_failure
+from gpu_tui.cli.streams import abandon, has_terminal, prepare_streams
 
-# A command's module loads only when it is used.
-_SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
-    "Choosing": {"offers": ("offers",), "plan": ("validate", "plan")},
-    "Changing": {
-        "up": ("up",),
-        "preview": ("preview",),
-        "lifecycle": ("scale", "stop", "start", "park", "refresh", "destroy"),
-        "recover": ("cancel", "recover"),
-    },
-    "One node": {"lifecycle": ("reboot", "replace", "remove")},
-    "Looking": {"listing": ("list", "logs", "replay"), "status": ("status", "boot-log")},
-    "Jobs": {"run": ("run",), "jobs": ("jobs", "job")},
-    "Getting in": {"access": ("ssh", "exec", "cp", "export", "pulumi")},
-    "Money": {"money": ("cost", "extend", "watch"), "scan": ("scan",)},
-    "This machine": {"setup": ("setup", "doctor"), "sandbox": ("sandbox",)},
-}
-_MODULES = {
-    name: module
-    for section in _SECTIONS.values()
-    for module, names in section.items()
-    for name in names
-}
-_WORDS = f"{__name__}.words"  # in a context's `meta`: the command's name, and all that follows
+_APP_FLAGS = {"--sandbox", "--read-only"}
 
 
-class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULES:
-            return None
-        defined = vars(import_module(f"{__package__}.{_MODULES[cmd_name]}")).values()
-        return next(c for c in defined if isinstance(c, click.Command) and c.name == cmd_name)
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        ctx.meta[_WORDS] = list(dropwhile(lambda word: word.startswith("-"), args))
-        return super().parse_args(ctx, args)
-
-    def invoke(self, ctx: click.Context) -> Any:
-        if "--json" in (words := ctx.meta[_WORDS]):
-            from gpu_tui.cli.result import action_to_report, reported_as_json
-
-            if action := action_to_report(self, ctx, words):
-                with reported_as_json(action):
-                    return super().invoke(ctx)
-        return super().invoke(ctx)
-
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, section in _SECTIONS.items():
-            commands = (self.get_command(ctx, name) for names in section.values() for name in names)
-            rows = [(c.name or "", c.get_short_help_str(66)) for c in commands if c]
-            with formatter.section(title):
-                formatter.write_dl(rows)
-
-
-@click.group(
-    "gpu-tui",
-    cls=_Commands,
-    invoke_without_command=True,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-@click.option("--sandbox", is_flag=True, help="Use a simulated cloud: no account, no bill.")
-@click.option("--read-only", is_flag=True, help="Watch without being able to change anything.")
-@click.version_option(__version__, message="%(prog)s %(version)s")
-@click.pass_context
-def main(context: click.Context, sandbox: bool, read_only: bool) -> None:
-    """Choose a GPU fleet, see its price, and watch Pulumi deploy it.
-
-    With no command, opens the app. FLEET is a profile's path, a saved profile's name, or a
-    deployed fleet's.
-
-    \b
-    Examples:
-      gpu-tui --sandbox
-      gpu-tui up trainers.toml
-    """
-    home = context.obj = Home.locate(sandbox or context.invoked_subcommand == "sandbox")
-    if context.invoked_subcommand:
-        from gpu_tui.cli.common import check_watcher
-
-        gc.enable()
-        check_watcher(home, context.invoked_subcommand)
-    elif has_terminal() and sys.stdout.isatty():
+def _dispatch(words: list[str]) -> object:
+    """Open the app or run a command. The app's first frame does not wait for Click to load."""
+    is_completing = "_GPU_TUI_COMPLETE" in os.environ
+    if (
+        _APP_FLAGS.issuperset(words)
+        and not is_completing
+        and has_terminal()
+        and sys.stdout.isatty()
+    ):
         from gpu_tui.ui.app import run_app
 
-        context.exit(run_app(home, read_only))
-    else:
-        raise click.UsageError("The app needs a terminal. Without one, give a command.")
+        return run_app(Home.locate("--sandbox" in words), "--read-only" in words)
+    from gpu_tui.cli.commands import run_command
+
+    return run_command()
 
 
 def _flushed() -> bool:
@@ -119,16 +43,14 @@ def run() -> NoReturn:
     gc.disable()  # start-up makes no garbage worth looking for
     try:
         prepare_streams()
-        status = main.main(prog_name="gpu-tui", standalone_mode=False)
-    except click.ClickException as error:
-        error.show(usage := io.StringIO())  # it quotes arguments, which may hold anything
-        print_err(usage.getvalue().rstrip("\n"))
-        status = error.exit_code
-    except (click.Abort, KeyboardInterrupt):
+        status = _dispatch(sys.argv[1:])
+    except KeyboardInterrupt:
         status = 130
     except BrokenPipeError:  # its reader has seen enough, as `head` does
         status = 1
     except (GpuTuiError, OSError) as error:
+        from gpu_tui.cli.output import print_failure
+
         print_failure(known := explained(error))
         status = known.exit_status
     status = status if _flushed() else status or 1

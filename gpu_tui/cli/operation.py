@@ -15,7 +15,6 @@ from gpu_tui.cli.common import refuse_if_read_only, wait_for
 from gpu_tui.cli.output import (
     ask,
     confirm,
-    has_terminal,
     print_err,
     print_out,
     print_table,
@@ -24,6 +23,7 @@ from gpu_tui.cli.output import (
     was_warned,
 )
 from gpu_tui.cli.result import current_result
+from gpu_tui.cli.streams import has_terminal
 from gpu_tui.clouds.cloud import Check
 from gpu_tui.clouds.effects import Harm
 from gpu_tui.clouds.registry import verb_for

@@ -1,10 +1,8 @@
 """The standard streams: results on stdout, messages and questions on stderr.
 
-No text can drive the terminal, and a stream that the shell has closed or broken is no crash.
+No text can drive the terminal.
 """
 
-import errno
-import io
 import json
 import os
 import select
@@ -12,7 +10,6 @@ import sys
 import termios
 from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import TextIO
 
 import click
 import msgspec
@@ -20,13 +17,9 @@ import msgspec
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.base.files import naming
 from gpu_tui.base.text import ASCII_STAND_INS, printable
+from gpu_tui.cli.streams import STDOUT, abandon
 
-STDOUT = "standard output"
 _warned: set[str] = set()
-
-
-def has_terminal() -> bool:
-    return bool(sys.stdin) and sys.stdin.isatty() and sys.stderr.isatty()
 
 
 def print_out(text: str = "", colour: str | None = None, *, err: bool = False) -> None:
@@ -105,37 +98,3 @@ def confirm(question: str) -> bool:
     while (answer := ask(f"{question} [y/N]").lower()) not in ("y", "yes", "n", "no", ""):
         click.echo("Type y or n.", err=True)
     return answer in ("y", "yes")
-
-
-class _Output(io.TextIOWrapper):
-    """Standard output that names itself when a write fails, whoever is writing."""
-
-    def write(self, text: str) -> int:
-        with naming(STDOUT):
-            return super().write(text)
-
-    def flush(self) -> None:
-        with naming(STDOUT):
-            super().flush()
-
-
-def prepare_streams() -> None:
-    """Give each stream ASCII stand-ins for what it cannot encode. Raise if stdout is closed."""
-    # Or the next file or socket would take a closed stream's number, and be written over.
-    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
-        os.set_inheritable(descriptor, True)
-    os.close(descriptor)
-    sys.stderr = sys.stderr or os.fdopen(2, "w")
-    if isinstance(sys.stderr, io.TextIOWrapper):
-        sys.stderr.reconfigure(errors=ASCII_STAND_INS)
-    if sys.stdout is None:
-        raise OSError(errno.EBADF, "It is closed, so nothing was done", STDOUT)
-    sys.stdout = _Output(
-        sys.stdout.buffer, sys.stdout.encoding, ASCII_STAND_INS, line_buffering=True
-    )
-
-
-def abandon(stream: TextIO) -> None:
-    """Point a broken stream at /dev/null, or each later flush would fail too."""
-    with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
-        os.dup2(nowhere.fileno(), stream.fileno())

@@ -16,8 +16,9 @@ from gpu_tui.cli.common import (
     yes_option,
 )
 from gpu_tui.cli.operation import Answers, operate
-from gpu_tui.cli.output import confirm, has_terminal, print_err
+from gpu_tui.cli.output import confirm, print_err
 from gpu_tui.cli.result import current_result, result_option
+from gpu_tui.cli.streams import has_terminal
 from gpu_tui.clouds.ownership import FLEET_ID
 from gpu_tui.fleets.clashes import would_overwrite
 from gpu_tui.fleets.overview import Fleet, Fleets

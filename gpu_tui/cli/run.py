@@ -13,8 +13,9 @@ from gpu_tui.base.paths import Home
 from gpu_tui.base.text import pluralize
 from gpu_tui.cli import common
 from gpu_tui.cli.common import Function, command, find_fleet, fleet_argument, wait_for
-from gpu_tui.cli.output import confirm, has_terminal, print_err, print_out, print_warning
+from gpu_tui.cli.output import confirm, print_err, print_out, print_warning
 from gpu_tui.cli.result import current_result, result_option
+from gpu_tui.cli.streams import has_terminal
 from gpu_tui.fleets.overview import Fleet
 from gpu_tui.jobs.duties import Ending
 from gpu_tui.profiles import values

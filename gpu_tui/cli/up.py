@@ -16,7 +16,8 @@ from gpu_tui.cli.lifecycle import (
     rolling_option,
 )
 from gpu_tui.cli.operation import Answers, operate
-from gpu_tui.cli.output import confirm, has_terminal, print_err, print_out
+from gpu_tui.cli.output import confirm, print_err, print_out
+from gpu_tui.cli.streams import has_terminal
 from gpu_tui.fleets import saved
 from gpu_tui.fleets.clashes import would_overwrite
 from gpu_tui.fleets.links import linked_files

@@ -1,10 +1,12 @@
 """What a fleet costs per hour, by the machines that its nodes were seen to be."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
 
 from msgspec.structs import replace
 
+from gpu_tui.base.text import money
 from gpu_tui.catalog.offers import Offer
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.fleets.record import Record
@@ -145,3 +147,18 @@ def cost_now(record: Record) -> Cost:
     if fits and record.state not in ("failed", "interrupted"):
         return cost
     return replace(cost, charges=(Charge("what exists", hourly, "fleet"),))
+
+
+def format_total_hourly(records: Iterable[Record]) -> str:
+    """Return the price per hour in each currency, and how many fleets' price is unknown."""
+    known: dict[str, float] = defaultdict(float)
+    unknown = 0
+    for record in records:
+        if record.state not in ("saved", "destroyed"):
+            hourly = current_hourly(record)
+            if hourly is None or not record.spec:
+                unknown += 1
+            elif hourly:
+                known[record.spec.offer.currency] += hourly
+    parts = [f"{money(amount, currency)}/h" for currency, amount in sorted(known.items())]
+    return " + ".join([*parts, *([f"{unknown} unknown"] if unknown else [])]) or "nothing billing"

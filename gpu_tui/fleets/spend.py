@@ -3,7 +3,6 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -227,21 +226,6 @@ def totals(spends: list[Spend]) -> list[Spend]:
         hourly, accrued = add(s.hourly for s in same), add(s.accrued for s in same)
         sums.append(Spend(f"all in {currency}", currency, hourly, accrued, months, [], ""))
     return sums
-
-
-def format_total_hourly(records: Iterable[Record]) -> str:
-    """Return the price per hour in each currency, and how many fleets' price is unknown."""
-    known: dict[str, float] = defaultdict(float)
-    unknown = 0
-    for record in records:
-        if record.state not in ("saved", "destroyed"):
-            hourly = current_hourly(record)
-            if hourly is None or not record.spec:
-                unknown += 1
-            elif hourly:
-                known[record.spec.offer.currency] += hourly
-    parts = [f"{money(amount, currency)}/h" for currency, amount in sorted(known.items())]
-    return " + ".join([*parts, *([f"{unknown} unknown"] if unknown else [])]) or "nothing billing"
 
 
 def describe_limits(spend: Spend) -> list[str]:

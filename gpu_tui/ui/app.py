@@ -7,6 +7,7 @@ import signal
 import sys
 from collections.abc import Iterable
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 os.environ.setdefault("TEXTUAL_ANIMATIONS", "none")  # one animated page-down is 80 kB
@@ -34,6 +35,7 @@ from gpu_tui.ui.typeahead import QUIT_KEYS, is_quit
 if TYPE_CHECKING:
     from textual.command import Provider
 
+_OTHER_STYLES = Path(__file__).with_name("screens.tcss")
 _NEWS_GATHERS_S = 0.2  # so that 64 answers are drawn a few times, and not 64
 
 
@@ -71,9 +73,19 @@ class GpuTui(ThemedApp):
     def on_mount(self) -> None:
         self.call_after_refresh(self._finish_starting)
 
+    def _read_other_styles(self) -> None:
+        if not self.stylesheet.has_source(str(_OTHER_STYLES)):
+            self.stylesheet.read(_OTHER_STYLES)
+
+    def _load_screen_css(self, screen: Screen[Any]) -> None:
+        if not isinstance(screen, FleetsPage):  # a key can open it before the first frame
+            self._read_other_styles()
+        super()._load_screen_css(screen)
+
     def _finish_starting(self) -> None:
         from gpu_tui.ui import background
 
+        self._read_other_styles()
         if isinstance(fleets_page := self.screen_stack[0], FleetsPage):
             fleets_page.start_pane()
         gc.freeze()  # what start-up made stays, so collections need not walk it

@@ -13,8 +13,8 @@ from gpu_tui.base.errors import Failure, GpuTuiError
 from gpu_tui.base.paths import Home
 from gpu_tui.fleets.daemon import is_alive
 from gpu_tui.fleets.overview import Fleet, Fleets, files_to_watch
+from gpu_tui.fleets.pricing import format_total_hourly
 from gpu_tui.fleets.record import FleetFolder, Record
-from gpu_tui.fleets.spend import format_total_hourly
 from gpu_tui.jobs.model import Job
 from gpu_tui.ui.diff_render import SendsOnlyChanges
 from gpu_tui.ui.failures import EXPECTED, ShowsFailures
