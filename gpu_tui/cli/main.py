@@ -14,13 +14,8 @@ _APP_FLAGS = {"--sandbox", "--read-only"}
 
 def _dispatch(words: list[str]) -> object:
     """Open the app or run a command. The app's first frame does not wait for Click to load."""
-    is_completing = "_GPU_TUI_COMPLETE" in os.environ
-    if (
-        _APP_FLAGS.issuperset(words)
-        and not is_completing
-        and has_terminal()
-        and sys.stdout.isatty()
-    ):
+    is_bare = _APP_FLAGS.issuperset(words) and "_GPU_TUI_COMPLETE" not in os.environ
+    if is_bare and has_terminal() and sys.stdout.isatty():
         from gpu_tui.ui.app import run_app
 
         return run_app(Home.locate("--sandbox" in words), "--read-only" in words)

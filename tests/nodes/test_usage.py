@@ -80,6 +80,7 @@ async def test_only_a_local_data_disk_is_asked(ask, local, monkeypatch, mounts, 
         ),
         ("[Insufficient Permissions]\n", None),
     ],
+    ids=["none", "odd name", "no figures", "gone and hostile", "refused"],  # without our own pid
 )
 async def test_processes(ask, listed, processes):
     wanted = processes if processes is None else tuple(GpuProcess(0, *row) for row in processes)

@@ -7,12 +7,11 @@ import pytest
 from msgspec.structs import replace
 
 from gpu_tui.clouds.registry import cloud_of
-from gpu_tui.fleets.pricing import current_hourly
+from gpu_tui.fleets.pricing import current_hourly, format_total_hourly
 from gpu_tui.fleets.record import Clock, FleetFolder, Operation, Record
 from gpu_tui.fleets.spend import (
     all_spend,
     caveats,
-    format_total_hourly,
     spend,
     totals,
 )
