@@ -63,6 +63,7 @@ class GpuTui(ThemedApp):
 
     def takes(self, event: events.Event) -> bool:
         """Return whether to deliver a key. Only ways out pass the notice of a small terminal."""
+        self._read_other_styles()  # a key can come before the first frame
         if not (isinstance(self.screen, Page) and self.screen.is_too_small):
             return True
         return is_quit(event) or (isinstance(event, events.Key) and event.key in ("escape", "q"))
@@ -75,12 +76,7 @@ class GpuTui(ThemedApp):
 
     def _read_other_styles(self) -> None:
         if not self.stylesheet.has_source(str(_OTHER_STYLES)):
-            self.stylesheet.read(_OTHER_STYLES)
-
-    def _load_screen_css(self, screen: Screen[Any]) -> None:
-        if not isinstance(screen, FleetsPage):  # a key can open it before the first frame
-            self._read_other_styles()
-        super()._load_screen_css(screen)
+            self.stylesheet.add_source(_OTHER_STYLES.read_text(), (str(_OTHER_STYLES), ""))
 
     def _finish_starting(self) -> None:
         from gpu_tui.ui import background
