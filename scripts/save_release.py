@@ -5,8 +5,10 @@ Run once per release, on the released commit: `python -m scripts.save_release NA
 
 import json
 import shutil
+import sqlite3
 import sys
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 from gpu_tui.base.files import locked
@@ -16,12 +18,13 @@ from gpu_tui.operations.worker.actions.base import author
 from gpu_tui.operations.worker.engine.snapshot import Snapshot
 from tests.interface import commands, json_keys, profile_keys, urns
 from tests.released import HOME_MARK, HOST_MARK, RELEASES
-from tests.specs import SHAPES, public_key
+from tests.specs import SHAPES, profile_text, public_key
 from tests.trouble import Gate, crash, fails
 from tests.user import User, wait_until
 
 NOT_STATE = (
     "cache", "*.lock", "lock", "*.log", "*.pid", "*.bak", "*.attrs", "backups", "*.checkpoint.json",
+    "reserve", "state.last", "*.tmp", "watch.release", "followed",
 )  # fmt: skip
 ACCESS = {"allow_from": ["203.0.113.0/24"]}
 LOGINS = {"ssh_keys": [public_key(1)], "ports": [{"port": 8888, "from": ["0.0.0.0/0"]}]}
@@ -31,6 +34,8 @@ def deploy_healthy_fleets(user: User) -> None:
     for sample in samples():
         user.save(sample.stem).write_text(sample.read_text())
         user.run("up", sample.stem, "--yes")
+        if user.record(sample.stem).deadline:  # or it would be overdue in tomorrow's tests
+            user.run("extend", sample.stem, "3650d")
     for cloud, kind in SHAPES:
         access = ACCESS if kind == "kubernetes" and cloud != "gcp" else ACCESS | LOGINS
         node = {"data_disk_gb": 20} if kind == "instances" else {}
@@ -47,6 +52,11 @@ def deploy_other_states(user: User) -> None:
     user.run("stop", "gcp-workbench", "--yes")
     for gpus in (4, 1):  # its node outlasts the change
         user.up("resized", "gcp", "group", node={"gpus": gpus}, scale={"count": 1})
+    user.up("regional", "gcp", "group", location="us-central1")
+    user.up("searched", "gcp", location="europe", node={"pricing": ["spot", "on-demand"]})
+    for name, action in (("parked", "park"), ("shelved", "stop")):
+        user.up(name, "ovh", node={"data_disk_gb": 20})
+        user.run(action, name, "--yes")
     user.up("gone")
     user.run("destroy", "gone", "--yes")
     user.save("never-deployed", "gcp")
@@ -56,6 +66,19 @@ def deploy_other_states(user: User) -> None:
     user.save("killed", "ovh")
     Gate(user).reach("up", "killed")
     crash(user, "killed")
+
+
+def deploy_from_a_repository(user: User) -> None:
+    """Leave a linked profile with its script in a file, a copied one, and a job that has ended."""
+    (repository := user.home.data / "repository").mkdir()
+    (repository / "setup.sh").write_text("#!/bin/sh\necho ready\n")
+    (repository / "linked.toml").write_text(profile_text(node={"startup_script_file": "setup.sh"}))
+    (repository / "copied.toml").write_text(profile_text("ovh"))
+    user.run("up", repository / "linked.toml", "--link", "--yes")
+    (link := user.home.profiles / "linked.link").unlink()
+    link.symlink_to("../repository/linked.toml")  # so that the home can be moved
+    user.run("up", repository / "copied.toml", "--yes")
+    user.run("run", "copied", "--yes", "--", "true")
 
 
 def deploy_unwatched_fleets(user: User) -> None:
@@ -86,9 +109,14 @@ def anonymise(home: Path, made_in: Path) -> None:
         if path.suffix in (".json", ".jsonl", ".toml"):
             text = path.read_text().replace(author(), "user@host").replace(str(made_in), HOME_MARK)
             text = text.replace(f'"{this_host()}"', f'"{HOST_MARK}"')
+            text = text.replace(sys.prefix, "venv").replace(sys.base_prefix, "python")
             if path.suffix == ".json":
                 text = json.dumps(json.loads(text, object_hook=without_paths))
             path.write_text(text)
+    with closing(sqlite3.connect(home / "sandbox/cloud/cloud.sqlite", isolation_level=None)) as db:
+        renaming = "UPDATE settings SET value = replace(value, ?1, ?2) WHERE instr(value, ?1)"
+        db.execute(renaming, (author(), "user@host"))
+        db.execute("VACUUM")
     for stack, old in zip(stacks, before, strict=True):  # a record names the state that it is of
         record = home / "sandbox" / "fleets" / stack.stem / "record.json"
         record.write_text(record.read_text().replace(old, revision(stack)))
@@ -100,13 +128,15 @@ def main() -> None:
         user = User(Path(scratch, "home"), GPU_TUI_SANDBOX_DELAY="0")
         try:
             deploy_healthy_fleets(user)
+            deploy_from_a_repository(user)
             deploy_other_states(user)
             user.end_background_processes()
             with locked(user.home.state / "watch.lock"):  # so that no watcher starts
                 deploy_unwatched_fleets(user)
         finally:
             user.end_background_processes()
-        shutil.copytree(user.home.data, target, ignore=shutil.ignore_patterns(*NOT_STATE))
+        left_out = shutil.ignore_patterns(*NOT_STATE)
+        shutil.copytree(user.home.data, target, symlinks=True, ignore=left_out)
         anonymise(target, user.home.data)
         promised = {
             "states": {f["name"]: f["state"] for f in user.json("--read-only", "list")},

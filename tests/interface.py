@@ -59,6 +59,7 @@ def json_keys(user):
         "replay": [journal],
         "cost": [],
         "sandbox ls": [],
+        "jobs": [],
     }
     return {
         command: sorted(set(_paths(user.json("--read-only", *command.split(), *arguments))))

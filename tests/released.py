@@ -26,7 +26,7 @@ _RENAMED_SINCE = {
 
 def restore(release, user):
     """Copy a saved home to the user's, as if it had been made there."""
-    shutil.copytree(release, user.home.data)
+    shutil.copytree(release, user.home.data, symlinks=True)
     for path in user.home.data.rglob("*"):
         if path.suffix in (".json", ".jsonl", ".toml"):
             text = path.read_text().replace(HOME_MARK, str(user.home.data))

@@ -108,6 +108,25 @@ def test_a_stopped_fleet_starts(unwatched):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("release", "name"), fleets_in("parked"))
+def test_a_parked_fleet_comes_back_to_its_disks(unwatched, release, name):
+    disks = {thing.serial for thing in unwatched.things() if thing.fleet == name}
+    unwatched.run("up", name, "--yes")
+    assert disks and disks < {thing.serial for thing in unwatched.things() if thing.fleet == name}
+
+
+@pytest.mark.slow
+@each_of([home for home in PROMISED if (home / "repository").exists()])
+def test_links_copies_and_jobs_are_kept(unwatched):
+    repository = unwatched.home.data / "repository"
+    assert unwatched.json("jobs", "copied")[0]["state"] == "succeeded"
+    for name in ("linked", "copied"):
+        unwatched.run("scale", name, "--count", 3, "--yes")
+    assert "count = 3" in (repository / "linked.toml").read_text()
+    assert "scale.count 3 → 2" in unwatched.json("status", "copied")["source_note"]
+
+
+@pytest.mark.slow
 @each_of(PROMISED)
 def test_unfinished_fleets_are_finished_with_the_machines_that_they_have(unwatched):
     def machines(name):
