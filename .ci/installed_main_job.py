@@ -24,7 +24,7 @@ async def by_keys():
         await screen.step("N", "From a sample")
         await screen.press("G", "enter", "/", *"group-cpu", "enter")
         await screen.press(*["enter"] * 10)
-        await screen.sees("y apply", "Dearest outcome")
+        await screen.sees("y apply", "Highest price")
         await screen.step("l", "7 to create")
         await screen.step("y", "succeeded")
         await screen.step("escape", "deployed")

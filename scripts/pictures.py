@@ -200,9 +200,9 @@ async def tour_of_a_search(user: User, screen: Screen, camera: Camera) -> None:
     await camera.take("wizard")
     await screen.press("space", "/", *"west4-a 8×A100-40GB", "enter", "space", "enter")
     await screen.press("down", "down", "down", *["enter"] * 4, *"train")
-    await screen.step("enter", "Dearest outcome", "y apply")
+    await screen.step("enter", "Highest price", "y apply")
     await camera.take("candidates")
-    await screen.step("y", "Next round in", "Nothing is held")
+    await screen.step("y", "Next round in", "Nothing is billing")
     await camera.take("search")
 
 

@@ -87,7 +87,7 @@ def a_queued_request_is_recovered_and_destroyed(lab, world, user, kill):
 
 def flex_vms_end_and_up_gives_their_disks_to_new_ones(lab, world):
     lab.keys |= {"node.data_disk_gb": 50, "gcp.run_limit": "1d"}
-    assert "Data disks outlast the run" in " ".join(lab.do().warnings)
+    assert "Data disks outlive the run" in " ".join(lab.do().warnings)
     (first,), disks = running(lab, 1), lab.cloud.look().data_disks
     assert (first.machine.pricing, days_left(lab, world)) == ("flex-start", {1})
     assert lab.is_settled()

@@ -156,7 +156,7 @@ def test_another_ssh_key_is_warned_of_and_replaces_nothing(user, tmp_path, provi
     said = adopt(user, fleet_id)
     assert user.changes("lab") == {}
     if provider == "linode":
-        assert "does not tell the nodes' SSH keys" in said
+        assert "does not report the nodes' SSH keys" in said
         return
     assert "do not have this computer's SSH key" in said
     user.save("lab", provider, access={"ssh_keys": [public_key(2)]})

@@ -33,7 +33,7 @@ def test_a_first_deploy_that_made_nothing_can_go_to_another_cloud(user, first, s
 @pytest.mark.slow
 def test_one_that_made_something_cannot(user):
     user.save("lab")
-    assert "once the cause is put right" in fails(user, "quota", "up", "lab", allow=1)
+    assert "only after the cause is fixed" in fails(user, "quota", "up", "lab", allow=1)
     user.save("lab", "ovh")
     assert "cannot change while" in user.run("up", "lab", "--yes", status=2).stderr
 
@@ -44,7 +44,7 @@ def test_a_scale_whose_profile_cannot_be_saved_says_what_it_did(user, monkeypatc
     user.home.profiles.chmod(0o500)
     without_privilege = ["unshare", "--map-root-user", "setpriv", "--bounding-set=-dac_override"]
     monkeypatch.setattr(user, "command", lambda *w, c=user.command: [*without_privilege, *c(*w)])
-    for now in ("is being scaled all the same", "already has that size"):
+    for now in ("is being scaled anyway", "already has that size"):
         said = user.run("scale", "lab", "--count", 2, "--yes").stderr
         assert f"{user.home.profiles / 'lab.toml'}: Permission denied" in said and now in said
     assert len(user.things(":Instance")) == 2

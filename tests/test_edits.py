@@ -15,8 +15,8 @@ RESTARTS = "update: restarts the node"
 WIPES = "replace: wipes the node's boot disk"
 NEW_NODES_ONLY = "update: in place; only nodes made from now on get the change"
 LOST = "the data disk and all its data are lost"
-POOL_GOES = "its nodes go, with all that is on their disks"
-MAY_SHRINK = "update: nodes above the new size go, with their disks"
+POOL_GOES = "its nodes are deleted, with their disks"
+MAY_SHRINK = "update: nodes above the new size are deleted, with their disks"
 MAY_LEAVE_NONE = "a stock-out or quota can leave none"
 OFFICE = {"allow_from": ["203.0.113.0/24"]}
 

@@ -24,14 +24,14 @@ def test_closing_the_terminal_and_ctrl_c_leave_the_operation_running(engine, use
     gate = Gate(user)
     terminal = user.terminal("up", "lab")
     terminal.answer("Apply this?", "y\n")
-    terminal.answer("To get back: gpu-tui --sandbox logs lab --follow")
+    terminal.answer("To reattach: gpu-tui --sandbox logs lab --follow")
     gate.wait_for(2)
     assert terminal.hang_up() != 0
 
     terminal = user.terminal("logs", "lab", "--follow")
     terminal.answer("node-1: creating", "\x03")
     assert terminal.status() == 130
-    assert "It is still running. To get back" in terminal.text
+    assert "It is still running. To reattach" in terminal.text
     assert user.record("lab").state == "busy"
 
     gate.open()

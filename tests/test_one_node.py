@@ -172,7 +172,9 @@ def test_what_has_no_meaning_is_refused_plainly(user):
 def test_a_data_disk_is_not_given_up_because_its_node_is_preempted(user):
     user.up("lab", "gcp", node={"spot": True, "data_disk_gb": 50})
     console.preempt(user.cloud_folder, user.cloud(":Instance")[min(machines(user))])
-    assert "for good: data-1." in user.run("scale", "lab", "--count", 1, "--yes", status=2).stderr
+    assert (
+        "permanently: data-1." in user.run("scale", "lab", "--count", 1, "--yes", status=2).stderr
+    )
 
 
 def test_remove_says_that_the_users_own_file_is_left_as_it_is(user, tmp_path):

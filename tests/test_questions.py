@@ -17,7 +17,7 @@ signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
 print("Working", file=sys.stderr)
 select.select([sys.stdin], [], [])
 try:
-    sys.exit(0 if confirm("Go on?") else 1)
+    sys.exit(0 if confirm("Continue?") else 1)
 except (click.Abort, KeyboardInterrupt):
     sys.exit(130)
 """
@@ -30,7 +30,7 @@ except (click.Abort, KeyboardInterrupt):
 def test_only_a_yes_agrees_and_ctrl_c_needs_no_enter(keys, status):
     terminal = Terminal([sys.executable, "-c", ASKING], os.environ)
     terminal.answer("Working", "y\n")  # too early to count
-    terminal.answer("Go on? [y/N]: ", "yesterday\n")
+    terminal.answer("Continue? [y/N]: ", "yesterday\n")
     terminal.answer("Type y or n.")
-    terminal.answer("Go on? [y/N]: ", keys)
+    terminal.answer("Continue? [y/N]: ", keys)
     assert terminal.status() == status

@@ -149,7 +149,7 @@ def test_a_pool_rolls_by_its_cloud_or_not_at_all(user):
     user.save("lab", "gcp", "kubernetes", **TWO)
     user.run(*ROLL, "--yes")  # with nothing to spare, it is a plain `up`
     user.save("lab", "gcp", "kubernetes", node={"spot": True}, **TWO)
-    assert "cannot roll" in user.run(*ROLL, "--yes", status=2).stderr
+    assert "--rolling cannot be used" in user.run(*ROLL, "--yes", status=2).stderr
     user.save("lab", "gcp", "kubernetes", node={"disk_gb": 200}, **TWO)
     assert "itself drains" in user.run(*ROLL, "--yes").stdout
 

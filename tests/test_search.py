@@ -47,7 +47,7 @@ def test_it_fails_over_across_clouds_leaves_nothing_behind_and_then_stays(user):
     fault(user, "stockout", "--provider", "ovh", "--allow", 1)
     said = user.run("up", "lab", "--yes").stdout
     assert tried(said) == ["gcp us-east4-a", "ovh GRA11", "linode us-sea"]
-    assert "Dearest outcome: €1.50 per hour, for ovh GRA11" in said
+    assert "Highest price: €1.50 per hour, for ovh GRA11" in said
     assert clouds_in_use(user) == {"linode"}
     status = user.json("status", "lab")
     assert (status["provider"], len(status["nodes"]), status["hourly"]) == ("linode", 2, 1.04)
@@ -112,11 +112,11 @@ def test_a_search_that_finds_nothing_holds_nothing_and_starts_from_the_top(user)
     save(user, ["gcp", "linode"], **AS_WRITTEN, limits={"expires_after": "1h"})
     fault(user, "stockout")
     said = user.run("up", "lab", "--yes", status=1).stderr
-    assert "No candidate could be had in 2 attempts" in said
+    assert "No candidate was available in 2 attempts" in said
     record = user.record("lab")
     assert (user.things(), record.state, record.deadline) == ([], "failed", None)
     fault(user, "none")
-    assert "not found a place" in user.run("scale", "lab", "--count", 3, "--yes", status=1).stderr
+    assert "not found capacity" in user.run("scale", "lab", "--count", 3, "--yes", status=1).stderr
     (user.home.profiles / "lab.toml").unlink()
     assert tried(user.run("up", "lab", "--yes").stdout) == ["gcp us-east4-a"]
 
@@ -132,7 +132,7 @@ def test_after_a_kill_between_attempts_it_starts_from_the_top_too(user):
     gate.open()
     user.run("recover", "lab", "--yes")
     assert (user.record("lab").spec.location, serials(user)) == ("europe-west2-a", set())
-    assert "not found a place" in user.run("start", "lab", "--yes", status=1).stderr
+    assert "not found capacity" in user.run("start", "lab", "--yes", status=1).stderr
     fault(user, "none")
     assert tried(user.run("up", "lab", "--yes").stdout) == ["gcp us-east4-a"]
 

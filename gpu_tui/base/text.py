@@ -45,6 +45,14 @@ def money_range(low: float | None, high: float | None, currency: str) -> str:
     return f"{money(low, currency)}–{money(high, currency)}"
 
 
+def hourly_price(price: str) -> str:
+    """Return a price or a range for a sentence: "$2.00 per hour", or "an unknown price"."""
+    if price == "unknown":
+        return "an unknown price"
+    lowest = re.sub("(–| to )unknown$", "", price)
+    return f"{price} per hour" if lowest == price else f"{lowest} per hour up to an unknown price"
+
+
 def format_duration(seconds: float) -> str:
     """Return a duration in its two largest units: `45s`, `1h30m`, `2d`."""
     left = max(0, int(seconds))

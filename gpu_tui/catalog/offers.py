@@ -114,7 +114,7 @@ class Catalog:
     def _fetched(self, provider: str) -> PriceList | None:
         if not self._cache:
             return None
-        way_out = "The bundled prices are used; `gpu-tui offers --refresh` writes it anew."
+        way_out = "The bundled prices are used; `gpu-tui offers --refresh` fetches them again."
         try:
             path = self._cache / "offers" / f"{provider}.json"
             return CACHE_FORMAT.read(path, PriceList, way_out)

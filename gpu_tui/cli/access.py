@@ -68,7 +68,14 @@ class _OptionalNode(click.Command):
 @fleet_argument()
 @click.argument("node", default="")
 @click.argument("command", nargs=-1, metavar="[-- COMMAND...]")
-@click.option("--forward", "-L", "forwards", multiple=True, metavar="PORT", help="Or LOCAL:REMOTE.")
+@click.option(
+    "--forward",
+    "-L",
+    "forwards",
+    multiple=True,
+    metavar="PORT",
+    help="Forward this port, or LOCAL:REMOTE. Repeatable.",
+)
 def ssh(
     home: Home, fleet: str, node: str, command: tuple[str, ...], forwards: tuple[str, ...]
 ) -> None:
@@ -90,14 +97,14 @@ def ssh(
 @command("gpu-tui exec trainers -- nvidia-smi -L", name="exec")
 @fleet_argument()
 @click.argument("command", nargs=-1, required=True)
-@click.option("--detach", is_flag=True, help="Outlive the connection, and log on the node.")
-@click.option("--node", "names", multiple=True, metavar="NODE", help="Only there. May be repeated.")
+@click.option("--detach", is_flag=True, help="Run in the background, logging on the node.")
+@click.option("--node", "names", multiple=True, metavar="NODE", help="Only this node. Repeatable.")
 def run_everywhere(
     home: Home, fleet: str, command: tuple[str, ...], detach: bool, names: tuple[str, ...]
 ) -> int:
     """Run a command on all nodes at once, or on some.
 
-    One COMMAND argument is a shell line. Several arrive as they are.
+    A single COMMAND argument runs in a shell; several are passed unchanged.
     It gets NODE_RANK, NNODES, MASTER_ADDR, NCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME.
     """
     from gpu_tui.nodes.execute import execute
@@ -114,7 +121,11 @@ def run_everywhere(
 @click.argument("source")
 @click.argument("destination")
 @click.option(
-    "--exclude", "excludes", multiple=True, metavar="PATTERN", help="Leave out, as rsync does."
+    "--exclude",
+    "excludes",
+    multiple=True,
+    metavar="PATTERN",
+    help="Skip files that match, as rsync does.",
 )
 def cp(home: Home, source: str, destination: str, excludes: tuple[str, ...]) -> int:
     """Copy files to or from nodes, with rsync.
@@ -135,7 +146,13 @@ def cp(home: Home, source: str, destination: str, excludes: tuple[str, ...]) -> 
     "gpu-tui export trainers --as pulumi --to infra",
 )
 @fleet_argument()
-@click.option("--as", "form", type=click.Choice((*EXPORT_FORMATS, PROJECT_FORMAT)), required=True)
+@click.option(
+    "--as",
+    "form",
+    type=click.Choice((*EXPORT_FORMATS, PROJECT_FORMAT)),
+    required=True,
+    help="The format.",
+)
 @click.option("--to", "folder", type=click.Path(), metavar="DIR", help="For pulumi: a new folder.")
 def export(home: Home, fleet: str, form: str, folder: str | None) -> None:
     """Export a fleet for ssh, MPI, Ansible, kubectl or Pulumi.

@@ -54,7 +54,7 @@ class LogPrinter:
 
 def way_back(home: Home, job: Job) -> str:
     follow = home.command(f"job logs {job.fleet} {job.id} --follow")
-    return f"It goes on if you leave. To get back: {follow}"
+    return f"It keeps running if you leave. To reattach: {follow}"
 
 
 def attach(jobs: FleetJobs, job: Job, *, shows_logs: bool) -> int:
@@ -87,8 +87,8 @@ def _attach(jobs: FleetJobs, job: Job, shows_logs: bool) -> int:
     except KeyboardInterrupt:
         if any(job.id == each.id for each, _ in jobs.store.pending()):
             keep = jobs.home.command(f"job cancel {job.fleet} {job.id}")
-            then = f", and --then {job.then} follows. To call that off: {keep}" if job.then else "."
-            print_err(f"\nThe watcher goes on saving what job {job.id} has left{then}", "yellow")
+            then = f", and --then {job.then} follows. To cancel that: {keep}" if job.then else "."
+            print_err(f"\nThe watcher is still saving job {job.id}'s output{then}", "yellow")
         return DETACHED
 
 
@@ -97,7 +97,7 @@ def cancelling(job: Job) -> str:
 
 
 def _ask_on_interrupt(job: Job) -> str:
-    question = f"\nJob {job.id} is running. Detach (d), cancel it (c), or go on following (Enter)"
+    question = f"\nJob {job.id} is running. Detach (d), cancel it (c), or keep following (Enter)"
     try:
         while (answer := ask(question).lower()) not in ("d", "detach", "c", "cancel", ""):
             continue

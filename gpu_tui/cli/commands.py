@@ -14,19 +14,19 @@ from gpu_tui.cli.output import print_err
 
 # A command's module loads only when it is used.
 _SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
-    "Choosing": {"offers": ("offers",), "plan": ("validate", "plan")},
-    "Changing": {
+    "Plan": {"offers": ("offers",), "plan": ("validate", "plan")},
+    "Deploy": {
         "up": ("up",),
         "preview": ("preview",),
         "lifecycle": ("scale", "stop", "start", "park", "refresh", "destroy"),
         "recover": ("cancel", "recover"),
     },
-    "One node": {"lifecycle": ("reboot", "replace", "remove")},
-    "Looking": {"listing": ("list", "logs", "replay"), "status": ("status", "boot-log")},
+    "Nodes": {"lifecycle": ("reboot", "replace", "remove")},
+    "Monitor": {"listing": ("list", "logs", "replay"), "status": ("status", "boot-log")},
     "Jobs": {"run": ("run",), "jobs": ("jobs", "job")},
-    "Getting in": {"access": ("ssh", "exec", "cp", "export", "pulumi")},
-    "Money": {"money": ("cost", "extend", "watch"), "scan": ("scan",)},
-    "This machine": {"setup": ("setup", "doctor"), "sandbox": ("sandbox",)},
+    "Access": {"access": ("ssh", "exec", "cp", "export", "pulumi")},
+    "Cost and limits": {"money": ("cost", "extend", "watch"), "scan": ("scan",)},
+    "Setup": {"setup": ("setup", "doctor"), "sandbox": ("sandbox",)},
 }
 _MODULES = {
     name: module
@@ -75,14 +75,14 @@ class _Commands(click.Group):
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.option("--sandbox", is_flag=True, help="Use a simulated cloud: no account, no bill.")
-@click.option("--read-only", is_flag=True, help="Watch without being able to change anything.")
+@click.option("--read-only", is_flag=True, help="View only: refuse every change.")
 @click.version_option(__version__, message="%(prog)s %(version)s")
 @click.pass_context
 def main(context: click.Context, sandbox: bool, read_only: bool) -> None:
     """Choose a GPU fleet, see its price, and watch Pulumi deploy it.
 
-    With no command, opens the app. FLEET is a profile's path, a saved profile's name, or a
-    deployed fleet's.
+    With no command, opens the app. A fleet is a set of GPU machines (nodes), described by a TOML
+    file (its profile). FLEET is a profile's path, or the name of a saved or deployed fleet.
 
     \b
     Examples:

@@ -54,7 +54,7 @@ def fleet_argument(name: str = "fleet", **options: Any) -> Callable[[Function], 
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
 
 
 def seconds(written: str) -> int:
@@ -91,7 +91,7 @@ def sync_records(home: Home, name: str | None = None) -> tuple[str, ...]:
 
         problems = wait_for(sync(home, name))
     except (GpuTuiError, OSError) as error:
-        problems = (f"{explained(error)}\nShowing what this machine last saw.",)
+        problems = (f"{explained(error)}\nShowing what this computer last saw.",)
     for problem in problems:
         print_warning(problem, prefix="")
     return problems

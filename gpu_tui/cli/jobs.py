@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 @fleet_argument(required=False)
 @common.json_option
 def list_jobs(home: Home, fleet: str | None, as_json: bool) -> None:
-    """List a fleet's jobs or all, newest first, as the nodes tell them."""
+    """List the jobs of one fleet or all, newest first."""
     from gpu_tui.operations.jobs.fleet_jobs import refresh_all
     from gpu_tui.operations.jobs.request import refuse_cluster
     from gpu_tui.operations.jobs.results import left_to_another_computer
@@ -104,8 +104,8 @@ def _report_job(jobs: "FleetJobs", job: Job) -> Job:
 
 
 @_on_a_job("logs", "gpu-tui job logs trainers --node 0 --follow")
-@click.option("--follow", "-f", is_flag=True, help="Go on until the job ends.")
-@click.option("--node", default="", help="Only this node: its name, the end of that, or its rank.")
+@click.option("--follow", "-f", is_flag=True, help="Keep printing until the job ends.")
+@click.option("--node", default="", help="Only this node, by name, name suffix or rank.")
 def job_logs(home: Home, fleet: str, job_id: str, follow: bool, node: str) -> int:
     """Print a job's output."""
     from gpu_tui.cli.attach import LogPrinter
@@ -151,16 +151,18 @@ def _why_not_done(jobs: "FleetJobs", job: Job, status: int) -> Failure:
 
 
 @_on_a_job("cancel", "gpu-tui job cancel trainers")
-@click.option("--yes", "-y", is_flag=True, expose_value=False, help="It never asks anyway.")
+@click.option(
+    "--yes", "-y", is_flag=True, expose_value=False, help="No effect: this command never asks."
+)
 @result_option
 def job_cancel(home: Home, fleet: str, job_id: str) -> None:
-    """End a job on all nodes. For one that has ended, call off its --then."""
+    """End a job on all nodes. For one that has ended, cancel its --then."""
     from gpu_tui.cli.attach import cancelling
     from gpu_tui.watch.job_keeper import JobKeeper
 
     common.refuse_if_read_only()
     if not job_id and dismiss(home, name := find_fleet(home, fleet).name):
-        print_out(f"The `run` that was cut off is forgotten, and {name} stays up.")
+        print_out(f"The interrupted `run` is dismissed, and {name} stays up.")
         return
     jobs, job = _find(home, fleet, job_id, or_starting=True)
     if not job.is_over:
@@ -170,13 +172,25 @@ def job_cancel(home: Home, fleet: str, job_id: str) -> None:
 
 
 @_on_a_job("fetch", "gpu-tui job fetch trainers --fetch out/ --to results")
-@click.option("--fetch", "paths", multiple=True, metavar="PATH", help="Default: the job's own.")
-@click.option("--to", "folder", type=click.Path(path_type=Path), metavar="DIR", help="Where to.")
+@click.option(
+    "--fetch",
+    "paths",
+    multiple=True,
+    metavar="PATH",
+    help="Path on the nodes. Default: the job's --fetch.",
+)
+@click.option(
+    "--to",
+    "folder",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="Local folder for results.",
+)
 @result_option
 def job_fetch(
     home: Home, fleet: str, job_id: str, paths: tuple[str, ...], folder: Path | None
 ) -> None:
-    """Copy a job's results here, during it or afterwards."""
+    """Download a job's results, while it runs or afterwards."""
     from gpu_tui.watch.job_keeper import JobKeeper
 
     common.refuse_if_read_only()

@@ -20,7 +20,7 @@ from gpu_tui.profiles.scale import MAX_NODES
 allow_replace_option = click.option(
     "--allow-replace",
     is_flag=True,
-    help="With --yes, allow replacing or deleting machines for a reason that is not the profile's.",
+    help="With --yes, allow replacing or deleting machines even if no profile edit explains it.",
 )
 rolling_option = click.option(
     "--rolling",
@@ -33,7 +33,7 @@ rolling_option = click.option(
 
 def changes_a_fleet(function: Function) -> Function:
     data = click.option("--delete-data", is_flag=True, help="Allow deleting data disks.")
-    detach = click.option("--detach", is_flag=True, help="Return as soon as it has begun.")
+    detach = click.option("--detach", is_flag=True, help="Start it in the background, and return.")
     return fleet_argument()(common.yes_option(detach(data(result_option(function)))))
 
 
@@ -64,9 +64,13 @@ def _run(home: Home, action: ActionName, reference: str, flags: dict[str, Any]) 
 
 @command("gpu-tui scale trainers --count 5", "gpu-tui scale trainers --min 1 --max 10")
 @changes_a_fleet
-@click.option("--count", type=click.IntRange(1, MAX_NODES), help="A fixed size.")
-@click.option("--min", "fewest", type=click.IntRange(0, MAX_NODES), help="Fewest nodes.")
-@click.option("--max", "most", type=click.IntRange(1, MAX_NODES), help="Most nodes.")
+@click.option("--count", type=click.IntRange(1, MAX_NODES), help="A fixed number of nodes.")
+@click.option(
+    "--min", "fewest", type=click.IntRange(0, MAX_NODES), help="Minimum nodes, for autoscaling."
+)
+@click.option(
+    "--max", "most", type=click.IntRange(1, MAX_NODES), help="Maximum nodes, for autoscaling."
+)
 @allow_replace_option
 def scale(
     home: Home, fleet: str, count: int | None, fewest: int | None, most: int | None, **flags: Any
@@ -94,7 +98,7 @@ def start(home: Home, fleet: str, **flags: Any) -> None:
 @command("gpu-tui park workbench")
 @changes_a_fleet
 def park(home: Home, fleet: str, **flags: Any) -> None:
-    """Delete all but the data disks. `up` comes back to them."""
+    """Delete everything but the data disks. `up` reattaches them."""
     _run(home, "park", fleet, flags)
 
 
@@ -103,7 +107,7 @@ def park(home: Home, fleet: str, **flags: Any) -> None:
 def reboot(home: Home, fleet: str, **flags: Any) -> None:
     """Restart nodes, or start preempted ones.
 
-    NODE is a node's name, or the end of it.
+    NODE is a node's name or its suffix, such as 2.
     """
     _run(home, "reboot", fleet, flags)
 
@@ -111,9 +115,9 @@ def reboot(home: Home, fleet: str, **flags: Any) -> None:
 @command("gpu-tui replace trainers 2", name="replace")
 @_changes_nodes
 def replace_nodes(home: Home, fleet: str, **flags: Any) -> None:
-    """Make nodes anew, keeping their data disks.
+    """Recreate nodes, keeping their data disks.
 
-    NODE is a node's name, or the end of it.
+    NODE is a node's name or its suffix, such as 2.
     """
     _run(home, "replace", fleet, flags)
 
@@ -121,9 +125,9 @@ def replace_nodes(home: Home, fleet: str, **flags: Any) -> None:
 @command("gpu-tui remove trainers 2 3")
 @_changes_nodes
 def remove(home: Home, fleet: str, **flags: Any) -> None:
-    """Delete nodes, and make the fleet that much smaller.
+    """Delete nodes, and shrink the fleet to match.
 
-    NODE is a node's name, or the end of it.
+    NODE is a node's name or its suffix, such as 2.
     """
     _run(home, "remove", fleet, flags)
 

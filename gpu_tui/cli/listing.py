@@ -58,9 +58,9 @@ def list_fleets(home: Home, refresh: bool, as_json: bool) -> None:
 
 @command("gpu-tui logs trainers --follow")
 @fleet_argument()
-@click.option("--follow", "-f", is_flag=True, help="Go on until the operation ends.")
-@click.option("--debug", is_flag=True, help="Include the engine's debug messages.")
-@click.option("--history", is_flag=True, help="List past operations and their journals instead.")
+@click.option("--follow", "-f", is_flag=True, help="Keep printing until the operation ends.")
+@click.option("--debug", is_flag=True, help="Include Pulumi's debug messages.")
+@click.option("--history", is_flag=True, help="List past operations and their log files instead.")
 def logs(home: Home, fleet: str, follow: bool, debug: bool, history: bool) -> None:
     """Show the log of a fleet's latest operation."""
     from gpu_tui.cli import operation
@@ -68,7 +68,7 @@ def logs(home: Home, fleet: str, follow: bool, debug: bool, history: bool) -> No
 
     name = Fleets(home).find(fleet).name
     if not (past := past_operations(FleetFolder(home, name))):
-        raise GpuTuiError(f"No operation on {name} has run from this machine.")
+        raise GpuTuiError(f"No operation on {name} has run from this computer.")
     if history:
         rows = ((*each.cells, each.path) for each in past)
         print_table(("WHEN", "ACTION", "OUTCOME", "TOOK", "WHY", "JOURNAL"), rows)
@@ -80,7 +80,7 @@ def logs(home: Home, fleet: str, follow: bool, debug: bool, history: bool) -> No
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @json_option
 def replay(_home: Home, file: Path, as_json: bool) -> None:
-    """List the steps in a journal, or in a Pulumi --event-log."""
+    """List the steps in an operation's log or a Pulumi --event-log."""
     from gpu_tui.fleets import history
     from gpu_tui.fleets.progress import urn_name, urn_type
 

@@ -19,7 +19,7 @@ from gpu_tui.watch.daemon import ensure_watcher, systemd_unit, watched_records
 @command("gpu-tui cost --json")
 @json_option
 def cost(home: Home, as_json: bool) -> None:
-    """Estimate what each fleet has cost, by month, and the most that it still can."""
+    """Estimate each fleet's cost so far, and its worst case."""
     common.sync_records(home)
     spends, problems = all_spend(home, home.now())
     if as_json:
@@ -55,12 +55,14 @@ def extend(home: Home, fleet: str, duration: str, yes: bool) -> None:
 
 
 @command("gpu-tui watch --once")
-@click.option("--once", is_flag=True, help="Check once, act if need be, and return.")
+@click.option("--once", is_flag=True, help="Check once, act if needed, and return.")
 @click.option("--systemd", is_flag=True, help="Print a systemd user unit instead.")
 def watch(home: Home, once: bool, systemd: bool) -> int:
-    """Enforce expiry, idle limits and autoscaling, and see jobs through.
+    """Run the watcher, which enforces limits and manages jobs.
 
-    This starts by itself when a fleet needs it. Run it yourself to outlast a reboot.
+    The watcher is a background process on this computer. It enforces expiry and idle limits,
+    autoscales, repairs nodes and fetches jobs' results. It starts by itself when a fleet needs
+    it. To have it survive a reboot, see --systemd.
     """
     if systemd:
         print_out(systemd_unit(home).rstrip())
@@ -76,7 +78,7 @@ def watch(home: Home, once: bool, systemd: bool) -> int:
         ours = wait_for(watcher.run())
     except KeyboardInterrupt:
         ensure_watcher(home, watched_records(home))
-        print_err("\nA detached watcher takes over.")
+        print_err("\nA background watcher takes over.")
         raise
     print_err("Nothing needs watching." if ours else "A watcher is already running.")
     return 0

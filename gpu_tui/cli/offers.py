@@ -27,10 +27,13 @@ _Values = tuple[str, ...]
 @click.option("--provider", multiple=True, help="Only this cloud.")
 @click.option("--gpu", multiple=True, help="Only this GPU.")
 @click.option(
-    "--min-gpu-memory", type=click.IntRange(1), metavar="GB", help="At least this much per GPU."
+    "--min-gpu-memory",
+    type=click.IntRange(1),
+    metavar="GB",
+    help="At least this much memory per GPU.",
 )
 @click.option("--gpus", type=click.IntRange(1), metavar="N", help="Only machines with N GPUs.")
-@click.option("--location", multiple=True, help="Only this zone, region or area, as europe.")
+@click.option("--location", multiple=True, help="Only this zone, region or area, such as europe.")
 @click.option("--pricing", multiple=True, help="Price it as on-demand, spot or flex-start.")
 @click.option("--refresh", is_flag=True, help="First fetch today's prices and stock.")
 @json_option
@@ -81,7 +84,7 @@ def offers(
     dates = ", ".join(f"{name} {catalog.date(name)}" for name in dict.fromkeys(providers))
     print_err(f"Machines only, before tax. Prices as of: {dates}.")
     if copied := ", ".join(filter(catalog.source, dict.fromkeys(providers))):
-        print_err(f"Second-hand, from public sources and not from the cloud itself: {copied}.")
+        print_err(f"Third-party prices, from public sources and not the cloud itself: {copied}.")
     if len({offer.currency for offer in found}) > 1:
         print_err(RATE_NOTE)
     return int(failed)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from gpu_tui.base.errors import Failed, Failure, GpuTuiError, UsageError
 from gpu_tui.base.paths import Home
+from gpu_tui.base.text import hourly_price
 from gpu_tui.cli.candidates import print_shortlist
 from gpu_tui.cli.common import refuse_if_read_only, wait_for
 from gpu_tui.cli.output import (
@@ -123,7 +124,7 @@ def operate(
     if not journal:
         print_out("Nothing to do.")
     else:
-        way_back = f"This goes on if you leave. To get back: {_way_back(home, fleet.name)}"
+        way_back = f"This keeps running if you leave. To reattach: {_way_back(home, fleet.name)}"
         print_err(on_leaving or way_back)
         if not answers.detach:
             print_log(home, journal)
@@ -153,10 +154,10 @@ def _consent(review: Review, answers: Answers) -> Apply:
     review.check_consent(consent)
     consent = replace(consent, break_lock=answers.break_lock)
     if review.has_foreign_lock and not consent.break_lock:
-        _require(confirm("Do you know that the lock's holder is dead?"))
+        _require(confirm("Are you sure that the process holding the lock is dead?"))
         consent = replace(consent, break_lock=True)
     if review.asks_for_name:
-        _require(ask("Type the fleet's name to go on") == review.name)
+        _require(ask("Type the fleet's name to confirm") == review.name)
     else:
         _require(confirm(_question(review)))
     return consent
@@ -166,7 +167,7 @@ def _question(review: Review) -> str:
     """Return the question, with a search's dearest outcome: a long list may have scrolled away."""
     if not (review.shortlist and (candidates := review.shortlist.candidates)[1:]):
         return "Apply this?"
-    return f"Try these {len(candidates)} candidates, at {price_range(candidates)} per hour?"
+    return f"Try these {len(candidates)} candidates, at {hourly_price(price_range(candidates))}?"
 
 
 def _require(agreed: bool) -> None:
@@ -199,7 +200,7 @@ def print_log(home: Home, journal: Path, *, debug: bool = False, to_the_end: boo
     except (KeyboardInterrupt, OSError):
         if not follower.ended:
             name = journal.parent.parent.name
-            print_err(f"\nIt is still running. To get back: {_way_back(home, name)}")
+            print_err(f"\nIt is still running. To reattach: {_way_back(home, name)}")
             print_err(f"To stop it: {home.command(f'cancel {name}')}")
         raise
     if was_running and follower.progress.tried:

@@ -4,7 +4,7 @@ from msgspec.structs import asdict
 
 from gpu_tui.base.errors import GpuTuiError, error_text
 from gpu_tui.base.paths import Home
-from gpu_tui.base.text import money, pluralize
+from gpu_tui.base.text import hourly_price, money, pluralize
 from gpu_tui.cli.candidates import print_shortlist, shortlist_json
 from gpu_tui.cli.common import command, fleet_argument, json_option
 from gpu_tui.cli.output import print_err, print_failure, print_json, print_out, print_table
@@ -49,7 +49,7 @@ def validate(home: Home, references: tuple[str, ...]) -> int:
             status = 2
         else:
             price = cloud_of(spec).cost(spec).per_hour()
-            print_out(f"{spec.name}: valid. {spec.summary}, {price} per hour.")
+            print_out(f"{spec.name}: valid. {spec.summary}, {hourly_price(price)}.")
             if others := shortlist.candidates[1:]:
                 more = pluralize(len(others), "more candidate")
                 print_out(f"  And {more}. {dearest(shortlist.candidates)}")
@@ -62,7 +62,7 @@ def validate(home: Home, references: tuple[str, ...]) -> int:
 @fleet_argument()
 @json_option
 def plan(home: Home, fleet: str, as_json: bool) -> None:
-    """Show a profile's candidates, cost and resources, with no engine or account."""
+    """Show a profile's machines, cost and resources, offline."""
     spec, shortlist, warnings = _planned(fleets := Fleets(home), fleet)
     second_hand = fleets.catalog.is_second_hand(spec.offer, spec.pricing)
     from gpu_tui.operations.plan import planned_resources
@@ -84,7 +84,9 @@ def plan(home: Home, fleet: str, as_json: bool) -> None:
     )
     print_table(("CHARGE", "PER HOUR", ""), charges)
     prices = f"{cost.per_hour()} per hour, {cost.per_month()} per month"
-    print_out(f"\n{prices} ({'second-hand ' if second_hand else ''}prices of {spec.price_date}).")
+    if cost.max_hourly is None:
+        prices = f"Total: {hourly_price(cost.per_hour())}"
+    print_out(f"\n{prices} ({'third-party ' if second_hand else ''}prices of {spec.price_date}).")
     print_out(f"Left out: {', '.join(cost.left_out)}.")
     if shortlist.candidates[1:] or shortlist.skipped:
         print_out()

@@ -27,7 +27,7 @@ DRIFT_STATUS = 3
 @click.option(
     "--check",
     is_flag=True,
-    help=f"Ask the cloud too, and exit with {DRIFT_STATUS} if profile, fleet and cloud differ.",
+    help=f"Check for drift: exit with {DRIFT_STATUS} if profile, fleet and cloud differ.",
 )
 @result_option
 def preview(home: Home, fleet: str, action: ActionName, check: bool) -> None:
@@ -52,12 +52,12 @@ def _check(home: Home, fleet: Fleet, review: Review) -> None:
     if drift and drift.changes:
         operation.print_review(drift)
         reasons += [f"It was changed in the cloud: {drift.tally}", *drift.warnings]
-        hint = "`refresh` takes note of what changed in the cloud, and then `up` undoes it."
+        hint = "`refresh` records what changed in the cloud, and then `up` undoes it."
     current_result().extra["drift"] = [_step_json(each) for each in drift.changes] if drift else []
     if reasons:
         message = " ".join((f"{fleet.name} fails the check.", *reasons))
         raise Failed(Failure(message, hint, kind="drift", exit_status=DRIFT_STATUS))
-    print_out(f"{fleet.name} is as its profile says, in the cloud too.")
+    print_out(f"{fleet.name} matches its profile, in the cloud too.")
 
 
 def _unapplied(fleet: Fleet, review: Review) -> Iterator[str]:

@@ -62,7 +62,7 @@ def cancel(home: Home, fleet: str, yes: bool) -> None:
 )
 @result_option
 def recover(home: Home, fleet: str, yes: bool, break_lock: bool, adopt: str | None) -> None:
-    """After a crash, clear the lock and adopt what was created."""
+    """After a crash, clear the lock and import untracked resources."""
     if adopt is None:
         found = find_fleet(home, fleet)
         request = request_for(home, found, "recover")

@@ -18,7 +18,7 @@ from gpu_tui.fleets.overview import Fleet, Fleets, UnknownFleet
 
 ABORTED = Failure(
     "The command was stopped with Ctrl+C.",
-    "An operation or a job that has begun goes on.",
+    "An operation or job that has started keeps running.",
     kind="aborted",
 )
 
@@ -73,7 +73,7 @@ result_option = click.option(
     is_eager=True,
     expose_value=False,
     callback=_note_context,
-    help="Print the result as JSON, and all else to stderr.",
+    help="Print the result as JSON; other output goes to stderr.",
 )
 
 

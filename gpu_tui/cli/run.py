@@ -60,15 +60,31 @@ class _RunCommand(click.Command):
 )
 @fleet_argument()
 @click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
-@click.option("--workdir", type=_FOLDER, metavar="DIR", help="Send this folder, and run in it.")
-@click.option("--exclude", "excludes", multiple=True, metavar="PATTERN", help="Do not send these.")
-@click.option("--env", multiple=True, metavar="NAME[=VALUE]", help="A variable for the job.")
-@click.option("--fetch", multiple=True, metavar="PATH", help="Bring this back at the end.")
-@click.option("--to", "fetch_to", type=_FOLDER, metavar="DIR", help="Where to. Default: --workdir.")
+@click.option(
+    "--workdir", type=_FOLDER, metavar="DIR", help="Copy this folder to each node, and run in it."
+)
+@click.option(
+    "--exclude", "excludes", multiple=True, metavar="PATTERN", help="Do not copy files that match."
+)
+@click.option(
+    "--env", multiple=True, metavar="NAME[=VALUE]", help="Set an environment variable for the job."
+)
+@click.option(
+    "--fetch", multiple=True, metavar="PATH", help="Download this path when the job ends."
+)
+@click.option(
+    "--to",
+    "fetch_to",
+    type=_FOLDER,
+    metavar="DIR",
+    help="Local folder for results. Default: --workdir.",
+)
 @_duration("--timeout", None, "End the job after this long.")
-@_duration("--grace", "30s", "Between SIGTERM and SIGKILL.")
+@_duration("--grace", "30s", "Time between SIGTERM and SIGKILL.")
 @click.option("--restart", is_flag=True, help="Run it again after a node is lost, up to 3 times.")
-@click.option("--then", type=click.Choice(get_args(Ending)), help="End the fleet afterwards.")
+@click.option(
+    "--then", type=click.Choice(get_args(Ending)), help="What to do with the fleet after the job."
+)
 @_duration("--keep-failed", "30m", "How long --then waits if the job does not succeed.")
 @click.option("--delete-data", is_flag=True, help="Let --then destroy delete data disks.")
 @_duration("--ready-timeout", "20m", "How long to wait for the nodes.")
@@ -76,11 +92,11 @@ class _RunCommand(click.Command):
 @common.yes_option
 @result_option
 def run(home: Home, fleet: str, detach: bool, yes: bool, **options: Any) -> int:
-    """Run a job on all nodes, bringing the fleet up if need be.
+    """Run a job on all nodes, deploying the fleet first if needed.
 
-    One COMMAND argument is a shell line. Several arrive as they are. It gets NODE_RANK, NNODES,
-    MASTER_ADDR, GPUS_PER_NODE, NODE_IPS and JOB_ID, and torchrun needs no options. The exit status
-    is the job's.
+    A single COMMAND argument runs in a shell; several are passed unchanged. It gets NODE_RANK,
+    NNODES, MASTER_ADDR, GPUS_PER_NODE, NODE_IPS and JOB_ID, and torchrun needs no options. The
+    exit status is the job's.
     """
     from gpu_tui.cli.attach import attach, way_back
     from gpu_tui.operations.jobs.fleet_jobs import FleetJobs

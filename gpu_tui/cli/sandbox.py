@@ -18,7 +18,7 @@ from gpu_tui.sandbox import console, node_faults
 @click.group()
 @click.pass_context
 def sandbox(context: click.Context) -> None:
-    """Look into the simulated cloud, and make trouble there.
+    """Inspect the simulated cloud, and inject faults.
 
     \b
     Example:
@@ -32,7 +32,7 @@ def sandbox(context: click.Context) -> None:
 @command("gpu-tui sandbox ls --json")
 @json_option
 def ls(home: Home, as_json: bool) -> None:
-    """List what exists."""
+    """List the simulated cloud's resources."""
     resources = console.everything(home.sandbox_cloud)
     rows = [
         {"fleet": r.fleet, "name": r.name, "location": r.place, "type": r.type, "id": r.id}
@@ -54,7 +54,7 @@ def ls(home: Home, as_json: bool) -> None:
 @click.option("--provider", default="", help="Only on this cloud.")
 @click.option("--location", default="", help="Only in this zone, region or area.")
 @click.option("--gpu", default="", help="Only for this GPU.")
-@click.option("--pricing", type=click.Choice(PRICINGS), help="Only for this way to pay.")
+@click.option("--pricing", type=click.Choice(PRICINGS), help="Only for this pricing.")
 @click.option(
     "--allow", type=click.IntRange(0), default=0, help="Let this many machines exist first."
 )
@@ -63,7 +63,7 @@ def ls(home: Home, as_json: bool) -> None:
     "--kind",
     "gpu_fault",
     type=click.Choice(("lost", *node_faults.KINDS)),
-    help="For `gpu`: what befalls it. The default is `lost`.",
+    help="For `gpu`: the kind of fault. Default: `lost`.",
 )
 def fault(
     home: Home,
@@ -116,7 +116,7 @@ def rm(home: Home, resource: str) -> None:
 @command("gpu-tui sandbox preempt lab-abc234-0")
 @click.argument("resource", metavar="ID")
 def preempt(home: Home, resource: str) -> None:
-    """Take a Spot VM back, by its id or name. A group makes it anew after two minutes."""
+    """Preempt a Spot VM, by its id or name. A group recreates it after two minutes."""
     console.preempt(home.sandbox_cloud, resource)
 
 

@@ -20,9 +20,9 @@ _COLOURS = {"warning": "yellow", "error": "red"}
 )
 @json_option
 def scan(home: Home, provider: str | None, projects: tuple[str, ...], as_json: bool) -> int:
-    """Find machines and disks of ours that no fleet here owns.
+    """Find gpu-tui machines and disks that this computer does not track.
 
-    It deletes nothing. The status is 1 if the result may be incomplete.
+    It deletes nothing. The exit status is 1 if the result may be incomplete.
     """
     from gpu_tui.operations import scan_report
     from gpu_tui.operations.scan import scan as scan_clouds

@@ -1,4 +1,4 @@
-"""Commands about this machine."""
+"""Commands about this computer."""
 
 from gpu_tui.base.paths import Home, engine_folder
 from gpu_tui.cli.common import command, fleet_argument
@@ -14,7 +14,7 @@ from gpu_tui.profiles.config import shared_backend
 
 @command("GPU_TUI_PULUMI_FROM=go gpu-tui setup")
 def setup(_home: Home) -> None:
-    """Install the version of Pulumi's engine that gpu-tui is tested with."""
+    """Install the Pulumi version that gpu-tui is tested with."""
     from gpu_tui.operations.engine import set_up_engine
 
     engine = set_up_engine(print_err)
@@ -24,9 +24,9 @@ def setup(_home: Home) -> None:
 @command("gpu-tui doctor trainers")
 @fleet_argument(required=False)
 def doctor(home: Home, fleet: str | None) -> int:
-    """Show the folders, and check the engine and credentials.
+    """Check Pulumi and cloud credentials, and show gpu-tui's folders.
 
-    With a FLEET, also checks its cloud's APIs, permissions and quota. Fails if the engine is
+    With a FLEET, also checks its cloud's APIs, permissions and quota. Fails if Pulumi is
     missing, or if one of that fleet's checks fails.
     """
     from gpu_tui.operations.environment import local_state, passphrase_file
@@ -44,7 +44,7 @@ def doctor(home: Home, fleet: str | None) -> int:
         "Watcher": f"{'running' if is_alive(home) else 'not running'}; log: {home.background_log}",
     }
     print_table(("WHAT", "WHERE"), places.items())
-    print_out("\nThis machine")
+    print_out("\nThis computer")
     print_checks(required := [engine_check()])
     if fleet:
         spec, missing = planned_spec(Fleets(home), fleet)

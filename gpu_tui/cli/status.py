@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 @click.option("--check", is_flag=True, help="Exit with 1 unless every wanted node is ready.")
 @json_option
 def status(home: Home, fleet: str, check: bool, as_json: bool) -> None:
-    """Ask a fleet's nodes whether their GPUs work, and how busy they are."""
+    """Show the health and GPU utilization of a fleet's nodes."""
     from gpu_tui.nodes.advice import detail_with_command
     from gpu_tui.operations.observe import count_nodes, observe, why_unhealthy
 

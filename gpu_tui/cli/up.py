@@ -33,16 +33,19 @@ from gpu_tui.operations.requests import request_for
     "gpu-tui up serve --rolling",
 )
 @changes_a_fleet
-@click.option("--wait", is_flag=True, help="Return only when the minimum of nodes is ready.")
+@click.option("--wait", is_flag=True, help="Wait until the minimum number of nodes is ready.")
 @rolling_option
 @click.option(
     "--timeout",
     default="20m",
+    metavar="DURATION",
     show_default=True,
-    help="How long --wait waits, and --rolling for each node.",
+    help="Time limit for --wait, and for each node of --rolling.",
 )
-@click.option("--link", is_flag=True, help="Make the file itself the profile, and save no copy.")
-@click.option("--overwrite", is_flag=True, help="Replace a different profile, or a teammate's.")
+@click.option("--link", is_flag=True, help="Use the file in place, instead of saving a copy.")
+@click.option(
+    "--overwrite", is_flag=True, help="Overwrite another profile of this name, or a teammate's."
+)
 @allow_replace_option
 def up(
     home: Home, fleet: str, action: ActionName, wait: bool, link: bool, timeout: str, **flags: Any
@@ -75,7 +78,7 @@ def _confirm_overwrite(home: Home, fleet: Fleet, answers: Answers) -> None:
         question = "Replace the link with a copy of yours?"
         hint = "Add --link to link yours instead, or --overwrite to replace the link with a copy."
     elif here and here.source_note == clash:
-        question = "Go on?"
+        question = "Continue?"
         hint = f"Carry over what you want to keep from {here.path}, or add --overwrite to `up`."
     if answers.yes or not has_terminal() or not confirm(f"{clash} {question}"):
         raise GpuTuiError(clash, hint)

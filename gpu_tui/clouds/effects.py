@@ -26,9 +26,9 @@ class Effect(Struct, frozen=True):
 IN_PLACE = Effect(Harm.NONE, "in place")
 RESTARTS = Effect(Harm.RESTART, "restarts the node; its disks are kept")
 WIPES = Effect(Harm.WIPE, "wipes the node's boot disk")
-WIPES_POOL = Effect(Harm.WIPE, "its nodes go, with all that is on their disks")
+WIPES_POOL = Effect(Harm.WIPE, "its nodes are deleted, with their disks")
 ROLLS_POOL = Effect(Harm.WIPE, "recreates the pool's nodes one by one, wiping their disks")
-MAY_SHRINK = Effect(Harm.WIPE, "nodes above the new size go, with their disks")
+MAY_SHRINK = Effect(Harm.WIPE, "nodes above the new size are deleted, with their disks")
 LOSES_DATA = Effect(Harm.DATA, "the data disk and all its data are lost")
 
 Rule = Effect | Callable[[Any, Any], Effect]

@@ -28,8 +28,8 @@ POLL_S = 3.0
 ATTEMPTS = 4
 MAX_PAGES = 200
 _PASSING = (408, 429, 500, 502, 503, 504)
-_TRY_AGAIN = "Check this machine's network and the cloud's status page, then try again."
-_MAY_BE_DONE = "It may have been carried out all the same. See `status` before you ask again."
+_TRY_AGAIN = "Check this computer's network and the cloud's status page, then try again."
+_MAY_BE_DONE = "It may have taken effect anyway. See `status` before you ask again."
 
 
 class Refused(Failed):
@@ -169,7 +169,7 @@ class Http:
             return msgspec.json.decode(response.content, type=model, strict=False)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise GpuTuiError(
-                f"{self.cloud.title}'s reply to {_call(response)} makes no sense: "
+                f"{self.cloud.title}'s reply to {_call(response)} is not valid: "
                 f"{self.redact(str(error))}.",
                 "Try again later. If it stays so, check for a proxy, or upgrade gpu-tui.",
             ) from None

@@ -23,7 +23,7 @@ def read_ini(*paths: Path) -> "RawConfigParser":
             # The parser's own message quotes the line, which may hold a secret.
             reason = error.strerror if isinstance(error, OSError) else "it is not an INI file"
             message = f"{path} cannot be read: {reason}."
-            raise Failed(Failure(message, "Mend or remove it.", kind="auth")) from None
+            raise Failed(Failure(message, "Fix or remove it.", kind="auth")) from None
     return parser
 
 

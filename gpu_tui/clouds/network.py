@@ -39,7 +39,7 @@ def connection_failure(subject: str, error: Exception, proxy: str, hint: str) ->
         reason = type(cause).__name__
     if "CERTIFICATE_VERIFY_FAILED" in reason:
         hint = (
-            "Check this machine's clock. If a proxy signs certificates, name its CA's file in "
+            "Check this computer's clock. If a proxy signs certificates, name its CA's file in "
             "REQUESTS_CA_BUNDLE and SSL_CERT_FILE."
         )
     elif proxy:

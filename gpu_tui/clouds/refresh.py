@@ -47,7 +47,7 @@ def refresh_prices(catalog: Catalog, sandbox: bool = False) -> list[Refreshed]:
 def fetch_prices(cloud: HasLivePrices, known: PriceList) -> PriceList:
     fetched = cloud.fetch_prices(known)
     if flaw := flaw_in(fetched, known):
-        raise GpuTuiError(f"{cloud.title}'s prices make no sense: {flaw}.", "Try again later.")
+        raise GpuTuiError(f"{cloud.title}'s prices are not valid: {flaw}.", "Try again later.")
     return fetched
 
 

@@ -5,7 +5,7 @@ from textwrap import fill
 
 from msgspec.structs import replace
 
-from gpu_tui.base.text import format_duration, printable
+from gpu_tui.base.text import format_duration, hourly_price, printable
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.codegen.boot import CLOUD_INIT, STARTUP_SCRIPT
 from gpu_tui.codegen.parameters import copy_name, node_count
@@ -62,10 +62,11 @@ def readme(
         "pulumi destroy    # deletes everything, data disks too",
     ]
     listed = (f"| `{path}` | {_FILES[path]} |" for path in files if path in _FILES)
+    about = "" if cost.max_hourly is None else "about "
     parts = [
         f"# {copy_name(spec)}",
         _paragraph(
-            f"{title} It costs about {cost.per_hour()} per hour, at "
+            f"{title} It costs {about}{hourly_price(cost.per_hour())}, at "
             f"the prices of {spec.price_date}, **until you destroy it**."
         ),
         _paragraph(
@@ -101,8 +102,8 @@ def _left_out(spec: Spec) -> Iterator[str]:
     if spec.watcher_scales:
         yield "**Autoscale.** gpu-tui did that for this group. Here its size is `NODE_COUNT`."
     if spec.pricing == "flex-start":
-        yield "**Outlast its run.** Google deletes flex-start nodes at `max_run_duration`."
-    yield "**Guard your data.** Pulumi asks no second time before it deletes a disk."
+        yield "**Outlive its run.** Google deletes flex-start nodes at `max_run_duration`."
+    yield "**Guard your data.** Pulumi does not ask again before it deletes a disk."
 
 
 def _paragraph(text: str, indent: str = "") -> str:

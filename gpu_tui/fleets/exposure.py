@@ -17,9 +17,9 @@ from gpu_tui.model.spec import Spec
 Exposure = tuple[tuple[Enforcement, ...], WorstCase]
 
 TOO_FAR = f"A deadline more than {format_duration(FURTHEST_S)} away cannot be scheduled."
-_WATCHER = "the watcher here enforces it, and only while this computer is on."
+_WATCHER = "the background watcher enforces it, and only while this computer is on."
 _ENDING_S = 600  # from the time of the cloud's jobs until the machines are off
-_LEAD = "If this computer never comes back"
+_LEAD = "If this computer stays off"
 
 
 def of_record(record: Record, now: float) -> Exposure:
@@ -40,7 +40,7 @@ def of_plan(record: Record, cost: Cost | None, now: float) -> Exposure:
     said = describe_backstop(spec, record.backstop, now)
     if record.backstop.confirmed and isinstance(cloud, EndsMachines):
         said = (
-            f"Expiry: the watcher here enforces it. With this computer off, {cloud.title} "
+            f"Expiry: the background watcher enforces it. With this computer off, {cloud.title} "
             f"{cloud.expiry_effect(spec)} {format_duration(GRACE_S)} later; the outcome says "
             "whether it has confirmed that."
         )
@@ -52,7 +52,7 @@ def describe_backstop(spec: Spec, backstop: Backstop, now: float) -> str:
     """Return what enforces a fleet's expiry."""
     cloud = cloud_of(spec)
     if not isinstance(cloud, EndsMachines):
-        return f"Expiry: only {_WATCHER} {cloud.title} bills for a machine that is merely off."
+        return f"Expiry: only {_WATCHER} {cloud.title} bills for a powered-off machine."
     if not spec.has_backstop:
         return f"Expiry: only {_WATCHER} {cloud.title} is given no deadline for a cluster."
     if not (at := backstop.confirmed):
@@ -63,11 +63,11 @@ def describe_backstop(spec: Spec, backstop: Backstop, now: float) -> str:
     if at <= now:
         return (
             f"Expiry: {cloud.title} was due to end the machines at {format_time(at)}. "
-            "The watcher here clears up the rest."
+            "The background watcher cleans up the rest."
         )
     return (
         f"Expiry: {cloud.title} {cloud.expiry_effect(spec)} at {format_time(at)}, even with this "
-        "computer off. The watcher here acts first, if it is on."
+        "computer off. The background watcher acts first, if running."
     )
 
 
@@ -83,7 +83,9 @@ def _limits(record: Record, of_expiry: str) -> Iterator[Enforcement]:
         yield Enforcement("limits.idle_after", "watcher", f"Idle limit: only {_WATCHER}")
     if limits.max_hourly:
         cap = money(limits.max_hourly, spec.offer.currency)
-        text = f"Cap of {cap} per hour: gpu-tui checks it before each change. It ends nothing."
+        text = (
+            f"Cap of {cap} per hour: gpu-tui checks it before each change. It never stops a fleet."
+        )
         yield Enforcement("limits.max_hourly", "review", text)
     if isinstance(cloud, EndsMachines) and (seconds := cloud.run_limit(spec)):
         when = f"{format_duration(seconds)} after it starts, even with this computer off."
@@ -111,7 +113,7 @@ def _worst_case(record: Record, hourly: float | None, now: float, *, is_plan: bo
     if not ends:
         rate = f"up to {money(hourly, currency)} per hour, {money(monthly, currency)} per month"
         rate = "an unknown price" if hourly is None else rate
-        return WorstCase(False, None, monthly, f"{_LEAD}: no limit. It goes on at {rate}.")
+        return WorstCase(False, None, monthly, f"{_LEAD}: no limit. It keeps billing at {rate}.")
     seconds, after = min(ends), _monthly_afterwards(record)
     amount = None if hourly is None else round(hourly * seconds / 3600, 6)
     spent = "an unknown amount" if amount is None else f"at most {money(amount, currency)}"
@@ -119,7 +121,7 @@ def _worst_case(record: Record, hourly: float | None, now: float, *, is_plan: bo
     lead = _LEAD + (unsure if is_plan and seconds != run else "")
     text = f"{lead}: {spent} in {format_duration(seconds)}, then {_disks(after, currency)}"
     if reservation := spec.profile.settings.get("reservation"):
-        text += f" Reservation {reservation} bills besides, with no limit."
+        text += f" Reservation {reservation} also bills, with no limit."
     return WorstCase(True, amount, after, text)
 
 

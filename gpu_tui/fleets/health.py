@@ -115,5 +115,5 @@ def running_though_stopped(home: Home, record: Record) -> str:
     stop = home.command(f"stop {record.name}")
     return (
         f"{record.name} is stopped, but was last seen with {pluralize(awake, 'node')} running and "
-        f"billing, and no limit holds{unless}. Run `{stop}`, or `start`."
+        f"billing, and no limit applies{unless}. Run `{stop}`, or `start`."
     )

@@ -74,7 +74,8 @@ def replay(path: Path) -> Progress:
         progress.add(entry)
     if not reader.readable_lines and path.stat().st_size:
         raise UsageError(
-            f"{path} holds no events.", "Give a journal, or a file from Pulumi's --event-log."
+            f"{path} holds no events.",
+            "Give a log from `logs --history`, or a file from Pulumi's --event-log.",
         )
     return progress
 
@@ -127,7 +128,7 @@ def next_steps_hint(folder: FleetFolder, spec: Spec, failure: Failure | None = N
         for action in (finishing_action(folder, spec), "destroy")
     )
     is_final = failure and failure.kind in FINAL_KINDS
-    when = " once the cause is put right, and is refused until then" if is_final else ""
+    when = " only after the cause is fixed" if is_final else ""
     return f"{finish} completes it{when}" + (
         f"; {destroy} removes it." if finish != destroy else "."
     )

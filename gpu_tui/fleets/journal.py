@@ -189,7 +189,7 @@ class JournalReader:
         *lines, self._partial = (self._partial + chunk).split(b"\n")
         if len(self._partial) > MAX_LINE:
             raise GpuTuiError(
-                f"{self.path} has a line of over {MAX_LINE >> 20} MiB.", "Is it a journal?"
+                f"{self.path} has a line of over {MAX_LINE >> 20} MiB.", "Is it an operation's log?"
             )
         return [self._decode(line) for line in lines if line.strip()]
 
@@ -208,7 +208,7 @@ class JournalReader:
                 self._version = journal_version(line, self.path)
             entry = decode_entry(line, self._version)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            skipped = f"Entry {self._line_number} cannot be read and was passed over: {error}"
+            skipped = f"Entry {self._line_number} cannot be read and was skipped: {error}"
             return Entry(note=Note(skipped, "warning"))
         self.readable_lines += 1
         return entry

@@ -65,7 +65,7 @@ def ledger_file(folder: FleetFolder) -> Path:
 
 
 def load_ledger(folder: FleetFolder) -> Ledger:
-    way_out = "Move it away to start this fleet's cost history anew; no machine depends on it."
+    way_out = "Move it away to start this fleet's cost history again; no machine depends on it."
     return LEDGER_FORMAT.read(ledger_file(folder), Ledger, way_out) or Ledger()
 
 

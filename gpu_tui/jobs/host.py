@@ -80,7 +80,7 @@ class FleetHeld(GpuTuiError):
     """Another job holds the fleet."""
 
     def __init__(self, job_id: str) -> None:
-        super().__init__(f"Job {job_id} holds the fleet.")
+        super().__init__(f"Job {job_id} is using the fleet.")
         self.job_id = job_id
 
 

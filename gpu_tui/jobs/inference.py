@@ -62,7 +62,9 @@ def _inferred_run(job: Job, run: Run, evidence: Evidence) -> Run:
         for report in answer:
             if (report.job.id, report.job.attempt) == (job.id, job.attempt):
                 return report.applied_to(run, evidence.now)
-        return lost("The node has no trace of the job: it was replaced, or the start broke off.")
+        return lost(
+            "The node has no trace of the job: it was replaced, or the start was interrupted."
+        )
     if evidence.nodes is not None:
         if not (node := evidence.nodes.get(run.node)) or node.id != run.machine:
             return lost("The machine is gone.")

@@ -106,6 +106,4 @@ class JobStore:
             self.problems[job_id] = error_text(error)
 
     def _way_out(self, job_id: str) -> str:
-        return (
-            f"Delete that file. Job {job_id} runs on, but its --fetch and --then are yours to do."
-        )
+        return f"Delete that file. Job {job_id} keeps running, without its --fetch and --then."

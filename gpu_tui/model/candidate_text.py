@@ -47,11 +47,11 @@ def dearest(candidates: Sequence[Candidate]) -> str:
         return "No candidate's price is known, which does not mean free."
     top, unknown = max(priced, key=lambda each: each.rank), len(candidates) - len(priced)
     if not unknown:
-        return f"Dearest outcome: {top.price} per hour, for {top}."
+        return f"Highest price: {top.price} per hour, for {top}."
     return (
-        f"Dearest outcome: unknown, since {unknown} of them "
+        f"Highest price: unknown, since {unknown} of them "
         f"{'has' if unknown == 1 else 'have'} no known price; limits.max_hourly would skip those. "
-        f"The dearest known is {top.price} per hour, for {top}."
+        f"The highest known is {top.price} per hour, for {top}."
     )
 
 
@@ -75,4 +75,4 @@ def remarks(shortlist: Shortlist) -> Iterator[str]:
     yield from skipped_lines(shortlist.skipped)
     if sold_out := shortlist.sold_out:
         which = pluralize(len(sold_out), "candidate") if sold_out[1:] else str(sold_out[0])
-        yield f"Out of stock now, and asked about again in each round: {which}."
+        yield f"Out of stock now, and checked again in each round: {which}."

@@ -11,9 +11,9 @@ Remedy = Literal["none", "restart-program", "reboot", "replace"]
 REPLACE_HINT = "Reboot the node, and replace it if that does not help."
 _ADVICE: dict[Remedy, str] = {  # from the mildest
     "none": "",
-    "restart-program": "The GPU is sound: restart the program.",
+    "restart-program": "The GPU is fine: restart the program.",
     "reboot": REPLACE_HINT,
-    "replace": "Replace the node: a reboot does not cure this.",
+    "replace": "Replace the node: a reboot does not fix this.",
 }
 _MOST_TOLD = 3
 

@@ -68,8 +68,8 @@ def driver_findings(gpu: GpuHealth) -> Iterator[Finding]:
         if values.get(field) == "Yes":
             yield Finding("gpu", "reboot", f"{name} {what}.", index)
     if action := _ACTION.match(values.get(_RECOVERY, "")):
-        yield Finding("gpu", "reboot", f"The driver's verdict on {name} is: {action[0]}.", index)
+        yield Finding("gpu", "reboot", f"The driver's advice for {name} is: {action[0]}.", index)
     masks = (values.get(field, "") for field in _CLOCKS)
     mask = next((int(text, 16) for text in masks if re.fullmatch("0x[0-9A-Fa-f]{1,16}", text)), 0)
     if why := next((why for bits, why in _SLOWDOWNS.items() if mask & bits), ""):
-        yield Finding("slowdown", "none", f"{name} is being slowed {why}.", index)
+        yield Finding("slowdown", "none", f"{name} is throttled {why}.", index)

@@ -114,8 +114,8 @@ def unless_running(spec: Spec, node: Node) -> Reading | None:
     """Return the reading of a node that the cloud reports as off or failed."""
     if node.state == "stopped" and not spec.stopped:
         if node.preempted:
-            way_back = "It can be started again" if spec.slots else "Its group makes it anew"
-            detail = f"The cloud took this Spot machine back. {way_back} when there is capacity."
+            way_back = "It can be started again" if spec.slots else "Its group recreates it"
+            detail = f"The cloud preempted this Spot machine. {way_back} when there is capacity."
             return Reading(node, "preempted", detail)
         if node.preempted is None:
             detail = "The machine is stopped. The cloud did not answer whether it was preempted."

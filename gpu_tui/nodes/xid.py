@@ -92,7 +92,7 @@ def _finding(event: _Event, index: int | None) -> Finding | None:
     if xid in _SICK:
         return Finding("gpu", "reboot", f"{name} {_SICK[xid]} {source}.", index, xid)
     if event.verdict:
-        text = f"The driver's verdict on {name} is: {event.verdict} {source}."
+        text = f"The driver's advice for {name} is: {event.verdict} {source}."
         return Finding("gpu", "reboot", text, index, xid)
     if xid in _OF_PROGRAMS:
         named = _PROGRAM.search(event.rest)

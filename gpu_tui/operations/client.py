@@ -183,7 +183,7 @@ class Client:
         except (GpuTuiError, OSError) as error:
             hint = f"The `up` of {request.name} is not affected. Next time, give it the same path."
             if request.has_size:
-                now = "already has that size" if review.needless else "is being scaled all the same"
+                now = "already has that size" if review.needless else "is being scaled anyway"
                 hint = (
                     f"{request.name} {now}. Edit the profile, or the next `up` restores its size."
                 )
@@ -219,4 +219,4 @@ async def sync(home: Home, name: str | None = None) -> tuple[str, ...]:
         with closing(Worker(home)) as worker:
             return await worker.sync(name)
     except (GpuTuiError, OSError) as error:
-        return (f"{explained(error)}\nShowing what this machine last saw.",)
+        return (f"{explained(error)}\nShowing what this computer last saw.",)

@@ -119,7 +119,7 @@ def _install(sources: dict[str, Callable[[Path, Report], None]], report: Report)
             try:
                 fetch(binary, report)
                 if not _engine_at(binary):
-                    raise GpuTuiError("the program does not run on this machine")
+                    raise GpuTuiError("the program does not run on this computer")
             except GpuTuiError as error:
                 problems.append(f"From {name}: {error.message}")
                 report(f"Pulumi could not be installed from {name}")

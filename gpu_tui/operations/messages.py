@@ -194,7 +194,7 @@ class Review(Struct, frozen=True, tag=True, kw_only=True):
         monthly = (cost.per_month() if cost else "nothing" for cost in (before, after))
         lines = [f"Per hour: {' → '.join(hourly)}", f"Per month: {' → '.join(monthly)}"]
         if after:
-            prices = "Second-hand prices" if self.is_second_hand else "Prices"
+            prices = "Third-party prices" if self.is_second_hand else "Prices"
             lines.append(
                 f"{prices} of {self.spec.price_date}, without {', '.join(after.left_out)}."
             )
@@ -248,7 +248,7 @@ class Review(Struct, frozen=True, tag=True, kw_only=True):
             )
         if self.lost_disks and not consent.delete_data:
             raise UsageError(
-                f"This deletes data disks for good: {', '.join(self.lost_disks)}.",
+                f"This deletes data disks permanently: {', '.join(self.lost_disks)}.",
                 "Add --delete-data if that is what you want.",
                 kind="refused",
             )

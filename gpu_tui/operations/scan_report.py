@@ -72,7 +72,7 @@ def coverage(scan: Scan) -> Iterator[Line]:
     if scan.scanned:
         yield f"Scanned: {', '.join(scan.scanned)}.", "muted"
     if scan.skipped:
-        yield f"Not scanned, for want of credentials: {', '.join(scan.skipped)}.", "warning"
+        yield f"Not scanned, no credentials: {', '.join(scan.skipped)}.", "warning"
     yield from ((problem, "error") for problem in scan.problems)
     if scan.problems:
         yield "INCOMPLETE: more may be billing than is listed.", "error"
@@ -97,7 +97,10 @@ def findings(home: Home, catalog: Catalog, scan: Scan) -> Iterator[Line]:
         yield "", ""
     if scan.lost:
         count = pluralize(len(scan.lost), "fleet")
-        yield f"{count} with no owner here. Nothing was changed. Prices are estimates.", "bold"
+        yield (
+            f"{count} not tracked on this computer. Nothing was changed. Prices are estimates.",
+            "bold",
+        )
         yield "A teammate may be using one, with its state on their computer: ask first.", "warning"
 
 

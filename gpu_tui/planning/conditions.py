@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
-from gpu_tui.base.text import money, pluralize
+from gpu_tui.base.text import hourly_price, money, pluralize
 from gpu_tui.catalog.exchange import price_rank
 from gpu_tui.catalog.offers import Offer
 from gpu_tui.clouds.registry import clouds
@@ -62,5 +62,6 @@ def _nearest(
     price = money(offer.price(paid_as(offer)), offer.currency)
     return (
         f"Nearest: {offer.provider} {offer.machine} ({offer.gpus}×{offer.gpu}{memory}) in "
-        f"{offer.location}, {PRICING_WORDS[paid_as(offer)]}, {price} per hour; it misses {missed}."
+        f"{offer.location}, {PRICING_WORDS[paid_as(offer)]}, {hourly_price(price)}; "
+        f"it misses {missed}."
     )

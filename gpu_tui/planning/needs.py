@@ -47,7 +47,9 @@ def _check_gpus(profile: Profile, offers: list[Offer]) -> list[Mistake]:
         return [Mistake("node.gpu", "is missing. Name one or several, or give gpu_memory_gb.")]
     sold = {offer.gpu for offer in offers}
     return [
-        Mistake("node.gpu", f"{shown(written)} is sold by no cloud. {gpu_choices(written, sold)}")
+        Mistake(
+            "node.gpu", f"{shown(written)} is not sold by any cloud. {gpu_choices(written, sold)}"
+        )
         for written in node.gpu_models
         if not gpus_named(written, offers)
     ]
@@ -63,6 +65,6 @@ def _spelt(
     for each, name in zip(written, spelt, strict=True):
         if not name:
             advice = choices(each, (ANY, *AREAS, *regions), most=len(AREAS) + 1)
-            problem = f"{shown(each)} is no area, and no zone or region that sells GPUs. {advice}"
+            problem = f"{shown(each)} is not an area, or a zone or region that sells GPUs. {advice}"
             mistakes.append(Mistake(key, problem))
     return tuple(dict.fromkeys(filter(None, spelt)))

@@ -36,7 +36,7 @@ _UNSUPPORTED = {
         "the cloud manages a pool's nodes",
         *("node.image", "node.startup_script", "node.startup_script_file"),
     )
-    | _because("a pool's nodes are the cloud's to repair", "node.auto_repair")
+    | _because("the cloud repairs a pool's nodes", "node.auto_repair")
     | _because("a pool shrinks by itself when idle", "limits.idle_after"),
     "servers": _NO_CLUSTER
     | _NO_DATA_DISK
@@ -96,7 +96,7 @@ def check_shape(cloud: Cloud, profile: Profile) -> Iterator[Mistake]:
     written = [*given(profile), *(f"{cloud.name}.{key}" for key in profile.settings)]
     for key in written:
         if key in unsupported:
-            yield Mistake(key, f"cannot be honoured: {unsupported[key]}. Remove it.")
+            yield Mistake(key, f"cannot be used: {unsupported[key]}. Remove it.")
     if profile.kind == "servers":
         yield from _check_servers(profile)
     else:
@@ -109,15 +109,15 @@ def check_any_shape(profile: Profile) -> Iterator[Mistake]:
     """What is a mistake whatever the cloud and the kind, so also when those are mistaken."""
     scale, node = profile.scale, profile.node
     if scale.gpus and (scale.count, scale.min, scale.max) != (None, None, None):
-        yield Mistake("scale.gpus", "cannot stand beside count, min or max. Keep one size.")
+        yield Mistake("scale.gpus", "cannot be combined with count, min or max. Keep one size.")
     if node.gpu_memory_gb and node.gpu_models:
-        yield Mistake("node.gpu_memory_gb", "stands instead of node.gpu. Remove one of them.")
+        yield Mistake("node.gpu_memory_gb", "conflicts with node.gpu. Remove one of them.")
     if node.spot and node.pricings != ("spot",):
-        yield Mistake("node.pricing", 'cannot stand beside spot = true, which means ["spot"].')
+        yield Mistake("node.pricing", 'cannot be combined with spot = true, which means ["spot"].')
     if scale.count is not None and (scale.min, scale.max) != (None, None):
         yield Mistake(
             "scale.count",
-            "cannot stand beside min or max. Keep count for a fixed size, "
+            "cannot be combined with min or max. Keep count for a fixed size, "
             "or min and max to autoscale.",
         )
     if scale.min is not None and scale.max is not None and scale.min > scale.max:
@@ -153,7 +153,7 @@ def _check_size(cloud: Cloud, profile: Profile) -> Iterator[Mistake]:
     elif scale.min == 0 and kind == "group":
         yield Mistake(
             "scale.min",
-            "a group cannot scale to 0: with no node there is no use to measure. Nearest: 1. "
+            "a group cannot scale to 0: with no node there is no load to measure. Nearest: 1. "
             + ("" if cloud.smallest_pool else 'kind = "kubernetes" can reach 0.'),
         )
     elif scale.min < cloud.smallest_pool:
@@ -244,7 +244,7 @@ def warnings(spec: Spec) -> Iterator[str]:
     if cloud.cost(spec).max_hourly is None:
         yield "The price is unknown, which does not mean free."
     if profile.node.spot:
-        yield "Spot nodes can be taken back at any time, and Spot prices are estimates."
+        yield "Spot nodes can be preempted at any time, and Spot prices are estimates."
     if spec.offer.in_stock is False:
         yield f"{spec.offer.machine} was out of stock in {spec.location} on {spec.price_date}."
     yield from cloud.warnings(spec)

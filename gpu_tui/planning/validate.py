@@ -57,7 +57,7 @@ def _checked_with_script_file(
     node, script = profile.node, None
     try:
         if node.startup_script is not None:
-            raise BadValue("stands instead of node.startup_script. Remove one of them.")
+            raise BadValue("conflicts with node.startup_script. Remove one of them.")
         script = _script_in_file(profile, path.parent, context)
     except BadValue as problem:
         mistakes.append(Mistake(SCRIPT_FILE_KEY, str(problem)))

@@ -37,8 +37,8 @@ class Config(Struct, frozen=True):
     max_hourly: Annotated[
         dict[str, float],
         Key(
-            "A cap on all fleets together, each at its maximum: one amount that holds in "
-            "each currency apart, or a table such as { USD = 50, EUR = 20 }.",
+            "A cap on all fleets together, each at its maximum: one amount that applies to each "
+            "currency separately, or a table such as { USD = 50, EUR = 20 }.",
             _caps,
         ),
     ] = {}

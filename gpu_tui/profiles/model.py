@@ -117,12 +117,12 @@ class NodeSettings(Struct, frozen=True, omit_defaults=True):
         Key("Machine type. Default: the cheapest that fits, kept for the fleet's life.", v.text),
     ] = None
     spot: Annotated[
-        bool, Key("Cheaper machines that the cloud may take back at any time.", v.boolean)
+        bool, Key("Cheaper machines that the cloud may preempt at any time.", v.boolean)
     ] = False
     pricing: Annotated[
         tuple[Pricing, ...],
         Key(
-            "The ways to pay that will do: on-demand (default), spot and flex-start.",
+            "Acceptable pricing: on-demand (default), spot and flex-start.",
             v.not_empty(v.list_of(read_pricing, MAX_CHOICES), "Name one, or remove the key."),
         ),
     ] = ()
@@ -201,7 +201,7 @@ class SearchSettings(Struct, frozen=True, omit_defaults=True):
         ),
     ] = None
     wait: Annotated[
-        int | None, Key("Go on trying this long, as 2h. Default: one round.", v.duration)
+        int | None, Key("Keep trying this long, such as 2h. Default: one round.", v.duration)
     ] = None
 
     @property
@@ -212,15 +212,18 @@ class SearchSettings(Struct, frozen=True, omit_defaults=True):
 class Limits(Struct, frozen=True, omit_defaults=True):
     expires_after: Annotated[
         int | None,
-        Key("End the fleet this long after it came up or was last started, as 8h.", v.duration),
+        Key(
+            "End the fleet this long after it came up or was last started, such as 8h.", v.duration
+        ),
     ] = None
     idle_after: Annotated[
-        int | None, Key("End the fleet once it has been idle this long, as 45m.", v.duration)
+        int | None, Key("End the fleet once it has been idle this long, such as 45m.", v.duration)
     ] = None
     action: Annotated[
         str | None,
         Key(
-            "How those two end it: destroy (default), stop or park. Required with a data disk.",
+            "What expiry and the idle limit do: destroy (default), stop or park. "
+            "Required with a data disk.",
             v.one_of("destroy", "stop", "park"),
         ),
     ] = None
@@ -240,14 +243,16 @@ class Limits(Struct, frozen=True, omit_defaults=True):
 
 class Profile(Struct, frozen=True, omit_defaults=True):
     version: Annotated[int, Key("The profile format's version.", _version)] = VERSION
-    name: Annotated[str, Key("The fleet's name. Default: the file's stem.", fleet_name)] = ""
+    name: Annotated[
+        str, Key("The fleet's name. Default: the file's name without .toml.", fleet_name)
+    ] = ""
     written_provider: Annotated[
         str | tuple[str, ...], Key("The cloud, a list of clouds, or any.", _choices, "choices")
     ] = field(default="", name="provider")
     kind: Annotated[
         str,
         Key(
-            "The fleet's shape: instances, group, kubernetes or servers.",
+            "The kind of fleet: instances, group, kubernetes or servers.",
             v.one_of(*KINDS),
             required=True,
         ),

@@ -25,7 +25,7 @@ class Scale(Struct, frozen=True, omit_defaults=True):
     ] = None
     target: Annotated[
         float | None,
-        Key("The use that autoscaling aims at, as 0.6 (default) or 60%.", v.fraction),
+        Key("The utilization that autoscaling aims at, such as 0.6 (default) or 60%.", v.fraction),
     ] = None
     cooldown: Annotated[
         int | None,

@@ -51,7 +51,7 @@ def edited(text: str, changes: Mapping[str, Any]) -> str:
         text = tomlkit.dumps(document)
         if _canonical(tomllib.loads(text)) == _canonical(changed(table, changes)):
             return text
-        problem = "its layout does not take this change."
+        problem = "its layout does not allow this change."
     except (TOMLKitError, ValueError) as error:
         problem = str(error)
     raise UsageError(f"The file cannot be rewritten: {problem}", "Edit it by hand.")

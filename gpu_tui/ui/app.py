@@ -56,7 +56,9 @@ class GpuTui(ThemedApp):
             "Go to a fleet, node or job, or run an action",
             show=False,
         ),
-        Binding(",".join(QUIT_KEYS), "quit", "Quit; operations go on", show=False, priority=True),
+        Binding(
+            ",".join(QUIT_KEYS), "quit", "Quit; operations keep running", show=False, priority=True
+        ),
     ]
 
     _has_news = False
@@ -136,7 +138,7 @@ class GpuTui(ThemedApp):
 
     async def action_quit(self) -> None:
         if self.unfinished:
-            question = f"{'. '.join(self.unfinished)}. Quit, and cut that off?"
+            question = f"{'. '.join(self.unfinished)}. Quit, and interrupt that?"
             self.attempt(self._quit_if_confirmed(question))
         elif any(isinstance(page, Page) and page.has_unsaved_work for page in self.screen_stack):
             self.attempt(self._quit_if_confirmed("Quit, and lose the unsaved changes?"))
@@ -178,7 +180,7 @@ def run_app(home: Home, read_only: bool) -> int:
         from gpu_tui.operations.environment import Scrubber
 
         print(printable(Scrubber()(app.crash)), file=sys.stderr)
-        print("gpu-tui has a bug; please report it. Operations go on.", file=sys.stderr)
+        print("gpu-tui has a bug; please report it. Operations keep running.", file=sys.stderr)
     return app.return_code or 0
 
 

@@ -44,7 +44,7 @@ async def keep_reloading(app: BaseApp) -> None:
     while True:
         is_wanted = app.board.watcher_alive is False and not app.read_only
         if not is_wanted or time.monotonic() >= watcher_due:
-            with _alarm_on_failure(app, "The watcher cannot start"):
+            with _alarm_on_failure(app, "The background watcher cannot start"):
                 if is_wanted:
                     watcher_due = time.monotonic() + _RESTART_WATCHER_AFTER_S
                     ensure_watcher(app.home, [fleet.record for fleet in app.board.fleets.values()])

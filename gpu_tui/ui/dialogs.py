@@ -78,7 +78,7 @@ class Prompt(Dialog[Answer]):
     def compose(self) -> ComposeResult:
         self._mistake = self.pane(())
         question = self.pane(paragraphs(self._text))
-        keys = "enter go on · esc cancel"
+        keys = "enter confirm · esc cancel"
         yield self.frame(self._title, keys, question, line_input(self._value), self._mistake)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:

@@ -23,7 +23,7 @@ def _remote_line(typed: str) -> list[str]:
 async def run_on_nodes(app: BaseApp, fleet: Fleet, names: Sequence[str] = ()) -> None:
     """Ask for a line, and run it on the named nodes, or else on all."""
     login(app.home, deployed_spec(fleet))
-    text = "A line for each node's shell. Start with --detach to leave it running."
+    text = "A shell command for each node. Start with --detach to leave it running."
     which = pluralize(len(names), "selected node") if names else "all"
     prompt = Prompt(f"Run on {which} of {fleet.name}", text, _remote_line, "nvidia-smi")
     if arguments := await app.push_screen_wait(prompt):

@@ -65,7 +65,7 @@ async def scale(app: BaseApp, fleet: Fleet) -> None:
         if most and spec.kind == "instances":
             raise UsageError("Instances do not autoscale.", "Give a count such as 4.")
         if not (size[0] or size[2]):
-            raise UsageError("A fleet has at least one node at its largest.", "Destroy it instead.")
+            raise UsageError("A fleet's maximum must be at least one node.", "Destroy it instead.")
         return scale_request(app.home, fleet, *size)
 
     spec = deployed_spec(fleet)
@@ -100,7 +100,7 @@ async def cancel(app: BaseApp, fleet: Fleet) -> None:
 
 async def logs(app: BaseApp, fleet: Fleet) -> None:
     if not (found := journals(FleetFolder(app.home, fleet.name))):
-        raise GpuTuiError(f"No operation on {fleet.name} has run from this machine.")
+        raise GpuTuiError(f"No operation on {fleet.name} has run from this computer.")
     await app.push_screen(DeployPage(fleet.name, found[-1]))
 
 
@@ -163,7 +163,7 @@ async def rename(app: BaseApp, fleet: Fleet) -> None:
 
 async def delete_profile(app: BaseApp, fleet: Fleet) -> None:
     if not fleet.path:
-        raise GpuTuiError(f"{fleet.name} has no profile on this machine.")
+        raise GpuTuiError(f"{fleet.name} has no profile on this computer.")
     stays = " The fleet stays deployed, billing and in this list." if fleet.record.live_spec else ""
     shared = " The sandbox and real fleets share their profiles." if app.home.sandbox else ""
     question = f"Delete {fleet.path}?"

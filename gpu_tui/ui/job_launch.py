@@ -53,7 +53,7 @@ async def _start(app: BaseApp, start: JobStart) -> None:
     except asyncio.CancelledError:
         new = (job for job, _ in jobs.store.pending() if job.id not in earlier)
         start.job = next((job for job in new if job.command == start.review.request.command), None)
-        start.failure = Failure("The start was called off.")
+        start.failure = Failure("The start was cancelled.")
         if start.job:
             start.failure = Failure(f"Job {start.job.id} had begun already.", "K cancels it.")
         if _is_quitting():

@@ -23,7 +23,9 @@ def _colour(value: object) -> str:
     try:
         colour = Color.parse(v.text(value))
     except (ColorParseError, ValueError):
-        raise v.BadValue(f"{v.shown(value)} is no colour. Allowed: #rrggbb or ansi_red.") from None
+        raise v.BadValue(
+            f"{v.shown(value)} is not a colour. Allowed: #rrggbb or ansi_red."
+        ) from None
     return v.text(value) if colour.ansi is not None else colour.hex6
 
 

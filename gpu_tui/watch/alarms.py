@@ -42,7 +42,7 @@ def damage_alarm(home: Home, name: str) -> Alarm:
 
 
 def unguarded_alarm(name: str, cause: str) -> Alarm:
-    text = f"No limit of {name} is enforced until this is mended: {cause}"
+    text = f"No limit of {name} is enforced until this is fixed: {cause}"
     return Alarm(name, "blind", " ".join(text.splitlines()))
 
 
@@ -88,7 +88,7 @@ def alarms_of(home: Home, record: Record, state: WatchState, now: float) -> Iter
         yield stuck
     if deadline and record.state != "busy":
         if now > deadline:
-            fate = "still billing" if current_hourly(record) != 0 else "not yet cleared up"
+            fate = "still billing" if current_hourly(record) != 0 else "not yet cleaned up"
             text = f"{name} is overdue by {format_duration(now - deadline)}, and {fate}."
             yield Alarm(name, "overdue", text)
         elif deadline - now <= WARN_BEFORE_S:

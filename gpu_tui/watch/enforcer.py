@@ -148,7 +148,7 @@ class LimitEnforcer:
             if self._limits.idle_after or spec.watcher_scales:
                 is_unseen = any(policies.use_of(reading, m) is None for m in metrics)
             if is_unseen and not reading.is_off:
-                return f"{reading.node.name}: {reading.detail or 'it does not tell its use.'}"
+                return f"{reading.node.name}: {reading.detail or 'it reports no utilization.'}"
         if spec.watcher_scales:
             for slot, found in self._by_slot(readings, spec.slots).items():
                 if not found:
@@ -191,7 +191,9 @@ class LimitEnforcer:
         async def is_safe(review: Review) -> bool:
             review.check_consent(Apply())  # first, since it names the property that is to blame
             if harmed := [c.name for c in review.changes if c.harm and c.name not in going]:
-                raise GpuTuiError(f"Resizing would also harm {', '.join(harmed)}.", "Review `up`.")
+                raise GpuTuiError(
+                    f"Resizing would also disrupt {', '.join(harmed)}.", "Review `up`."
+                )
             removed = tuple(going[c.name] for c in review.changes if c.name in going)
             nodes = self._by_slot(await self._readings(), removed) if removed else {}
             return all(map(policies.is_removable, nodes.values()))

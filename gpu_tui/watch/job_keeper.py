@@ -89,7 +89,7 @@ class JobKeeper:
                 f"{error_text(error)}"
             )
         if (record := jobs.record(reload=True)).state == "busy" and job.then:
-            return f"{job.fleet} is being changed, so it may be too late to call off --then."
+            return f"{job.fleet} is being changed, so it may be too late to cancel --then."
         is_up = record.live_spec and not record.is_off
         return said if is_up else f"It is too late: {job.fleet} is {record.state}."
 

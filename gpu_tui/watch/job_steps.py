@@ -111,12 +111,10 @@ class JobSteps:
         is_up = is_same_run(self._jobs.record(reload=True), job, self.duties)
         if self.duties.stage == "ending" and not then:
             self.call_off()
-            await self._tell(
-                "kept", f"--then of job {job.id} was called off. {job.fleet} stays up."
-            )
+            await self._tell("kept", f"--then of job {job.id} was cancelled. {job.fleet} stays up.")
         elif not self._is_latest() and not (is_up and awaits_fetch):  # that alarm must stay
             if (said := self.call_off()) and self._jobs.record().state == "deployed":
-                why = "Another job has followed" if is_up else "The fleet was started anew since"
+                why = "Another job has followed" if is_up else "The fleet was restarted since"
                 await self._tell("kept", f"{why} job {job.id}. {said}")
 
     @property

@@ -46,7 +46,7 @@ class JobWatch:
             cause = f"gpu-tui has a bug: {error!r}"
             if isinstance(error, GpuTuiError | OSError):
                 cause = str(explained(error))
-            alarm = f"The jobs of {self._jobs.name} are not seen to until this is fixed: {cause}"
+            alarm = f"The jobs of {self._jobs.name} are not managed until this is fixed: {cause}"
             if alarm != self._last_alarm:
                 self._last_alarm = alarm
                 await webhook.tell(self._home, self._jobs.name, "failed", alarm, self._log)

@@ -59,7 +59,7 @@ def needs(
     for name in map(spec.node_name, spec.slots if is_unfinished else ()):
         last = next(reversed(repairs.on(name)), None)
         if name not in existing and last and last.action == "replace" and last.outcome != "done":
-            found[name] = Repair(name, "", "remake", "Its replacement broke off.")
+            found[name] = Repair(name, "", "remake", "Its replacement was interrupted.")
     return found
 
 
@@ -164,7 +164,7 @@ def _why_not_replaced(spec: Spec, repairs: Repairs, repair: Repair, now: float) 
     if spec.kind == "servers":
         return "An adopted server cannot be replaced: ask its provider."
     if spec.pricing == "flex-start":
-        return "A flex-start node is not replaced unasked, since its run would be lost."
+        return "A flex-start node is not replaced automatically, since its run would be lost."
     # By machine, since one may take several attempts, and one that failed may still have ended it.
     ended = [a for a in repairs.attempts if a.need == "replace" and a.machine != repair.machine]
     if len({each.machine for each in ended if each.node == repair.node}) >= MOST_REPLACEMENTS:

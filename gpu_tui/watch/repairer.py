@@ -22,7 +22,7 @@ from gpu_tui.watch.state import Attempt, Repair, WatchState, save_watch_state
 from gpu_tui.watch.unattended import act, recover
 
 LAST_CALL_S = 10 * 60  # before a deadline: a repair would only delay the expiry
-_DONE = {"start": "started", "reboot": "rebooted", "replace": "replaced", "remake": "made anew"}
+_DONE = {"start": "started", "reboot": "rebooted", "replace": "replaced", "remake": "recreated"}
 
 
 class Repairer:
@@ -58,7 +58,7 @@ class Repairer:
         state.repairs = plan.repairs
         if self._is_unfinished and not (plan.repairs.seen or plan.repairs.awaited):
             up = self._home.command(f"up {spec.name}")
-            text = f"A repair of {spec.name} broke off. Review `{up}` for what is left to do."
+            text = f"A repair of {spec.name} was interrupted. Review `{up}` for what is left to do."
             state.repairs = replace(plan.repairs, alarms={"paused unfinished": text})
         return plan.next
 
@@ -111,7 +111,7 @@ class Repairer:
         if self._spec.slots and self._spec.kind != "servers":
             own.add(f"node-{slot_of(due.node)}")
         if harmed := [c.name for c in review.changes if c.harm and c.name not in own]:
-            raise GpuTuiError(f"That would also harm {', '.join(harmed)}.", "Review `up`.")
+            raise GpuTuiError(f"That would also disrupt {', '.join(harmed)}.", "Review `up`.")
         inventory, readings = await observe(self._home, self._record)
         deadline = self._record.deadline_by(review.clock, self._spec)
         if inventory.source != "cloud" or self._is_near_deadline(deadline):

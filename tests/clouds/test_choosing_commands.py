@@ -106,9 +106,9 @@ def test_a_second_hand_price_says_so(user):
     flex = ("--gpu", "H100", "--gpus", 8, "--pricing", "flex-start")
     first = user.json("offers", *flex)[0]
     assert (first["hourly"], first["second_hand"]) == (38.32, True)
-    assert "Second-hand" in user.run("offers", *flex).stderr
+    assert "Third-party" in user.run("offers", *flex).stderr
     user.save("lab", "gcp")
-    assert "second-hand prices of" in user.run("plan", "lab").stdout
+    assert "third-party prices of" in user.run("plan", "lab").stdout
 
 
 def test_plan_lists_a_needs_candidates_and_the_dearest_outcome(user):
@@ -120,4 +120,4 @@ def test_plan_lists_a_needs_candidates_and_the_dearest_outcome(user):
     }
     assert (candidates[0]["provider"], candidates[0]["nodes"]) == ("gcp", 2)
     assert {(c["hourly"], c["currency"]) for c in candidates[1:3]} == {(1.5, "EUR")}
-    assert f"Dearest outcome: ${candidates[-1]['hourly']:.2f}" in user.run("plan", "lab").stdout
+    assert f"Highest price: ${candidates[-1]['hourly']:.2f}" in user.run("plan", "lab").stdout

@@ -129,7 +129,7 @@ def test_inventory_finds_every_type_in_any_zone_with_its_state_id(google):
             "incomplete",
         ),
         (CLUSTERS.format("-"), {"missingZones": ["us-east1-b"]}, "us-east1-b did not"),
-        (f"{COMPUTE}/global/networks", b"<html>", "makes no sense"),
+        (f"{COMPUTE}/global/networks", b"<html>", "is not valid"),
         (ACCOUNTS, refusal(500, "Internal error"), "Internal error"),
     ],
 )

@@ -172,7 +172,7 @@ def test_all_apis_that_are_off_are_named_at_once(google):
     ("reply", "result", "words"),
     [
         ({}, "ok", "On: compute"),
-        (refusal(404, "The resource 'projects/proj' was not found"), "failed", "no project proj"),
+        (refusal(404, "The resource 'projects/proj' was not found"), "failed", "the project proj"),
         (refusal(403, "This API method requires billing to be enabled"), "failed", "Billing"),
         (refusal(403, "Required 'compute.projects.get' permission for"), "unknown", "lacks"),
     ],

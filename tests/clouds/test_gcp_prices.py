@@ -284,7 +284,7 @@ def test_a_persons_calls_are_counted_against_a_project(billing, tmp_path, monkey
         (refusal(403, "Rate Limit Exceeded", "rateLimitExceeded"), "limiting the rate"),
         ({}, "no GPU machine has a price"),
         ({"skus": [*LISTED, gpu("RTX 6000 96GB", 900, FLEX, regions=["us-west1"])]}, "would cost"),
-        (b"<html>", "makes no sense"),
+        (b"<html>", "is not valid"),
     ],
 )
 def test_an_outage_or_nonsense_is_a_problem_and_stores_nothing(billing, tmp_path, reply, words):

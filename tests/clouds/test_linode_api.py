@@ -75,7 +75,7 @@ def test_inventory_follows_pages_and_goes_by_name_or_tag(linode):
     [
         ({"data": [], "pages": 1, "results": 1}, "changed while it was being read"),
         (Answer(500, {"errors": [{"reason": "Please try again"}]}), "Please try again"),
-        ({}, "makes no sense"),
+        ({}, "is not valid"),
     ],
 )
 def test_a_list_that_breaks_off_is_an_error(linode, second_page, words):

@@ -103,7 +103,7 @@ def test_a_change_that_may_have_been_made_is_not_sent_again(linode, monkeypatch,
 
     monkeypatch.setattr(http.Http, "begin", begin)
     linode.routes[f"{MEMBER}/recycle"] = answer
-    with pytest.raises(GpuTuiError, match="may have been carried out"):
+    with pytest.raises(GpuTuiError, match="may have taken effect"):
         CLOUD.node_control().recreate(POOL, NODE)
     assert len(changes(linode)) <= 1
 

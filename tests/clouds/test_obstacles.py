@@ -214,7 +214,7 @@ def test_hundreds_of_google_specs_cost_tens_of_calls_and_share_a_message(server)
     ("path", "reply", "kind", "words"),
     [
         (COMPUTE, api_off("compute.googleapis.com"), "api", "compute.googleapis.com"),
-        (COMPUTE, refusal(404, "The resource was not found", "notFound"), "account", "no project"),
+        (COMPUTE, refusal(404, "The resource was not found", "notFound"), "account", "cannot find"),
         (
             COMPUTE,
             refusal(403, "This method requires billing to be enabled."),

@@ -239,7 +239,7 @@ def test_preflight_names_a_missing_project_region_flavor_or_stock(ovh):
     ovh.routes[V1] = {"status": "suspended"}
     assert check("Project") == ("failed", "p1 is suspended.")
     del ovh.routes[V1]
-    assert check("Project") == ("failed", "OVHcloud knows no project p1.")
+    assert check("Project") == ("failed", "OVHcloud cannot find the project p1.")
     assert check("Region") == ("failed", "The project has no region GRA11.")
     put_quota(ovh, available=False)
     assert check("Flavor") == ("unknown", "l4-90 is out of stock in GRA11 just now.")

@@ -133,7 +133,7 @@ def test_a_stock_out_is_explained_and_an_unclear_failure_is_not_sent_again(ovh):
     )
     with pytest.raises(Failed, match="out of stock"):
         CLOUD.node_control().reboot(FLEET, NODE)
-    with pytest.raises(GpuTuiError, match="may have been carried out"):
+    with pytest.raises(GpuTuiError, match="may have taken effect"):
         CLOUD.node_control().reboot(FLEET, NODE)
     assert len(changes(ovh)) == 2
 

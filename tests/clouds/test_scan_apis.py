@@ -144,7 +144,7 @@ def test_projects_come_from_the_environment_and_profiles_unless_named(google, us
     found = Scanned()
     assert found.scan.scanned == ["Google Cloud project proj"]
     assert "Google Cloud project other: " in found.text
-    assert "for want of credentials: Linode, OVHcloud" in found.text
+    assert "no credentials: Linode, OVHcloud" in found.text
     assert "No lost fleet" not in found.text
     assert Scanned("gcp", ["proj"]).scan.is_complete
     monkeypatch.delenv("GOOGLE_PROJECT")

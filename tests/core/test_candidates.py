@@ -123,10 +123,18 @@ def test_with_no_match_each_condition_is_counted_and_the_nearest_offer_named():
 @pytest.mark.parametrize(
     ("shape", "tables", "words"),
     [
-        ((), {"node": {"gpu": "L4", "gpu_memory_gb": 40}}, "instead of node.gpu"),
-        ((), {"node": {"gpu": "L4", "spot": True, "pricing": "on-demand"}}, "beside spot = true"),
+        ((), {"node": {"gpu": "L4", "gpu_memory_gb": 40}}, "conflicts with node.gpu"),
+        (
+            (),
+            {"node": {"gpu": "L4", "spot": True, "pricing": "on-demand"}},
+            "combined with spot = true",
+        ),
         ((), {"node": {"gpu": "L4", "pricing": ["spot", "reserved"]}}, "Allowed: on-demand, spot"),
-        ((), {"node": {"gpu": ["L4", "H1000"]}}, "'H1000' is sold by no cloud. Nearest: H100."),
+        (
+            (),
+            {"node": {"gpu": ["L4", "H1000"]}},
+            "'H1000' is not sold by any cloud. Nearest: H100.",
+        ),
         ((), {"node": {"gpu": []}}, "node.gpu: is empty"),
         ((), {"node": {}}, "node.gpu: is missing"),
         ((), {"scale": {"gpus": 8, "count": 1}}, "Keep one size"),

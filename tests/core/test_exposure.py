@@ -62,7 +62,7 @@ def test_each_limit_has_its_enforcer():
 def test_an_expiry_that_no_cloud_has_confirmed_is_no_limit(shape, backstop):
     record = deployed(*shape, limits=EXPIRES, backstop=backstop)
     (limit,), case = exposure.of_record(record, NOW)
-    assert limit.enforced_by == "watcher" and "only the watcher" in limit.text
+    assert limit.enforced_by == "watcher" and "only the background watcher" in limit.text
     assert (case.is_limited, case.amount) == (False, None) and "no limit" in case.text
     assert case.monthly_after == pytest.approx(most_hourly(record) * 730)
 

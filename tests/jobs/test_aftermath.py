@@ -96,7 +96,7 @@ def test_another_computer_sees_and_calls_off_a_then(rack):
     other = rack.computer("other")
     assert "may destroy rack" in other.run("jobs").stderr
     assert "rack stays up" in other.run("job", "cancel", "rack").stdout
-    assert "was called off" in rack.owner.run("job", "wait", "rack", status=3).stderr
+    assert "was cancelled" in rack.owner.run("job", "wait", "rack", status=3).stderr
     assert not rack.store.pending()
 
 

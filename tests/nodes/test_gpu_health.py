@@ -89,8 +89,8 @@ async def test_a_healthy_node_has_no_findings_and_takes_one_round(ask, ssh):
         ("retired_pages.pending", "Yes", "unhealthy", "reboot", "waits to be retired"),
         ("remapped_rows.failure", "Yes", "unhealthy", "replace", "Replace the node"),
         (SRAM, "Yes", "unhealthy", "replace", "SRAM"),
-        (CLOCKS, "0x0000000000000048", "ready", "none", "slowed by heat"),
-        (CLOCKS, "0x0000000000000020", "ready", "none", "slowed by heat"),
+        (CLOCKS, "0x0000000000000048", "ready", "none", "throttled by heat"),
+        (CLOCKS, "0x0000000000000020", "ready", "none", "throttled by heat"),
         (CLOCKS, "0x0000000000000088", "ready", "none", "power supply"),
     ],
 )

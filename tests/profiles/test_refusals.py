@@ -57,7 +57,7 @@ def keys(entry):
         ("linode instances", keys("SHA256:a/b+c"), "access.ssh_keys[0]", "id or fingerprint"),
         ("ovh instances", keys("my-laptop"), "access.ssh_keys[0]", "public key's text"),
         ("ovh instances", keys(public_key(1)[:40]), "access.ssh_keys[0]", "not a whole"),
-        ("gcp group", node(data_disk_gb=50), "node.data_disk_gb", "cannot be honoured"),
+        ("gcp group", node(data_disk_gb=50), "node.data_disk_gb", "cannot be used"),
         ("linode instances", node(disk_gb=100), "node.disk_gb", "fixes its disk"),
         ("gcp kubernetes", node(startup_script="true"), "node.startup_script", "cloud manages"),
         ("gcp instances", node(image="pytorch", disk_gb=50), "node.disk_gb", "Nearest: 100"),
@@ -154,7 +154,7 @@ def test_an_edit_that_would_fail_half_way_is_refused(tmp_path, kind, before, aft
     [
         (node(gpu="T4"), "ends T4 on 2027-08-01"),
         (node(gpu="P4"), "ends P4 on 2027-08-01"),
-        (node(spot=True), "taken back"),
+        (node(spot=True), "preempted"),
         (node(image="projects/debian-cloud/global/images/family/debian-13"), "Ubuntu"),
         ({"access": {}}, "SSH is open to the whole internet"),
         ({"gcp": {"network": "shared"}}, "own firewall rules may let in more"),

@@ -101,7 +101,7 @@ def test_it_stands_instead_of_the_text_and_only_where_a_script_runs(tmp_path):
     (tmp_path / "setup.sh").write_text(SCRIPT)
     both = profile_text(node={"startup_script": "echo hi", "startup_script_file": "setup.sh"})
     assert "Remove one" in mistakes(tmp_path, both)[KEY]
-    assert "cannot be honoured" in mistakes(tmp_path, naming("setup.sh", "gcp", "kubernetes"))[KEY]
+    assert "cannot be used" in mistakes(tmp_path, naming("setup.sh", "gcp", "kubernetes"))[KEY]
     servers = naming("setup.sh", "hetzner", "servers", servers=[{"host": "203.0.113.7"}])
     need = need_text(node={"gpu": "L4", "startup_script_file": "setup.sh"})
     for text in (servers, need):

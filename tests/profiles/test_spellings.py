@@ -111,7 +111,7 @@ def test_keys_as_texts_and_as_paths_beside_the_profile(tmp_path, encoding):
         ('"L4"', '"A100"', "node.gpu", "A100-40GB or A100-80GB"),
         ('"90m"', "90", "scale.cooldown", 'no unit. Write "90s", "90m"'),
         ('"90m"', '"1h30"', "scale.cooldown", "not a duration"),
-        ("min = 1", "min = 1\ncount = 2", "scale.count", "cannot stand beside min"),
+        ("min = 1", "min = 1\ncount = 2", "scale.count", "cannot be combined with min"),
         ("0.6", "60", "scale.target", "Nearest: 0.6"),
         ("0.6", "60%", "", 'target = "60%"'),
         ("20.5", '"20,5"', "limits.max_hourly", "not a number"),

@@ -134,7 +134,7 @@ def test_a_project_that_cannot_schedule_deploys_and_is_covered_by_a_later_up(
     google.set(**conditions)
     review = lab.do()
     for said in (" ".join(review.notes), last_log(lab), reported(lab).limits[0].text):
-        assert "only the watcher" in said and remedy in said
+        assert "only the background watcher" in said and remedy in said
     assert not reported(lab).worst_case.is_limited
     lab.do("extend", seconds=60)
     machines = running(google, 1)

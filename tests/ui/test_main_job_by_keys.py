@@ -118,8 +118,8 @@ async def test_the_fleet_screen_and_its_keys(user):
 
         await screen.step("s", "How many nodes?")
         await screen.press("1")
-        await screen.step("enter", "Deletes data disks for good: data-1")
-        await screen.step("y", "The data on data-1 is lost for good")
+        await screen.step("enter", "Deletes data disks permanently: data-1")
+        await screen.step("y", "The data on data-1 is lost permanently")
         await screen.press(*"lab")
         await screen.step("enter", "succeeded")
         await screen.step("escape", "1 wanted")

@@ -34,7 +34,7 @@ async def test_taking_the_whole_list_saves_the_need_itself(user):
         await screen.press(*EIGHT_LARGE_IN_EUROPE)
         await screen.sees("8 GPUs of 40 GB or more, in Europe, Spot or on demand", "cheapest first")
         await screen.sees("City Each node VRAM Pricing Per GPU Fleet/h", "Euros are ranked at")
-        await screen.step("a", "keep trying?", "Cheapest", "Dearest")
+        await screen.step("a", "keep trying?", "Cheapest", "Priciest")
         await screen.press("down", "down", "down", *DEFAULTS, *"train", "enter")
         assert await saved_profile(screen, user.home, "train") == {
             "version": 1,

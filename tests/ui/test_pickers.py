@@ -121,7 +121,7 @@ async def test_several_are_marked_in_order_and_the_search_has_a_range(user):
         await screen.step("e", "Edit lab")
         await go_to(screen, "location")
         await screen.press("enter", *"europe-west2-a ", *"us-east4-a ")
-        await screen.sees("2 marked", "space mark", "Cheapest $1.45/h", "Dearest $1.65/h")
+        await screen.sees("2 marked", "space mark", "Cheapest $1.45/h", "Priciest $1.65/h")
         await screen.step("enter", '+ location = ["europe-west2-a", "us-east4-a"]')
         await screen.step("enter", "2 marked")
         await screen.press("ctrl+x", "escape")

@@ -43,7 +43,7 @@ async def test_offers_filter_sort_and_start_the_wizard(user):
         assert priced == sorted(priced, key=per_gpu_in_dollars, reverse=True)
         assert [row.key for row in table.rows[: len(priced)]] == priced
         await screen.press(">", ">")
-        await screen.sees("vCPUs↓", "8×H100 80 $88.49", "208", "second-hand price of")
+        await screen.sees("vCPUs↓", "8×H100 80 $88.49", "208", "third-party price of")
         await screen.press("escape", "/")
         await screen.press(*"ovh l40s-180")
         await screen.press("enter")
@@ -70,7 +70,7 @@ async def test_themes_are_ours_and_the_users_and_the_choice_is_remembered(user):
     (user.home.themes / "broken.toml").write_text(light.replace("#fbfbf9", "mauvish"))
     user.home.config_file.write_text("# my settings\nmax_hourly = 5\n")
     async with opened(user.home) as screen:
-        await screen.sees("'mauvish' is no colour")
+        await screen.sees("'mauvish' is not a colour")
         assert set(screen.app.available_themes) == {
             "dark",
             "light",

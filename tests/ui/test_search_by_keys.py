@@ -16,9 +16,9 @@ async def test_review_lists_the_candidates_and_the_search_is_shown_until_the_bel
     async with opened(user.home) as screen:
         rings = []
         screen.app.bell = lambda: rings.append(user.record("lab").state)
-        await screen.step("u", "Dearest outcome: €1.50 per hour", "1 gcp us-east4-a", "2 ovh GRA11")
+        await screen.step("u", "Highest price: €1.50 per hour", "1 gcp us-east4-a", "2 ovh GRA11")
         await screen.step("l", "create node-0", "After $1.4")
-        await screen.step("y", "Nothing is held. Next round in", "gives up in 1h59m")
+        await screen.step("y", "Nothing is billing. Next round in", "gives up in 1h59m")
         await screen.sees("✗ ovh GRA11", "✗ gcp us-east4-a", "c cancel")
         await screen.step("escape", "Fleets", "searching")
         console.set_fault(user.cloud_folder, "none")

@@ -146,7 +146,9 @@ async def test_a_recurring_failure_is_an_alarm_for_as_long_as_it_lasts(user, mon
     monkeypatch.setattr(app_module, "read_board", lambda *_: Board(watcher_alive=False))
     monkeypatch.setattr(background, "ensure_watcher", full_disk)
     async with opened(user.home) as screen:
-        await screen.sees("! The watcher cannot start: /full/disk: No space left on device")
+        await screen.sees(
+            "! The background watcher cannot start: /full/disk: No space left on device"
+        )
         monkeypatch.setattr(app_module, "read_board", full_disk)
         await screen.sees("! This screen is out of date: /full/disk")
         monkeypatch.setattr(app_module, "read_board", lambda *_: Board(watcher_alive=True))

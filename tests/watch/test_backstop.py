@@ -134,7 +134,7 @@ def test_parking_removes_it_only_once_the_machines_are_gone(user):
 async def test_the_app_says_the_same_as_the_command(user):
     user.up("lab", "gcp", scale=ONE, limits=EXPIRES)
     async with opened(user.home, read_only=True) as screen:
-        await screen.step("$", "lab: If this computer never comes back: at most")
+        await screen.step("$", "lab: If this computer stays off: at most")
         await screen.step("down", "Expiry: Google Cloud stops the VMs at")
 
 

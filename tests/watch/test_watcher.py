@@ -302,7 +302,7 @@ def test_the_watcher_does_not_resize_a_group_if_that_would_replace_a_machine(use
     taint(user, "node-0")
     set_load(user, 95)
     check_until(user, lambda: watch_state(user).error or serials(user) != before)
-    assert "Resizing would also harm node-0" in user.run("list").stderr
+    assert "Resizing would also disrupt node-0" in user.run("list").stderr
     assert serials(user) == before
 
 

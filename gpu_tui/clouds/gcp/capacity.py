@@ -71,7 +71,7 @@ def check(profile: Profile) -> Iterator[Mistake]:
     elif limit and profile.kind != "instances":
         yield Mistake(
             "gcp.run_limit",
-            "cannot be honoured: Google replaces a managed node that has run out. "
+            "cannot be used: Google replaces a managed node that has run out. "
             'Remove it, or set node.pricing = ["flex-start"].',
         )
     elif limit and not 30 <= limit <= 120 * 86400:
@@ -121,9 +121,9 @@ def warnings(spec: Spec) -> Iterator[str]:
     run = format_duration(run_seconds(spec.profile))
     yield f"Google DELETES each flex-start node {run} after it starts, with its boot disk."
     if spec.profile.node.data_disk_gb:
-        yield "Data disks outlast the run and go on billing. `up` attaches them to new nodes."
+        yield "Data disks outlive the run and go on billing. `up` attaches them to new nodes."
     if spec.kind == "instances":
-        yield 'A lone VM cannot wait in Google\'s queue for flex-start; kind = "group" can.'
+        yield 'A single VM cannot wait in Google\'s queue for flex-start; kind = "group" can.'
     elif spec.kind == "group":
         yield (
             "The nodes come all at once, when Google has them, and a lost one is not replaced. "

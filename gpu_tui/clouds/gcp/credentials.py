@@ -79,7 +79,7 @@ def _find(http: Http) -> tuple[Any, str]:
     ready: Any = user_credentials.Credentials
     source = find_source()
     if source is None:
-        raise http.bad_login("There are no Google credentials on this machine.", login_hint())
+        raise http.bad_login("There are no Google credentials on this computer.", login_hint())
     if source.name == ACCESS_TOKEN:
         return ready(http.secret(source.value, source.name)), source.name
     if source.name == METADATA:

@@ -65,7 +65,7 @@ _CAPACITY = (
         STOCKOUT,
         r"REGION_RESOURCE_(?:POOL_EXHAUSTED|STOCKOUT)"
         r"|The region '\S+' does not have enough resources|currently unavailable in the \S+ region",
-        "The region is out of stock of this machine.",
+        "The region is out of stock of this machine type.",
         failures.TRY_ELSEWHERE,
         "machine in region",
     ),
@@ -74,7 +74,7 @@ _CAPACITY = (
         r"does not have enough resources available|currently unavailable in the \S+ zone"
         r"|ZONE_RESOURCE_(?:POOL_EXHAUSTED|STOCKOUT)|GCE_STOCKOUT"
         r"|POOL_CAPACITY_INSUFFICIENT|insufficientCapacity",
-        "The zone is out of stock of this machine.",
+        "The zone is out of stock of this machine type.",
         failures.TRY_ELSEWHERE,
     ),
 )
@@ -88,7 +88,7 @@ _PROJECT = (
     ),
     _permission(  # it comes with the reason SERVICE_DISABLED, although the API may be on
         r"requires a quota project",
-        "Google takes no personal login for this API without a quota project.",
+        "This API needs a quota project with a personal Google login.",
         "Act as a service account: export GOOGLE_IMPERSONATE_SERVICE_ACCOUNT=EMAIL",
     ),
     _billing(
@@ -193,7 +193,7 @@ _CREDENTIALS = (
     KnownError(
         "clock",
         r"Invalid JWT:.*(?:short-lived token|iat and exp)",
-        "This machine's clock is wrong, so Google refuses the service account's login.",
+        "This computer's clock is wrong, so Google refuses the service account's login.",
         "Set the clock, as with `sudo timedatectl set-ntp true`, then try again.",
     ),
     _auth(
@@ -214,7 +214,7 @@ _CREDENTIALS = (
     ),
     _auth(
         r"Attempted to load application default credentials|could not find default credentials",
-        "There are no Google credentials on this machine.",
+        "There are no Google credentials on this computer.",
     ),
 )
 

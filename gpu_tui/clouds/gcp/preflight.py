@@ -93,7 +93,7 @@ def apis_off(
         return Failure(f"An API is off: {names}.", "\n".join(commands), f"Off: {names}", "api")
     if any(isinstance(error, Refused) and error.status == 404 for error in problems):
         hint = "`gcloud projects list` shows the ids of yours."
-        return Failure(f"Google knows no project {client.project}.", hint, kind="account")
+        return Failure(f"Google cannot find the project {client.project}.", hint, kind="account")
     if problems:
         raise problems[0]
     return None

@@ -72,7 +72,7 @@ class Settings(Struct, frozen=True, omit_defaults=True):
     run_limit: Annotated[
         int | None,
         Key(
-            "Google stops each VM this long after it started, even if your machine is off. "
+            "Google stops each VM this long after it started, even if your computer is off. "
             "Changing it replaces the VM. With flex-start, when it deletes each node: default 7d.",
             v.duration,
         ),
@@ -120,8 +120,8 @@ class GoogleCloud(HasLivePrices, EndsMachines):
     location_word = "zone"
     default_location = "us-central1-a"
     retired_gpus = {
-        "K80": "It went in May 2024. Nearest: L4.",
-        "P100": "It went on 2026-09-15. Nearest: L4, or RTX-PRO-6000.",
+        "K80": "It was withdrawn in May 2024. Nearest: L4.",
+        "P100": "It was withdrawn on 2026-09-15. Nearest: L4, or RTX-PRO-6000.",
     }
     sells_spot = True
     scales_groups = True

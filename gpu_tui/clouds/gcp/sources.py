@@ -53,7 +53,7 @@ def login_hint() -> str:
         return f"Export a new {ACCESS_TOKEN}, as one lasts about an hour, or unset it."
     if source.value == str(_gcloud_folder() / _LOGIN_FILE):
         return f"Log in again: {LOGIN}"
-    return f"Put valid credentials in {source.name}, or unset it: it outranks gcloud's own login."
+    return f"Put valid credentials in {source.name}, or unset it: it overrides gcloud's own login."
 
 
 def gcloud_property(name: str) -> str:

@@ -29,7 +29,7 @@ class AdoptedServers:
         return Inventory(nodes, len(nodes))
 
     def kubeconfig(self, spec: Spec) -> str:
-        raise GpuTuiError(f"{spec.name} is no Kubernetes cluster, so it has no kubeconfig.")
+        raise GpuTuiError(f"{spec.name} is not a Kubernetes cluster, so it has no kubeconfig.")
 
     def preflight(self, spec: Spec | None) -> list[Check]:
         return []

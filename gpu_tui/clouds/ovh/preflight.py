@@ -62,7 +62,9 @@ def project_check(client: Client) -> Check:
         if refusal.status != 404:
             raise
         hint = "Give the project's id, not its name: the control panel shows it under the name."
-        return Check("Project", "failed", f"OVHcloud knows no project {client.project}.", hint)
+        return Check(
+            "Project", "failed", f"OVHcloud cannot find the project {client.project}.", hint
+        )
     name = project.description or client.project
     if project.status != "ok":
         hint = "See OVHcloud's control panel; a project needs a valid means of payment."

@@ -133,7 +133,7 @@ async def launch(
         if error:
             await jobs.stop(job, "peer")
             raise GpuTuiError(
-                f"Job {job.id} did not start on {name}, and is ended on any other node. "
+                f"Job {job.id} did not start on {name}, and was ended on the other nodes. "
                 f"{error_text(error)}"
             )
     return job
@@ -165,7 +165,7 @@ def _environment(
 def _held(jobs: FleetJobs, job_id: str) -> GpuTuiError:
     wait, cancel = (jobs.home.command(f"job {w} {jobs.name} {job_id}") for w in ("wait", "cancel"))
     return GpuTuiError(
-        f"Job {job_id} holds {jobs.name}, which runs one job at a time.",
+        f"Job {job_id} is using {jobs.name}, which runs one job at a time.",
         f"Wait for it with `{wait}`, or end it with `{cancel}`.",
         kind="busy",
     )

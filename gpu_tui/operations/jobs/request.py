@@ -71,7 +71,8 @@ class JobReview(Struct, frozen=True):
         }
         said = ", ".join(["saves its logs", *(task for task, is_due in tasks.items() if is_due)])
         return (
-            f"the watcher {' and '.join(said.rsplit(', ', 1))}. That needs this computer to be on."
+            f"the background watcher {' and '.join(said.rsplit(', ', 1))}. "
+            "That needs this computer to be on."
         )
 
     @property
@@ -119,7 +120,7 @@ def check_fleet(home: Home, spec: Spec, request: JobRequest) -> None:
         )
     if request.then == "destroy" and has_disks and not request.delete_data:
         raise UsageError(
-            f"--then destroy would delete the data disks of {spec.name} for good.",
+            f"--then destroy would delete the data disks of {spec.name} permanently.",
             "Use --then park to keep them, or add --delete-data.",
         )
 

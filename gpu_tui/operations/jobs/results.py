@@ -63,9 +63,9 @@ async def fetch(
         said += f" Job {newest.id} has started since, and may have changed those files."
     intact = {node.name for node in reached if answers[node.name]}  # a new machine knows no job
     if absent := [run.node for run in job.runs if run.node not in intact]:
-        raise GpuTuiError(f"The results of {', '.join(absent)} are out of reach. {said}")
+        raise GpuTuiError(f"The results of {', '.join(absent)} cannot be reached. {said}")
     if fetched.missing:
-        where = f"~/{job.folder}" if job.folder else "the login's home"
+        where = f"~/{job.folder}" if job.folder else "the user's home folder"
         lack = f"No node has a file at {', '.join(fetched.missing)}, in {where}."
         if must_exist:
             raise NothingThere(f"{lack} {said}" if fetched.files else lack)

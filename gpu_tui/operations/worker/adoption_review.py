@@ -29,7 +29,7 @@ from gpu_tui.profiles.model import Profile
 def find_lost(home: Home, written: Profile, fleet_id: str) -> LostFleet:
     """Return the fleet of an id, from the clouds that the profile allows."""
     if written.kind == "servers":
-        raise UsageError("Servers have no id to be found by.", "`up` adopts them again.")
+        raise UsageError("Adopted servers have no fleet id.", "`up` adopts them again.")
     said = []
     for cloud in clouds_for(written):
         if not (cloud_scanner := scanner(home, cloud)):
@@ -88,8 +88,8 @@ def warnings(written: Profile, lost: LostFleet, spec: Spec, context: Context) ->
     untold += ["start-up script"] if spec.boot and not source.user_data else []
     if untold:
         yield (
-            f"{title} does not tell the nodes' {' or '.join(untold)}, so the profile is taken at "
-            "its word. Where it is wrong, only new nodes get what it says."
+            f"{title} does not report the nodes' {' or '.join(untold)}, so the profile is "
+            "assumed to be right. Where it is wrong, only new nodes get what it says."
         )
 
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import Failed, Failure, GpuTuiError, reported_to
-from gpu_tui.base.text import money, pluralize
+from gpu_tui.base.text import hourly_price, money, pluralize
 from gpu_tui.fleets.health import describe_outdated
 from gpu_tui.fleets.history import next_steps_hint
 from gpu_tui.fleets.journal import Entry, Finished
@@ -54,7 +54,7 @@ def apply(action: Action, review: Review, consent: Apply, on_begun: Callable[[st
             if action.drops_claims and not failure:
                 caps.drop_abandoned_claim(stack)
         except GpuTuiError as error:
-            lingers = "A claim on the shared cap may stay for an hour."
+            lingers = "It may count against the shared cap for an hour."
             execution.remarks.append(f"{lingers} {error.message}")
         if failure and stack.runner.cancellations:
             failure = _CANCELLED
@@ -107,7 +107,7 @@ def _announce(folder: FleetFolder, record: Record, failure: Failure | None) -> N
     assert record.spec
     if not failure:
         price = money(current_hourly(record), record.spec.offer.currency)
-        text = f"{record.name} is up: {record.spec.summary}, at {price} per hour."
+        text = f"{record.name} is up: {record.spec.summary}, at {hourly_price(price)}."
         post(folder.home, record.name, "landed", text)
     elif failure.kind != _CANCELLED.kind:
         left = _what_is_left(folder, record) if record.inventory.resources else ""
@@ -120,7 +120,7 @@ def _what_is_left(folder: FleetFolder, record: Record) -> str:
     left = (
         f"{record.name} now has {pluralize(len(record.nodes), 'node')} and "
         f"{pluralize(len(record.inventory.resources), 'resource')} in all, at "
-        f"{money(current_hourly(record), record.spec.offer.currency)} per hour."
+        f"{hourly_price(money(current_hourly(record), record.spec.offer.currency))}."
     )
     hint = next_steps_hint(folder, record.spec, record.failure)
     return " ".join(filter(None, (left, describe_outdated(record), hint)))

@@ -67,7 +67,7 @@ def worth(reading: Reading | None) -> int:
 def use_warnings(readings: Sequence[Reading]) -> Iterator[str]:
     uses = {r.node.name: _use(r) for r in readings if not r.is_off}
     if busy := [f"{name} ({use})" for name, use in uses.items() if use]:
-        yield f"GPUs are busy on {_listed(busy)}. That work would be cut off."
+        yield f"GPUs are busy on {_listed(busy)}. That work would be interrupted."
     if unknown := [name for name, use in uses.items() if use is None]:
         yield f"Whether GPUs are busy is unknown for {_listed(unknown)}."
 

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import GpuTuiError, error_text
+from gpu_tui.base.text import hourly_price
 from gpu_tui.clouds.registry import cloud_named, cloud_of
 from gpu_tui.clouds.scheduler import EndsMachines
 from gpu_tui.fleets import exposure
@@ -72,7 +73,7 @@ def _planned(
 def _of_other_candidates(review: Review) -> list[str]:
     if not (review.shortlist and (candidates := review.shortlist.candidates)[1:]):
         return []
-    said = f"That is for the first candidate. They cost {price_range(candidates)} per hour."
+    said = f"That is for the first candidate. They cost {hourly_price(price_range(candidates))}."
     clouds = map(cloud_named, dict.fromkeys(each.provider for each in candidates[1:]))
     if unlimited := [cloud.title for cloud in clouds if not isinstance(cloud, EndsMachines)]:
         said += f" On {' and '.join(unlimited)} there is no limit while this computer is off."

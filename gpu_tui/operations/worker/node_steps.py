@@ -77,7 +77,7 @@ def flush_disks(execution: Execution, spec: Spec, nodes: Sequence[Node]) -> None
         except GpuTuiError as error:
             problem = error.message
         if problem:
-            said = f"{node.name} could not be told to write out its caches: {problem}"
+            said = f"{node.name} could not sync its disks: {problem}"
             execution.journal.note(said, "warning")
 
     async def flush_all() -> None:
@@ -135,7 +135,7 @@ def _wait_for_successor(execution: Execution, spec: Spec, old: Node, known: set[
                     raise Failed(cloud_of(spec).explain(listed.problem))
         if home.now() > began + 2 * NODES_TIMEOUT_S:  # a pool drains the old node first
             raise GpuTuiError(
-                f"{old.name} has no successor after {format_duration(2 * NODES_TIMEOUT_S)}.",
+                f"{old.name} has no replacement after {format_duration(2 * NODES_TIMEOUT_S)}.",
                 f"The cloud goes on trying. See `{home.command(f'status {spec.name}')}`.",
                 kind="not ready",
             )

@@ -24,15 +24,18 @@ def limit_notes(spec: Spec, deadline: float | None, now: float) -> Iterator[str]
         if deadline and deadline > now:
             when = f"At {format_time(deadline)}, in {format_duration(deadline - now)},"
         elif deadline:
-            when = "AT ONCE, being overdue,"
+            when = "AT ONCE, as it is overdue,"
         yield f"{when} the fleet {fate}."
     if limits.idle_after:
         yield f"After {format_duration(limits.idle_after)} with all GPUs idle, the fleet {fate}."
     if spec.watcher_scales:
-        yield f"The watcher here removes idle nodes above the minimum, with their disks, {_IF_ON}"
+        yield (
+            f"The background watcher removes idle nodes above the minimum, "
+            f"with their disks, {_IF_ON}"
+        )
     if spec.profile.node.auto_repair and not spec.stopped:
         yield (
-            "The watcher here reboots or replaces unhealthy nodes without asking, "
+            "The background watcher reboots or replaces unhealthy nodes without asking, "
             f"{_IF_ON} A replacement wipes the boot disk."
         )
     if limits.idle_after or spec.watcher_scales:

@@ -161,7 +161,7 @@ class Rollout:
         except Failed as error:
             if error.failure.kind not in ("quota", "cap") or execution.orphaned_creates:
                 raise
-            said = f"No room for one node more, so the old one goes first. {error.message}"
+            said = f"No room for one node more, so the old one is deleted first. {error.message}"
             execution.journal.note(said, "warning")
             self._slots.remove(slot)
             return False

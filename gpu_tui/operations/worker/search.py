@@ -228,14 +228,16 @@ class Search:
             lacking = [replace(sold_out, message="The clouds say that some are out of stock.")]
         last = (lacking or self._failures or [sold_out])[-1]
         tried = f"in {pluralize(len(self._failures), 'attempt')}"
-        hint = "Run `up` to try again. search.wait keeps trying, and a wider need finds more."
+        hint = (
+            "Run `up` to try again. search.wait keeps trying, and more GPUs or locations may help."
+        )
         if wait := self._profile.search.wait:
             tried += f" within {format_duration(wait)}" if self._rounds.has_hope else ""
-            hint = "Run `up` to search again. A wider need finds more."
+            hint = "Run `up` to search again. Allow more GPUs or locations."
         others = Counter(each.message for each in self._failures if each.kind != STOCKOUT)
         del others[last.message]
         lines = [
-            f"No candidate could be had {tried}, and nothing is left running. {last.message}",
+            f"No candidate was available {tried}, and nothing is left running. {last.message}",
             *(f"  {count} failed otherwise: {reason}" for reason, count in others.most_common(5)),
         ]
         return replace(

@@ -84,9 +84,9 @@ def _screened(
     first = found[listed.candidates[0]]
     lines = (f"  {line}" for line in skipped_lines(skipped))
     message = "\n".join([f"No candidate for {profile.name} can work. Nothing was tried.", *lines])
-    hint = "Set search.wait to go on asking." if first.kind == STOCKOUT else ""
+    hint = "Set search.wait to keep trying." if first.kind == STOCKOUT else ""
     if first.kind == "cap":
-        hint = f"Even the first is too dear. {first.message}"
+        hint = f"Even the first is too expensive. {first.message}"
     # As at the end of a search: if any is only out of stock, another try may succeed.
     kind = STOCKOUT if any(each.kind == STOCKOUT for each in found.values()) else first.kind
     raise Failed(Failure(message, hint, kind=kind, exit_status=first.exit_status))
@@ -99,8 +99,8 @@ def search_notes(spec: Spec, shortlist: Shortlist, others: list[Spec]) -> Iterat
     yield f"All nodes land in one place. An attempt that {when} is deleted with all that it made."
     if wait := profile.search.wait:
         yield (
-            f"It goes on trying for {format_duration(wait)} while this computer is on, and holds "
-            "nothing between rounds."
+            f"It keeps trying for {format_duration(wait)} while this computer is on, "
+            "and nothing bills between rounds."
         )
     specs = (spec, *others)
     if any(each.pricing == "flex-start" and each.kind != "instances" for each in specs):
@@ -142,7 +142,7 @@ def unless_it_would_queue_for_ever(review: Review, spec: Spec) -> Review:
         return review
     for check in review.checks:
         if check.result == "failed" and check.title.startswith("Quota"):
-            why = f"Without quota, a flex-start request waits for ever. {check.title}."
+            why = f"Without quota, a flex-start request waits forever. {check.title}."
             return replace(
                 review, refusal=Failure(f"{why} {check.detail}", check.hint, kind="quota")
             )

@@ -16,7 +16,7 @@ from gpu_tui.ui.live.node_card import card, card_height
 from gpu_tui.ui.live.node_view import NodeView, short_name, worst_first
 from gpu_tui.ui.monitor import Change, Sample
 from gpu_tui.ui.widgets.lines import Line
-from gpu_tui.ui.widgets.price import charge_label
+from gpu_tui.ui.widgets.price import charge_label, per
 
 _GAP = 3
 _CARD_WIDTH = 72  # the least at which a node is shown in full
@@ -52,7 +52,7 @@ class FleetSummary(Struct, frozen=True):
             yield [(f"It would cost {cost.per_hour()}/h, {cost.per_month()}/month.", "")]
             for charge in cost.charges:
                 price = money(charge.hourly, cost.currency)
-                yield [(f"{price:>8}/h {charge_label(charge)}", "muted")]
+                yield [(f"{per(price, 'h'):>10} {charge_label(charge)}", "muted")]
 
     def _nodes(self, width: int, height: int) -> list[Line]:
         """Return the fullest picture of the nodes that fits."""

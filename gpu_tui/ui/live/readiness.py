@@ -92,7 +92,7 @@ class Readiness:
             yield from () if self._app.is_alarm(why) else paragraphs(f"! {why}", "warning")
         stages = Counter(map(boot_stage, self._views))
         tally = ", ".join(f"{count} {stage}" for stage, count in stages.most_common())
-        going_on = "Nodes go on booting, and billing, if you leave. i opens the fleet."
+        going_on = "Nodes keep booting, and billing, if you leave. i opens the fleet."
         yield [
             (f"{tally}. " if self._views[3:] else "", ""),
             (going_on if self._views else "", "muted"),

@@ -57,7 +57,7 @@ def _total_notes(spends: list[Spend]) -> list[Line]:
     said = [f"{name}: {case.text}" for name, case in worst.items() if case.is_limited]
     lines = paragraphs("\n".join(said))
     if endless := ", ".join(name for name, case in worst.items() if not case.is_limited):
-        lines += paragraphs(f"With this computer off, nothing ends the bill of: {endless}.")
+        lines += paragraphs(f"With this computer off, these keep billing: {endless}.")
     lines += paragraphs(caveats(spends)[0], "muted")
     if unseen := ", ".join(each.name for each in spends if each.blind):
         lines += paragraphs(f"At times the number of nodes was not seen in: {unseen}.", "muted")

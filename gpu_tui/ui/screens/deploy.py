@@ -67,7 +67,9 @@ class DeployPage(FleetKeys, LogKeys):
         Binding("enter", "choose", "its log", tooltip="Show only this resource's log, or all"),
         Binding("n", "find(1)", "Next match", show=False),
         Binding("N", "find(-1)", "Previous match", show=False),
-        Binding("s", "severity", "severity", tooltip="Least severity: info, warning, error, debug"),
+        Binding(
+            "s", "severity", "severity", tooltip="Minimum severity: info, warning, error, debug"
+        ),
         Binding("f", "full", "full", tooltip="Log on the full screen"),
         Binding("w", "wrap", "wrap", tooltip="Wrap long lines"),
         Binding("t", "stamps", "Timestamps", show=False),

@@ -35,9 +35,11 @@ class EditorPage(Page):
     AUTO_FOCUS = "#fields > Input"
     BINDINGS = [
         Binding("enter", "pick", "choose", tooltip="List this field's choices", priority=True),
-        Binding("enter", "take", "take", tooltip="Take the marked rows, or this", priority=True),
-        Binding("space", "mark", "mark", tooltip="Mark this row, to take several", priority=True),
-        Binding("tab", "mark_typed", "Mark this row, also if it is typed text", show=False),
+        Binding(
+            "enter", "take", "take", tooltip="Choose the marked rows, or this one", priority=True
+        ),
+        Binding("space", "mark", "mark", tooltip="Mark this row, to choose several", priority=True),
+        Binding("tab", "mark_typed", "Mark this row, even if it is typed text", show=False),
         Binding("ctrl+x", "unmark", "unmark all", priority=True),
         Binding("ctrl+s", "save", "save", tooltip="Save the profile"),
         Binding("ctrl+r", "save(True)", "save and review", tooltip="Save, and review the change"),

@@ -48,11 +48,11 @@ class JobPage(JobKeys, LogKeys):
         Binding("m", "matches", "matches", tooltip="Show only the lines that match, or all"),
         Binding("n", "find(1)", "Next match", show=False),
         Binding("N", "find(-1)", "Previous match", show=False),
-        Binding("s", "severity", "severity", tooltip="Least severity, by the words in a line"),
+        Binding("s", "severity", "severity", tooltip="Minimum severity, by the words in a line"),
         Binding("f", "full", "Log on the full screen", show=False),
         Binding("w", "wrap", "Wrap long lines", show=False),
-        Binding("y", "copy", "Copy what the pane holds, also over SSH", show=False),
-        Binding("S", "save", "Save what the pane holds to a file", show=False),
+        Binding("y", "copy", "Copy the pane's text, also over SSH", show=False),
+        Binding("S", "save", "Save the pane's text to a file", show=False),
     ]
     _log: JobLog
 

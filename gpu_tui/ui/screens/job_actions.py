@@ -6,7 +6,7 @@ from gpu_tui.jobs.model import Job
 from gpu_tui.ui.page import Page, flow
 
 JOB_BINDINGS = [
-    Binding("K", "job('cancel')", "cancel job", tooltip="Cancel the job, or what is to follow it"),
+    Binding("K", "job('cancel')", "cancel job", tooltip="Cancel the job, or its `then` action"),
     Binding("F", "job('fetch')", "fetch", tooltip="Fetch the job's results"),
     Binding("a", "job('again')", "again", tooltip="Run the job again"),
 ]

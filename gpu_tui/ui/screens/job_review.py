@@ -20,7 +20,7 @@ from gpu_tui.ui.widgets.text_pane import TextPane, failure_lines, paragraphs
 class JobReviewPage(Page):
     BINDINGS = [
         Binding("y", "start", "start", tooltip="Start exactly this job"),
-        Binding("K", "call_off", "call off", tooltip="Call off the start"),
+        Binding("K", "call_off", "cancel", tooltip="Cancel the start"),
     ]
 
     def __init__(self, start: JobStart, form: Page | None = None) -> None:
@@ -67,7 +67,7 @@ class JobReviewPage(Page):
         yield from paragraphs(FIELDS["command"].write(review.request.command), "bold")
         yield ()
         yield from paragraphs("\n".join(f"! {each}" for each in warnings if each), "warning")
-        notes = (*review.notes, f"The job goes on if you quit, and {review.watcher_note}")
+        notes = (*review.notes, f"The job keeps running if you quit, and {review.watcher_note}")
         yield from paragraphs("\n".join(f"• {note}" for note in notes))
 
     def action_start(self) -> None:
@@ -101,7 +101,7 @@ class JobReviewPage(Page):
 
     @flow
     async def action_call_off(self) -> None:
-        question = f"Call off the start of the job on {self.start.fleet}?"
+        question = f"Cancel the start of the job on {self.start.fleet}?"
         if await confirmed(self.app, question) and self.start.task:
             if not self.start.task.cancel() and self.start.job:
                 self.app.tell("The job had started by then. K on its page cancels it.", "warning")

@@ -162,7 +162,7 @@ class OffersPage(Page):
         cloud = clouds()[offer.provider]
         sizes = f"{offer.gpu_memory_gb or '?'} GB per GPU, {offer.vcpus or '?'} vCPUs"
         catalog = self.app.fleets.catalog
-        price = "second-hand price" if catalog.source(cloud.name) else "price"
+        price = "third-party price" if catalog.source(cloud.name) else "price"
         dated = f"{offer.note or 'stock unknown'}; {price} of {catalog.date(cloud.name)}"
         note = f"{offer.note}: {cloud.order_url}" if cloud.order_url else dated
         where = ", ".join(filter(None, (offer.location, place_of(cloud.name, offer.location).city)))
@@ -173,7 +173,7 @@ class OffersPage(Page):
         from gpu_tui.ui.screens.wizard.hand_page import HandWizard
 
         if self._offer and not self._offer.location:
-            self.app.tell("Where this machine is sold is unknown, so it cannot be deployed.")
+            self.app.tell("Where this machine type is sold is unknown, so it cannot be deployed.")
         elif self._offer:
             self.app.push_screen(HandWizard(self._offer))
 

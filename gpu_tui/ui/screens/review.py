@@ -75,7 +75,7 @@ def costs(review: Review) -> Iterator[Line]:
     sides = {"Now": review.cost_before} | ({"After": review.cost_after} if changes_cost else {})
     for title, cost in sides.items():
         yield [(f"{title:6}", "muted"), (per(cost.per_hour(), "h") if cost else "nothing", "bold")]
-        if cost and cost.per_month() != "unknown":
+        if cost and cost.max_hourly is not None:
             yield [(f"      {cost.per_month()} a month", "")]
     if review.cost_after and changes_cost:
         yield ()
@@ -89,7 +89,7 @@ def remarks(review: Review) -> Iterator[Line]:
     if review.refusal:
         yield from failure_lines(review.refusal)
     if review.lost_disks:
-        yield [(f"! Deletes data disks for good: {', '.join(review.lost_disks)}.", "error")]
+        yield [(f"! Deletes data disks permanently: {', '.join(review.lost_disks)}.", "error")]
 
     def checks(*results: str) -> Iterator[Line]:
         for check in review.checks:
@@ -258,14 +258,14 @@ class ReviewPage(Page):
             return True
 
         if review.has_foreign_lock:
-            question = "The lock is held from another host. Do you know that its holder is dead?"
+            question = "The lock is held from another host. Are you sure that its process is dead?"
             if not await confirmed(self.app, question):
                 return False
         if review.asks_for_name:
             disks = ", ".join(review.lost_disks)
-            loss = f" The data on {disks} is lost for good." if disks else ""
+            loss = f" The data on {disks} is lost permanently." if disks else ""
             risks = filter(None, (review.unexplained, review.overrides, review.tally + loss))
-            text = f"{' '.join(risks)}\nType the fleet's name to go on."
+            text = f"{' '.join(risks)}\nType the fleet's name to confirm."
             title = f"{self._verb.capitalize()} {review.name}"
             return bool(await self.app.push_screen_wait(Prompt(title, text, is_the_name)))
         return True

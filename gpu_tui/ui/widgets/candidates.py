@@ -24,7 +24,7 @@ def search_status(progress: Progress, now: float) -> str:
     """Return which round a search is in, or when the next begins."""
     if pause := progress.pause:
         wait, left = (format_duration(each - now) for each in (pause.next_round, pause.deadline))
-        return f"Nothing is held. Next round in {wait}; gives up in {left}."
+        return f"Nothing is billing. Next round in {wait}; gives up in {left}."
     latest = next(reversed(progress.tried.values()), None)
     if not latest:
         return ""

@@ -6,7 +6,7 @@ from gpu_tui.ui.widgets.lines import Line
 
 
 def per(price: str, unit: str) -> str:
-    return price if price == "unknown" else f"{price}/{unit}"
+    return price if price.endswith("unknown") else f"{price}/{unit}"
 
 
 def charge_label(charge: Charge) -> str:

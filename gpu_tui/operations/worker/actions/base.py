@@ -92,7 +92,7 @@ class Action(ABC):
     def readings(self, nodes: Sequence[Node]) -> dict[str, Reading]:
         """Return how these nodes are, by name. Each is asked once for a review."""
         if unread := [node for node in nodes if node.name not in self._readings]:
-            self.report("Asking the nodes what they are doing")
+            self.report("Checking what the nodes are running")
             self._readings |= gpu_use.read_quickly(self.home, self.deployed(), unread)
         return {node.name: self._readings[node.name] for node in nodes}
 

@@ -83,7 +83,7 @@ class Deployment(Action):
         fleet_id = self.current.spec.id if self.current.spec else new_fleet_id()
         listed = candidates_of(profile, context)
         if self.current.may_fall_back and (listed.candidates[1:] or is_a_search(profile)):
-            self.report("Asking the clouds what they have")
+            self.report("Checking the clouds' stock and quota")
             candidates = Candidates(profile, context, fleet_id)
             listed, self._unanswered = shortlist_to_try(self.current, candidates, profile, context)
             self._search = candidates, listed
@@ -97,7 +97,7 @@ class Deployment(Action):
         if self.current.is_unplaced:
             name = self.request.name
             hint = f"Run `{self.home.command(f'up {name}')}` to search, at the profile's size."
-            raise GpuTuiError(f"{name} has not found a place yet.", hint)
+            raise GpuTuiError(f"{name} has not found capacity yet.", hint)
 
     def must_refresh(self, spec: Spec) -> bool:
         """Return whether the update must first ask the cloud how things are.
@@ -221,7 +221,7 @@ class Deployment(Action):
         if not self.rolls and any(
             c.effect == WIPES_POOL or (c.effect, c.op) == (WIPES, "replace") for c in planned
         ):
-            said.insert(0, "Old nodes go before new ones run: a stock-out or quota can leave none.")
+            said.insert(0, "Old nodes are deleted first: a stock-out or quota can leave none.")
         after = replace(self.current.recorded(), spec=spec, state="deployed")
         here = [n.machine for n in after.nodes if n.machine and n.machine.is_in(spec.offer)]
         if not self.rolls and keeps_outdated_nodes(spec) and any(map(spec.is_outdated, here)):

@@ -49,13 +49,13 @@ class Park(Deployment):
         kept_disks = sorted(self._disks(self.deployed()), key=lambda d: (len(d.name), d.name))
         disks = ", ".join(f"{d.name} ({d.size_gb} GB)" for d in kept_disks)
         up, destroy = map(self.home.command, (f"up {name}", f"destroy {name} --delete-data"))
-        kept = f"Kept, and billing: {disks}. `{up}` comes back to them; `{destroy}` deletes them."
+        kept = f"Kept, and billing: {disks}. `{up}` reattaches them; `{destroy}` deletes them."
         return replace(review, notes=(kept,))
 
     def warnings(self, spec: Spec, planned: Changes) -> list[str]:
         if not planned:
             return []
-        return [f"The disks cannot leave {spec.location}, so coming back needs stock there."]
+        return [f"The disks cannot leave {spec.location}, so resuming needs stock there."]
 
     def refusal(self, spec: Spec, planned: Changes, events: list[Event]) -> Failure | None:
         if doubtful := [c.name for c in planned if c.op == "create" or c.harm == Harm.DATA]:

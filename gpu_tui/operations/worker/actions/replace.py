@@ -39,7 +39,7 @@ class Replace(NodeChange, Deployment):
         return False
 
     def warnings(self, spec: Spec, planned: Changes) -> list[str]:
-        said = ["The old node goes before the new one runs: a stock-out or quota can leave none."]
+        said = ["The old node is deleted first: a stock-out or quota can leave none."]
         if spec.kind == "kubernetes":
             said.append("Its pods may be ended at once. To move them first, run `kubectl drain`.")
         return said

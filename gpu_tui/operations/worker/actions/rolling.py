@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from gpu_tui.base.errors import Failure, GpuTuiError
-from gpu_tui.base.text import format_duration, money
+from gpu_tui.base.text import format_duration, hourly_price, money
 from gpu_tui.clouds import effects
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.fleets.pricing import keeps_outdated_nodes
@@ -93,7 +93,7 @@ class Rolling(Up):
         if self._has_running_nodes and (whole or is_flex_group):
             why = f"the cloud would take all nodes of {', '.join(whole)} at once"
             return Failure(
-                f"This change cannot roll: {why if whole else 'flex-start nodes run only once'}.",
+                f"--rolling cannot be used: {why if whole else 'flex-start nodes run only once'}.",
                 "Apply it without --rolling, or move the work to a second fleet.",
                 exit_status=2,
             )
@@ -123,11 +123,11 @@ class Rolling(Up):
             cost = cloud_of(spec).cost(spec)
             extra = money(cost.total({"running": 1, "node": 1}), cost.currency)
             said.append(
-                f"Each new node is made first, under a new name, at {extra} per hour more. "
-                "If quota or a cap has no room for it, the old one goes first."
+                f"Each new node is made first, under a new name, at {hourly_price(extra)} more. "
+                "If quota or a cap has no room for it, the old one is deleted first."
             )
         elif self._members or any(turn.change.op == "replace" for turn in self._turns):
-            said.append("Each old node goes before its successor runs: a stock-out costs one node.")
+            said.append("Each old node is deleted first: a stock-out costs one node.")
         return said
 
     def deploy(self, execution: Execution, spec: Spec) -> None:

@@ -88,7 +88,7 @@ class Runner(automation.PulumiCommand, ExitStack):
         except automation.CommandError as error:
             raise GpuTuiError(
                 f"Pulumi's {plugin.name} plugin {wanted} could not be installed.",
-                "Check this machine's internet access, then try again.",
+                "Check this computer's internet access, then try again.",
                 str(error),
             ) from error
 

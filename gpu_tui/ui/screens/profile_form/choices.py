@@ -43,8 +43,8 @@ _KINDS = {
     "servers": "Machines that you already rent",
 }
 _PRICINGS = {
-    "on-demand": "Yours until you end it",
-    "spot": "Can be taken back at any time",
+    "on-demand": "Runs until you end it",
+    "spot": "Can be preempted at any time",
     "flex-start": "Queues, then runs for up to 7 days",
 }
 _FIXED = {

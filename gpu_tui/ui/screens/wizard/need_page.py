@@ -14,10 +14,8 @@ from gpu_tui.ui.screens.wizard.price_pane import candidate_quote
 
 class NeedWizard(WizardPage[NeedDraft]):
     BINDINGS = [
-        Binding("space", "mark", "mark", tooltip="Mark this row, to take several"),
-        Binding(
-            "a", "take_all", "take all", tooltip="Take the whole list, or all that is filtered"
-        ),
+        Binding("space", "mark", "mark", tooltip="Mark this row, to choose several"),
+        Binding("a", "take_all", "take all", tooltip="Choose all rows that are shown"),
         Binding("t", "next_kind", "kind", tooltip="Instances, a group or a Kubernetes pool"),
         Binding("u", "unmark", "Remove all marks", show=False),
         Binding("N", "by_hand", "by hand", tooltip="Start from a provider, a sample or servers"),

@@ -11,9 +11,9 @@ from gpu_tui.ui.widgets.table import Column, Row
 
 CANDIDATES = "candidates"
 _PRICINGS: dict[tuple[Pricing, ...], tuple[str, str]] = {
-    ("on-demand",): ("On demand", "Yours until you end it"),
+    ("on-demand",): ("On demand", "Runs until you end it"),
     ("spot", "on-demand"): ("Spot or on demand", "The cheapest that is in stock"),
-    ("spot",): ("Spot only", "Cheaper, but can be taken back at any time"),
+    ("spot",): ("Spot only", "Cheaper, but can be preempted at any time"),
     ("flex-start",): ("Flex-start only", "Waits in Google's queue, then runs up to 7 days"),
     ("flex-start", "on-demand"): ("Flex-start or on demand", "The cheapest that is not Spot"),
     ("spot", "flex-start", "on-demand"): ("Any of the three", "The best chance of getting it"),

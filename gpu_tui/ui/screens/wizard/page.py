@@ -28,9 +28,11 @@ _STEPS_FROM = 190  # the terminal's columns that leave room for the list of step
 
 class WizardPage(Page, Generic[AnyDraft]):
     BINDINGS = [
-        Binding("enter", "next", "next", tooltip="Take this answer", priority=True),
+        Binding("enter", "next", "next", tooltip="Accept this answer", priority=True),
         Binding("slash", "search", "filter", tooltip="Filter the choices"),
-        Binding("tab", "ask_all", "change", tooltip="Choose the wait, who may connect and the key"),
+        Binding(
+            "tab", "ask_all", "change", tooltip="Set retry time, allowed addresses and SSH key"
+        ),
         Binding("tab", "app.focus_next", show=False),
         Binding("down", "turn(1)", "Next field", show=False),
         Binding("up", "turn(-1)", "Previous field", show=False),

@@ -57,7 +57,7 @@ def _profile_quote(draft: Draft, text: str, marked: int) -> Quote:
 def range_lines(candidates: Sequence[Candidate]) -> list[Line]:
     """Return the cheapest and the dearest candidate, and how many have no price."""
     priced = sorted((c for c in candidates if c.hourly is not None), key=lambda c: c.rank)
-    ends = {"Cheapest": priced[0], "Dearest": priced[-1]} if priced else {}
+    ends = {"Cheapest": priced[0], "Priciest": priced[-1]} if priced else {}
     lines = [candidate_line(label, candidate) for label, candidate in ends.items()]
     if unknown := len(candidates) - len(priced):
         lines.append([(f"{unknown} with no known price, which may be higher.", "warning")])
