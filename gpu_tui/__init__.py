@@ -1,3 +1,3 @@
 """Choose a GPU fleet, see its price, and watch Pulumi deploy it."""
 
-__version__ = "0.2.0.dev1"
+__version__ = "0.2.0"

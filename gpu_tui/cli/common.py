@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Coroutine
+from contextlib import closing
 from typing import Any, TypeVar
 
 import click
@@ -24,8 +25,13 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def wait_for(work: Coroutine[Any, Any, Result]) -> Result:
     import asyncio  # only here, since `list` and `--help` must start quickly
+    import signal
 
-    return asyncio.run(work)
+    # Python prints a traceback for a loop that Ctrl+C leaves half made.
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    with closing(work), asyncio.Runner() as runner:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
+        return runner.run(work)
 
 
 def _fleet_names(context: click.Context, _parameter: click.Parameter, typed: str) -> list[Any]:

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from textual.command import Provider
 
 _OTHER_STYLES = Path(__file__).with_name("screens.tcss")
-_NEWS_GATHERS_S = 0.2  # so that 64 answers are drawn a few times, and not 64
+_NEWS_GATHERS_S = 0.3  # so that 64 answers are drawn a few times, and not 64
 
 
 def _places() -> "type[Provider]":
@@ -65,7 +65,7 @@ class GpuTui(ThemedApp):
 
     def takes(self, event: events.Event) -> bool:
         """Return whether to deliver a key. Only ways out pass the notice of a small terminal."""
-        self._read_other_styles()  # a key can come before the first frame
+        self._read_other_styles()  # the list's own search field needs them too
         if not (isinstance(self.screen, Page) and self.screen.is_too_small):
             return True
         return is_quit(event) or (isinstance(event, events.Key) and event.key in ("escape", "q"))
@@ -80,10 +80,14 @@ class GpuTui(ThemedApp):
         if not self.stylesheet.has_source(str(_OTHER_STYLES)):
             self.stylesheet.add_source(_OTHER_STYLES.read_text(), (str(_OTHER_STYLES), ""))
 
+    def _load_screen_css(self, screen: Screen[Any]) -> None:
+        if not isinstance(screen, FleetsPage):
+            self._read_other_styles()
+        super()._load_screen_css(screen)
+
     def _finish_starting(self) -> None:
         from gpu_tui.ui import background
 
-        self._read_other_styles()
         if isinstance(fleets_page := self.screen_stack[0], FleetsPage):
             fleets_page.start_pane()
         gc.freeze()  # what start-up made stays, so collections need not walk it
