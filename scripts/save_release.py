@@ -110,6 +110,7 @@ def anonymise(home: Path, made_in: Path) -> None:
             text = path.read_text().replace(author(), "user@host").replace(str(made_in), HOME_MARK)
             text = text.replace(f'"{this_host()}"', f'"{HOST_MARK}"')
             text = text.replace(sys.prefix, "venv").replace(sys.base_prefix, "python")
+            text = text.replace(str(Path.cwd()), HOME_MARK)  # where a job's results would go
             if path.suffix == ".json":
                 text = json.dumps(json.loads(text, object_hook=without_paths))
             path.write_text(text)

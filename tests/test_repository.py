@@ -4,6 +4,7 @@ import codecs
 import shutil
 
 import pytest
+from msgspec.structs import replace
 
 from gpu_tui.fleets.overview import Fleets, files_to_watch
 from tests.specs import profile_text, public_key
@@ -202,3 +203,32 @@ def test_releasing_an_adopted_server_takes_it_out_of_the_linked_file(user, path)
     text = path.read_text()
     assert (text.count("[[servers]]"), text.startswith("# Ours\n")) == (1, True)
     assert "Nothing to do" in user.run("up", "lab", "--yes").stdout
+
+
+def test_a_renamed_file_is_not_taken_for_a_second_fleet_without_a_word(user, path):
+    user.run("up", path, "--link", "--yes")
+    renamed = path.rename(path.with_name("prod.toml"))
+    assert 'hold name = "lab"' in user.run("up", "lab", "--yes", status=2).text
+    assert "a new fleet beside lab" in user.run("preview", renamed).text
+
+
+def test_a_scale_names_the_unapplied_size_that_it_overwrites(user, path):
+    user.run("up", path, "--link", "--yes")
+    path.write_text(sized(8))
+    assert "never applied: count = 8" in user.run("scale", "lab", "--count", 1, "--yes").text
+
+
+def test_a_rehearsal_in_the_sandbox_leaves_a_real_fleets_profile_alone(user, path):
+    user.run("up", path, "--link", "--yes")
+    shutil.copytree(user.home.fleets, replace(user.home, sandbox=False).fleets)
+    assert "No profile is written" in user.run("scale", "lab", "--count", 1, "--yes").text
+    assert len(user.record("lab").nodes) == 1
+    assert path.read_text() == WRITTEN
+
+
+def test_a_note_on_a_copy_shows_no_secret(user, path):
+    path.write_text(profile_text(node={"startup_script": "export HF_TOKEN=hunter2"}))
+    user.run("up", path, "--yes")
+    path.write_text(path.read_text().replace("hunter2", "hunter3"))
+    said = user.run("list").text + user.run("preview", path).text
+    assert "updates it: node.startup_script." in said and "hunter" not in said

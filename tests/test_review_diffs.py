@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gpu_tui.base.masking import masked
 from gpu_tui.operations.worker import line_diff, user_data
 from gpu_tui.operations.worker.line_diff import list_diff, text_diff
-from gpu_tui.operations.worker.masking import masked
 from tests.specs import PLACES, public_key, spec_of
 from tests.test_servers import lab, owner, save_servers  # noqa: F401
 
@@ -77,11 +77,23 @@ def test_a_list_shows_its_entries_or_that_only_their_order_differs():
         "wandb login hunter2",
         "wget 'https://example.com/x?X-Goog-Signature=hunter2'",
         "echo hf_hunter2abcdefghijklmnop > file",
+        "aws configure set aws_secret_access_key /hunter2+AbC",
+        "echo 'root:hunter2' | sudo chpasswd",
+        "API_KEYS=a,hunter2",
+        "password: my hunter2",
+        "TOKEN=${TOKEN:-hunter2}",
+        "curl https://hooks.slack.com/services/T0/B0/hunter2",
     ],
 )
 def test_a_secret_is_hidden(line):
     (shown,) = masked([line], str)
     assert "hunter2" not in shown and "[secret]" in shown
+
+
+def test_only_the_value_is_hidden_also_on_the_next_line():
+    lines = ["KEY='a; b'; rm -rf /data", "run --token \\", "  hunter2 --max_token_len=512 && ls"]
+    shown = ["KEY=[secret]; rm -rf /data", lines[1], "  [secret] --max_token_len=512 && ls"]
+    assert masked(lines) == shown
 
 
 def test_ordinary_lines_are_not():

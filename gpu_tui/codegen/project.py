@@ -7,6 +7,7 @@ from importlib.metadata import version
 
 from msgspec import Struct
 
+from gpu_tui.base.masking import lines_with_secrets
 from gpu_tui.base.text import pluralize, printable
 from gpu_tui.clouds.registry import cloud_of
 from gpu_tui.codegen import boot
@@ -46,7 +47,7 @@ def project_for(spec: Spec, scrub: Callable[[str], str]) -> Project:
     """Return the project. `scrub` hides the secrets that this computer is known to hold."""
     cloud, name = cloud_of(spec), copy_name(spec)
     boot_files = boot.boot_files(spec.user_data, key_names(spec), cloud.max_user_data)
-    suspects = boot.lines_with_secrets(boot_files.script, scrub)
+    suspects = lines_with_secrets(boot_files.script, scrub)
     exported, parameters = parameterized(spec)
     encoded = Code("user_data.apply(to_base64)" if suspects else "to_base64(user_data)")
     known = {base64.b64encode(spec.user_data.encode()).decode(): encoded} if spec.user_data else {}

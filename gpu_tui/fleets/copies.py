@@ -92,10 +92,12 @@ def describe_changes(old: Keys, new: Keys) -> str:
 
 
 def _short(value: Any) -> str:
+    from gpu_tui.base.masking import lines_with_secrets  # its patterns are slow to compile
+
     if value is None:
         return "(unset)"
     text = str(value).lower() if isinstance(value, bool) else str(value)
-    fits = len(text) <= _LONGEST_VALUE and text.isprintable()
+    fits = len(text) <= _LONGEST_VALUE and text.isprintable() and not lines_with_secrets(text)
     return text if fits and not isinstance(value, dict | list) else ""
 
 

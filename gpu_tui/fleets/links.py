@@ -57,6 +57,7 @@ def renamed(home: Home, name: str, target: Path, declared: str) -> BrokenLink:
 def _broken(home: Home, name: str, target: Path, what: str) -> BrokenLink:
     return BrokenLink(
         f"{name} is linked to {target}, which {what}.",
-        f"Put it back, link another with `{home.command('up PATH --link')}`, or delete "
-        f"{link_path(home, name)} to unlink it. What is deployed is not affected.",
+        f"Put it back, or link another with `{home.command('up PATH --link')}`. That file must be "
+        f'called {name}.toml or hold name = "{name}", or it is a second fleet. To unlink, delete '
+        f"{link_path(home, name)}. What is deployed is not affected.",
     )

@@ -48,6 +48,11 @@ class Fleet(Struct, frozen=True):
     def problem(self) -> GpuTuiError | None:
         return self.record_problem or self.profile_problem
 
+    @property
+    def source_warning(self) -> str:
+        """The `source_note`, unless `problem` says it already."""
+        return "" if isinstance(self.profile_problem, links.BrokenLink) else self.source_note
+
     def trouble(self, home: Home) -> Failure | None:
         """Return why it is `failed` or `interrupted`."""
         if self.record.foreign_lock:

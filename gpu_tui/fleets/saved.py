@@ -126,6 +126,12 @@ def backup_path(path: Path) -> Path:
     return next(each for each in paths if not os.path.lexists(each))
 
 
+def is_shared_with_a_real_fleet(home: Home, name: str) -> bool:
+    """Return whether this is the sandbox, and the profile is also that of a deployed real fleet."""
+    real = Fleets(replace(home, sandbox=False)).named(name) if home.sandbox else None
+    return bool(real and real.path and real.state not in ("saved", "destroyed"))
+
+
 def write_size(path: Path, profile: Profile) -> None:
     scale, text = profile.scale, toml_in.read_text(path)
     changes = {"scale.count": scale.count, "scale.min": scale.min, "scale.max": scale.max}

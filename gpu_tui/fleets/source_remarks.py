@@ -6,6 +6,7 @@ from gpu_tui.base.files import is_same_file
 from gpu_tui.fleets import copies, links, saved
 from gpu_tui.fleets.clashes import is_copy_of
 from gpu_tui.fleets.overview import Fleet, Fleets, ProfileFile
+from gpu_tui.profiles.scale import Scale
 
 Remarks = tuple[tuple[str, ...], tuple[str, ...]]  # warnings, and notes
 
@@ -71,21 +72,33 @@ def _undoing(file: ProfileFile, fleet: Fleet, changes: str) -> str:
     return f"This file replaces the saved profile {file.path}, which differs: {changes}."
 
 
-def on_resizing(fleets: Fleets, fleet: Fleet) -> Remarks:
-    here = fleets.named(fleet.name)
-    if not (here and here.linked_to):
+def on_resizing(fleets: Fleets, fleet: Fleet, wanted: Scale | None) -> Remarks:
+    here, live = fleets.named(fleet.name), fleet.record.live_spec
+    if not (here and here.path):
         return (), ()
-    if here.profile_problem:
+    if here.linked_to and here.profile_problem:
         return (f"The size cannot be written to {here.linked_to}, which is not usable now.",), ()
-    return (), (f"The size is written to {here.linked_to}.",)
+    written = here.profile.scale if here.profile else None
+    if written and live and written not in (live.written.scale, wanted):
+        sizes = {key: getattr(written, key) for key in ("count", "min", "max", "gpus")}
+        size = ", ".join(f"{key} = {value}" for key, value in sizes.items() if value is not None)
+        return (f"This overwrites a size in {here.path} that was never applied: {size}.",), ()
+    return (), (f"The size is written to {here.linked_to}.",) if here.linked_to else ()
 
 
 def on_former_names(fleets: Fleets, fleet: Fleet) -> Iterator[str]:
-    """Yield a warning if the file is linked to a deployed fleet, and now names another."""
+    """Yield a warning for each deployed fleet whose linked file this may have been."""
     for name, target in links.linked_files(fleets.home).items():
-        if fleet.path and name != fleet.name and is_same_file(target, fleet.path):
-            if (other := fleets.named(name)) and other.record.live_spec:
+        if not fleet.path or name == fleet.name:
+            continue
+        is_same = is_same_file(target, fleet.path)
+        may_have_moved = not (fleet.record.live_spec or target.exists())
+        if (is_same or may_have_moved) and (other := fleets.named(name)) and other.record.live_spec:
+            stays = f"stays deployed until `{fleets.home.command(f'destroy {name}')}`"
+            if is_same:
+                yield f"This file now names {fleet.name}. It was linked as {name}, which {stays}."
+            else:
                 yield (
-                    f"This file now names {fleet.name}. It was linked as {name}, which stays "
-                    f"deployed until `{fleets.home.command(f'destroy {name}')}`."
+                    f"This is a new fleet beside {name}, whose linked file is gone, and which "
+                    f'{stays}. If this is that file, renamed, add name = "{name}" to it.'
                 )

@@ -135,14 +135,22 @@ class Client:
         warnings: tuple[str, ...] = ()
         notes: tuple[str, ...] = ()
         with reported_to(self._warn):  # no profile may stand in the way of a destroy
-            if self._request.text is not None:
+            if self._spares_profile():
+                notes = (f"No profile is written, since a real fleet is named {fleet.name} too.",)
+            elif self._request.text is not None:
                 warnings, notes = source_remarks.on_deploying(fleets, fleet)
             elif self._request.has_size:
-                warnings, notes = source_remarks.on_resizing(fleets, fleet)
+                wanted = review.spec.written.scale if review.spec else None
+                warnings, notes = source_remarks.on_resizing(fleets, fleet, wanted)
             warnings = (*source_remarks.on_former_names(fleets, fleet), *warnings)
         return replace(
             review, warnings=(*review.warnings, *warnings), notes=(*review.notes, *notes)
         )
+
+    def _spares_profile(self) -> bool:
+        """Return whether a rehearsal in the sandbox would change what a real fleet's `up` does."""
+        writes = self._request.text is not None or self._request.has_size
+        return writes and saved.is_shared_with_a_real_fleet(self._home, self._fleet.name)
 
     def accept(self, review: Review) -> bool:
         """Return whether there is anything to apply, or raise the review's refusal.
@@ -174,6 +182,8 @@ class Client:
         """Link or copy a profile that was given by path, or save the size that was asked for."""
         fleets, request = Fleets(self._home), self._request
         try:
+            if self._spares_profile():
+                return
             if self._fleet.wants_link:
                 saved.link(fleets, self._fleet)
             elif request.text is not None:

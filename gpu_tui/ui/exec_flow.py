@@ -10,6 +10,7 @@ from gpu_tui.operations.access import deployed_spec, login
 from gpu_tui.ui import terminal
 from gpu_tui.ui.base_app import BaseApp
 from gpu_tui.ui.dialogs import Prompt
+from gpu_tui.ui.live.node_view import short_name
 
 
 def _remote_line(typed: str) -> list[str]:
@@ -24,6 +25,8 @@ async def run_on_nodes(app: BaseApp, fleet: Fleet, names: Sequence[str] = ()) ->
     """Ask for a line, and run it on the named nodes, or else on all."""
     login(app.home, deployed_spec(fleet))
     text = "A shell command for each node. Start with --detach to leave it running."
+    if names:
+        text += f"\nOn: {', '.join(map(short_name, names))}"
     which = pluralize(len(names), "selected node") if names else "all"
     prompt = Prompt(f"Run on {which} of {fleet.name}", text, _remote_line, "nvidia-smi")
     if arguments := await app.push_screen_wait(prompt):

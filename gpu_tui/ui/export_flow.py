@@ -2,7 +2,6 @@
 
 import asyncio
 import subprocess
-import sys
 
 from gpu_tui.base.errors import GpuTuiError
 from gpu_tui.codegen.folder import empty_folder
@@ -12,6 +11,7 @@ from gpu_tui.operations.access import deployed_spec, exported
 from gpu_tui.operations.observe import list_nodes
 from gpu_tui.ui.base_app import BaseApp
 from gpu_tui.ui.dialogs import Chooser, Prompt, Reader
+from gpu_tui.ui.terminal import own_command
 from gpu_tui.ui.widgets.table import Column, Row
 
 
@@ -44,9 +44,8 @@ async def _write_project(app: BaseApp, fleet: Fleet) -> None:
     if not folder:
         return
     app.tell(f"Exporting {fleet.name}…")
-    options = ["--read-only", *(["--sandbox"] if app.home.sandbox else [])]
     words = ["export", fleet.name, "--as", PROJECT_FORMAT, f"--to={folder.absolute()}"]
-    command = [sys.executable, "-P", "-m", "gpu_tui", *options, *words]
+    command = own_command(app, ["--read-only", *words])
     process = await asyncio.create_subprocess_exec(
         *command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE
     )

@@ -14,7 +14,7 @@ from msgspec import Struct
 from gpu_tui.base.paths import Home
 from gpu_tui.fleets.health import format_counts
 from gpu_tui.fleets.record import Record
-from gpu_tui.model.inventory import READY_FOR_S, Inventory, Node
+from gpu_tui.model.inventory import Inventory, Node
 from gpu_tui.nodes.nvidia import Gpu
 from gpu_tui.nodes.probe import Reading
 from gpu_tui.operations.observe import count_nodes, list_nodes, read_nodes
@@ -22,6 +22,7 @@ from gpu_tui.operations.telemetry import Telemetry
 
 LIVE_EVERY_S = 2.5  # screens ask once a second, so a node's turn comes every three
 CLOUD_EVERY_S = 15.0
+_LATE_AFTER_S, _LEAST_WAIT_S = 10, 2
 _SAMPLE_EVERY_S = 2
 _NODES_AT_FULL_PACE = 64  # a larger fleet is asked less often, so that it costs no more
 _SAMPLES_KEPT = 900
@@ -60,7 +61,8 @@ class FleetMonitor:
         self._on_news = on_news
         # None stands for the cloud itself.
         self._answered: dict[Node | None, float] = {}
-        self._awaited: dict[Node | None, float] = {}
+        self._awaited: dict[Node | None, float] = {}  # and when the answer will be late
+        self._began = time.monotonic()
 
     @property
     def nodes(self) -> Sequence[Node]:
@@ -69,30 +71,34 @@ class FleetMonitor:
 
     @property
     def use(self) -> float | None:
-        """The mean use of the GPUs that have reported one in the last minutes."""
+        """The mean use of the GPUs whose nodes are answering."""
         uses = [gpu.utilization for gpu in self._gpus() if gpu.utilization is not None]
         return statistics.fmean(uses) if uses else None
 
     def _gpus(self) -> list[Gpu]:
-        oldest = time.monotonic() - READY_FOR_S
-        fresh = (r for node, r in self.readings.items() if self._answered[node] >= oldest)
-        return [gpu for reading in fresh for gpu in reading.gpus]
+        return [gpu for reading in self._current() for gpu in reading.gpus]
+
+    def _current(self) -> list[Reading]:
+        return [each for node, each in self.readings.items() if self.overdue_by(node) is None]
 
     @property
     def tally(self) -> str:
         if not self.inventory:
             return "asking the cloud"
-        counts = format_counts(**count_nodes(self.inventory, list(self.readings.values())))
-        waiting = len(self.nodes) - len(self.readings)
+        counts = format_counts(**count_nodes(self.inventory, current := self._current()))
+        waiting = len(self.nodes) - len(current)
         return f"{counts}, {waiting} being asked" if waiting else counts
 
     @property
     def is_booting(self) -> bool:
         return any(r.state == "booting" or r.installing for r in self.readings.values())
 
-    def silence(self, node: Node) -> float:
-        """Return the seconds for which a question to the node has gone unanswered."""
-        return time.monotonic() - self._awaited.get(node, math.inf)
+    def overdue_by(self, node: Node) -> float | None:
+        """Return the age of a node's last answer, if it has been asked and the next is late."""
+        now = time.monotonic()
+        if now < self._awaited.get(node, math.inf):
+            return None
+        return now - self._answered.get(node, self._began)
 
     def is_due(self, every_s: float) -> bool:
         return bool(self._due([None], self._cloud_pace(every_s)) or self._due_nodes(every_s))
@@ -115,12 +121,14 @@ class FleetMonitor:
         idle = (who for who in asked if who not in self._awaited)
         return [who for who in idle if self._answered.get(who, -math.inf) <= latest]
 
+    def _node_pace(self, every_s: float) -> float:
+        is_cluster = self.record.spec and self.record.spec.kind == "kubernetes"
+        by_size = LIVE_EVERY_S * (len(self.nodes) // _NODES_AT_FULL_PACE)
+        return max(every_s, by_size, CLOUD_EVERY_S if is_cluster else 0)
+
     def _due_nodes(self, every_s: float) -> list[Node]:
-        if not (self.inventory and (spec := self.record.live_spec)):
-            return []
-        least = CLOUD_EVERY_S if spec.kind == "kubernetes" else 0
-        least = max(least, LIVE_EVERY_S * (len(self.nodes) // _NODES_AT_FULL_PACE))
-        return [node for node in self._due(self.nodes, max(every_s, least)) if node]
+        nodes = self.nodes if self.inventory else ()
+        return [node for node in self._due(nodes, self._node_pace(every_s)) if node]
 
     async def _ask_cloud(self, every_s: float) -> None:
         if not self._due([None], self._cloud_pace(every_s)):
@@ -138,7 +146,10 @@ class FleetMonitor:
     async def _ask_nodes(self, every_s: float, read: Read) -> None:
         if not (nodes := self._due_nodes(every_s)):
             return
-        self._awaited.update(dict.fromkeys(nodes, time.monotonic()))
+        now = time.monotonic()
+        for node in nodes:  # an old answer, as after a shell, is marked sooner than a fresh one
+            expected = self._answered.get(node, now) + self._node_pace(every_s) + _LATE_AFTER_S
+            self._awaited[node] = max(expected, now + _LEAST_WAIT_S)
         unanswered, listed = set(nodes), (self.inventory, set(self.nodes))
         try:
             async with aclosing(read(self.record, nodes)) as arriving:

@@ -13,6 +13,7 @@ from gpu_tui.jobs.model import Job
 from gpu_tui.jobs.store import JobStore
 from gpu_tui.ui.base_app import BaseApp
 from gpu_tui.ui.screens.fleet import FleetPage
+from gpu_tui.ui.screens.fleets import FleetsPage
 from gpu_tui.ui.screens.job import JobPage
 from gpu_tui.ui.widgets.lines import one_line
 from gpu_tui.ui.widgets.table import matches
@@ -40,9 +41,9 @@ class Places(Provider):
         found = (place for place in self._places if matches(query, f"{place[0]} {place[1]}"))
         ranked = sorted(found, key=lambda place: (not matches(query, place[0]), len(place[0])))
         for rank, (name, about, go) in enumerate(ranked[:_MOST_HITS]):
-            is_named = name.casefold().partition(" ")[2] == query.casefold().strip()
-            # An action whose name fits scores more than 1, and comes before all but an exact name.
-            yield Hit(1000 if is_named else 1 - rank / 100, Content(name), go, name, about)
+            # Going somewhere is harmless, so a name that fits outranks every action.
+            score = (1000 if matches(query, name.partition(" ")[2]) else 1) - rank / 100
+            yield Hit(score, Content(name), go, name, about)
 
 
 def _places(app: BaseApp, jobs: list[Job]) -> Iterator[Place]:
@@ -62,6 +63,8 @@ def _places(app: BaseApp, jobs: list[Job]) -> Iterator[Place]:
 
 
 def _open_fleet(app: BaseApp, name: str, node: str = "") -> None:
+    if isinstance(fleets_page := app.screen_stack[0], FleetsPage):
+        fleets_page.select(name)  # for when they come back
     if isinstance(app.screen, FleetPage) and app.screen.heading == name:
         app.screen.show_node(node)
     else:

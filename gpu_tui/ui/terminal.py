@@ -36,19 +36,19 @@ def _run_suspended(app: BaseApp, command: Sequence[str]) -> int:
         signal.signal(signal.SIGINT, before)
 
 
-def _own_command(app: BaseApp, words: Sequence[str]) -> list[str]:
+def own_command(app: BaseApp, words: Sequence[str]) -> list[str]:
     options = ["--sandbox"] if app.home.sandbox else []
     return [sys.executable, "-P", "-m", "gpu_tui", *options, *words]
 
 
 def run_command(app: BaseApp, *words: str, pause: bool = True) -> None:
     """Run one of our own commands. Its output stays until Enter if it fails, or with `pause`."""
-    _run_suspended(app, [_THEN_PAUSE, "pause" if pause else "quietly", *_own_command(app, words)])
+    _run_suspended(app, [_THEN_PAUSE, "pause" if pause else "quietly", *own_command(app, words)])
 
 
 def run_typed(app: BaseApp, *words: str, rest: str) -> None:
     """Run one of our own commands in the user's shell, which reads `rest` as if typed after it."""
-    line = f"{shlex.join(_own_command(app, words))} {rest}"
+    line = f"{shlex.join(own_command(app, words))} {rest}"
     _run_suspended(app, [_THEN_PAUSE, "pause", os.environ.get("SHELL") or "/bin/sh", "-c", line])
 
 

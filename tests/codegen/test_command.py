@@ -6,7 +6,7 @@ import tomllib
 import pytest
 import yaml
 
-from gpu_tui.codegen.boot import lines_with_secrets
+from gpu_tui.base.masking import lines_with_secrets
 from gpu_tui.codegen.folder import write_files
 from gpu_tui.fleets.overview import Fleets
 from gpu_tui.operations.export import export_project

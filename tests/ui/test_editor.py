@@ -72,8 +72,11 @@ async def test_a_change_on_disk_meanwhile_is_noticed_and_kept(user, path):
         await screen.press(*"us-sea")
         path.write_text(WRITTEN.replace("count = 2", "count = 9"))
         await screen.step("ctrl+s", "changed on disk meanwhile")
+        pulled = WRITTEN.replace("count = 2", "count = 7")
+        path.write_text(pulled.replace("us-ord", "fr-par"))
+        await screen.step("y", "Yours replace theirs in location")
         await screen.step("y", "Fleets")
-    assert path.read_text() == WRITTEN.replace("count = 2", "count = 9").replace("us-ord", "us-sea")
+    assert path.read_text() == pulled.replace("us-ord", "us-sea")
 
 
 async def test_duplicate_rename_and_delete(user, path):

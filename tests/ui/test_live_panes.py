@@ -3,7 +3,7 @@
 import pytest
 
 from gpu_tui.sandbox import console
-from gpu_tui.ui import background, monitor
+from gpu_tui.ui import background, exec_flow, monitor, terminal
 from tests.screen import opened
 
 pytestmark = pytest.mark.usefixtures("no_worker")
@@ -114,3 +114,25 @@ async def test_q_and_escape_leave_every_screen(user, deployed, way_out):
             await screen.press(way_out)
             await screen.until(lambda: len(screen.app.screen_stack) == 1, f"the end of {marker}")
     assert user.record(FLEET).state == "deployed"
+
+
+async def test_a_selection_holds_from_any_pane_and_under_a_filter_but_not_after_a_jump(
+    user, deployed, monkeypatch
+):
+    first, second = deployed(FLEET).nodes
+    ran = []
+    monkeypatch.setattr(exec_flow, "login", lambda *_: None)
+    monkeypatch.setattr(terminal, "run_command", lambda app, *words: ran.append(words))
+    async with opened(user.home) as screen:
+        await screen.step("enter", "2 ready")
+        await screen.press("space", "/", *"zzz", "enter")
+        await screen.sees("1 selected, 1 of them hidden")
+        await screen.press("tab")
+        await screen.step("R", "Run on 1 selected node", "On: 0")
+        await screen.press("enter")
+        await screen.until(lambda: ran)
+        await screen.press(":", *second.name)
+        await screen.sees(f"Node {second.name}")
+        await screen.step("enter", f"›{second.name}")
+        assert "selected" not in screen.words
+    assert ran == [("exec", FLEET, f"--node={first.name}", "--", "nvidia-smi")]

@@ -1,7 +1,9 @@
 """Mending a node, rolling and parking in the app, at 80x24."""
 
 import pytest
+from msgspec.structs import replace
 
+from gpu_tui.nodes import probe
 from gpu_tui.sandbox import console, nodes
 from tests.screen import opened
 from tests.test_one_node import DISKS, machines
@@ -87,10 +89,31 @@ async def test_a_deploy_ends_when_its_nodes_are_ready_and_says_what_to_do_next(u
         await screen.step("J", "New job on lab")
 
 
-async def test_a_deploy_whose_node_has_lost_its_gpu_does_not_end_as_ready(user):
+async def test_a_deploy_that_is_left_open_notices_a_lost_gpu(user):
     user.up("lab")
     node = user.record("lab").nodes[1]
-    console.lose_gpu(user.cloud_folder, node.name)
     async with opened(user.home) as screen:
-        await screen.step("l", "not ready", "1 of 2 nodes ready", f"✗ {node.name}: The driver")
+        await screen.step("l", "lab is ready")
+        console.lose_gpu(user.cloud_folder, node.name)
+        await screen.sees("not ready", "1 of 2 nodes ready", f"✗ {node.name}: The driver")
         assert "lab is ready" not in screen.words
+
+
+async def test_a_start_up_script_that_runs_or_has_failed_is_not_passed_over(user, monkeypatch):
+    user.up("lab")
+    parse, now = probe.parse_probe_output, {"stage": "startup-script"}
+    monkeypatch.setattr(probe, "parse_probe_output", lambda *a: replace(parse(*a), **now))
+    async with opened(user.home) as screen:
+        await screen.step("l", "lab is ready", "script is still running on 2 nodes")
+        now["stage"] = "failed"
+        await screen.sees("not ready", "0 of 2 nodes ready", "ready, set-up failed")
+
+
+async def test_reviewing_again_reads_the_profile_again(user):
+    user.save("lab")
+    async with opened(user.home) as screen:
+        await screen.step("u", "3 to create", "After $1.04/h")
+        await screen.press("f")
+        await screen.stops_seeing("After $1.04/h")
+        user.save("lab", scale={"count": 3})
+        await screen.step("r", "4 to create", "After $1.56/h")

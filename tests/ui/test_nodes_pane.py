@@ -1,6 +1,8 @@
 """Which GPUs stand out, and how nodes are drawn at any size."""
 
+import asyncio
 import time
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
@@ -79,10 +81,25 @@ async def test_one_low_sample_is_no_straggler_and_an_idle_fleet_has_none(monitor
     assert not any(view.needs_attention for view in await answer(monitor, **idle))
 
 
-async def test_a_node_that_stops_answering_does_not_pass_for_live(monitor):
+async def test_a_node_that_stops_answering_does_not_pass_for_live(monitor, monkeypatch):
     await answer(monitor)
-    monitor._awaited[NODES[5]] = time.monotonic() - 25
+    now, asked = time.monotonic(), asyncio.Event()
+
+    async def all_but_one(record, nodes):
+        for node in (*nodes[:5], *nodes[6:]):
+            yield reading(node, (0,) * 8)
+        asked.set()
+        await asyncio.Event().wait()
+
+    clock = SimpleNamespace(monotonic=lambda: now + 20)  # as after a shell
+    monkeypatch.setattr("gpu_tui.ui.monitor.time", clock)
+    asking = asyncio.create_task(monitor._ask_nodes(3, all_but_one))
+    await asked.wait()
+    assert node_views(monitor)[5].state == "ready"
+    clock.monotonic = lambda: now + 23
     views = node_views(monitor)
+    assert (monitor.use, monitor.tally) == (0, "64 wanted, 64 running, 63 ready, 1 being asked")
+    asking.cancel()
     assert views[5].state == "ready, no answer for 20s"
     assert " 5 ????????" in text(gpu_map(views, Grid.of(views, 77)))
 

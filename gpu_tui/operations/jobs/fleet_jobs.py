@@ -110,7 +110,8 @@ class FleetJobs:
         if not jobs:
             unseen = f" {self.problems[0]}" if self.problems else ""
             start = self.home.command(f"run {self.name} -- COMMAND")
-            raise GpuTuiError(f"No job of {self.name} was found.{unseen}", f"`{start}` starts one.")
+            message, kind = f"No job of {self.name} was found.{unseen}", "" if unseen else "refused"
+            raise GpuTuiError(message, f"`{start}` starts one.", kind=kind)
         raise UsageError(
             f"{self.name} has no job {shown(job_id)}.", choices(job_id, (job.id for job in jobs))
         )

@@ -5,13 +5,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from gpu_tui.base.masking import HIDDEN, masked
 from gpu_tui.base.properties import value_at
 from gpu_tui.model.spec import slot_of
 from gpu_tui.operations.messages import Change, Diff, Property, Review, Value
 from gpu_tui.operations.worker import user_data
 from gpu_tui.operations.worker.engine.stack import FleetStack
 from gpu_tui.operations.worker.line_diff import MOST_LINES, list_diff, text_diff
-from gpu_tui.operations.worker.masking import HIDDEN, masked
 
 MOST_LINES_IN_ALL = 1000
 

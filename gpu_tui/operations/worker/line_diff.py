@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from difflib import SequenceMatcher
 
+from gpu_tui.base.masking import masked
 from gpu_tui.base.text import pluralize, printable
 from gpu_tui.operations.messages import Diff
-from gpu_tui.operations.worker.masking import masked
 
 CONTEXT = 2
 MOST_LINES = 200

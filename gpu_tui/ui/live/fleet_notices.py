@@ -31,7 +31,7 @@ def _all(app: BaseApp, fleet: Fleet) -> Iterator[tuple[str, str, Tone]]:
             then = f"Afterwards {fleet.name} is {FATES[job.then]}. " if job.then else ""
             command = job.command_line[:_LONGEST_COMMAND]
             yield "", f"{then}Job {job.id} is running: {command}", "primary"
-    yield "! ", "" if fleet.source_note in str(error) else fleet.source_note, "warning"
+    yield "! ", fleet.source_warning, "warning"
     if fleet.has_unapplied_edits:
         yield "! ", "The profile has edits that are not applied: u reviews them.", "warning"
     yield "! ", describe_outdated(fleet.record), "warning"

@@ -34,10 +34,10 @@ class Grid(Struct, frozen=True):
 
 def _cell(node: NodeView, view: GpuView) -> Span:
     use = view.gpu.utilization
-    if view.is_faulty or (use is None and node.tone == "error"):
+    if view.is_faulty:
         return "✗", "error"
     if use is None or node.is_late:
-        return "?", "muted"
+        return "?", node.tone if node.needs_attention else "muted"
     if view.mark == STRAGGLER:
         return "▼", "badge"
     glyph = "■" if use >= _BUSY else "▪" if use >= _IDLE else "·"

@@ -16,7 +16,6 @@ from gpu_tui.ui.widgets.lines import Tone
 STRAGGLER = "straggler"
 UNLISTED = "not listed by nvidia-smi"
 _BUSY_MEDIAN, _STRAGGLES_BY = 50, 25  # percent, and percentage points
-_LATE_AFTER_S = 10
 _TONES: dict[str, Tone] = {
     "ready": "success",
     **dict.fromkeys(("booting", "driver installing", "preempted"), "warning"),
@@ -99,9 +98,9 @@ def _view(monitor: FleetMonitor, spec: Spec, node: Node, straggler_limit: float)
         notes += [_STAGES["failed"]] if reading.stage == "failed" else []
     if spec.is_outdated(node.machine):
         notes.append("outdated")
-    silence = monitor.silence(node)
-    if is_late := silence >= _LATE_AFTER_S:
-        notes.append(f"no answer for {format_duration(silence // 10 * 10)}")
+    silence = monitor.overdue_by(node)
+    if is_late := silence is not None:
+        notes.append(f"no answer for {format_duration((silence or 0) // 10 * 10)}")
     if (notes := list(filter(None, notes))) and tone == "success":
         tone = "warning"
     return NodeView(node, ", ".join([state, *notes]), tone, gpus, reading, is_late)

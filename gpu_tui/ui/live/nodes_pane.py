@@ -92,9 +92,12 @@ class NodesPane(Canvas):
 
     def _repaint(self) -> None:
         self.show(self._picture)
-        count = len(self.selected)
+        selected = set(self.selected)
+        hidden = len(selected - {view.node for view in self.views})
+        counts = ((len(selected), "selected"), (hidden, "of them hidden by the filter"))
         place = f"{self.rank + 1} of {len(self.views)}" if self.views[1:] else ""
-        title = " · ".join(filter(None, ("Nodes", place, f"{count} selected" if count else "")))
+        chosen = ", ".join(f"{count} {words}" for count, words in counts if count)
+        title = " · ".join(filter(None, ("Nodes", place, chosen)))
         self.label(
             title, LEGEND if self.has_map else "use · memory · temperature · power · processes"
         )

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from gpu_tui.base.text import money
+from gpu_tui.base.text import money, pluralize
 from gpu_tui.fleets.overview import Fleet
 from gpu_tui.fleets.pricing import current_hourly
 from gpu_tui.fleets.rows import short_duration
@@ -49,11 +49,15 @@ class Readiness:
             return "succeeded", "success"
         if any(map(self._is_faulty, self._views)):
             return "not ready", "error"
+        if any(view.is_late and view.reading for view in self._views):
+            return "no answer", "warning"
         return "queued" if self._inventory and self._inventory.queue else "booting", "warning"
 
     def _is_faulty(self, view: NodeView) -> bool:
         if not view.reading or view.reading.installing:
             return False
+        if view.reading.stage == "failed":
+            return True
         if view.reading.state in _USUAL_WHILE_BOOTING:
             return self._waited > _PATIENT_FOR_S
         return view.reading.is_off or Probe(view.reading.state, 0).is_fault
@@ -77,9 +81,9 @@ class Readiness:
     def _stage(self, view: NodeView) -> Span:
         if self._is_faulty(view):
             return f"✗ {view.state}", "error"
-        if not _is_ready(view):
+        if not (_is_ready(view) or view.is_late):
             return f"» {boot_stage(view)}", "warning"
-        if view.needs_attention:
+        if view.needs_attention or view.is_late:
             return f"! {view.state}", "warning"
         return f"✓ {boot_stage(view)}", "success"
 
@@ -106,6 +110,10 @@ class Readiness:
             left = short_duration(record.deadline - app.home.now())
             ending = f"and will be {self._spec.profile.limits.fate} in {left}"
         yield [(f"{record.name} is ready. ", "success"), (f"Its price is {price}, {ending}.", "")]
+        scripts = sum(bool(v.reading and v.reading.stage == "startup-script") for v in self._views)
+        if scripts:  # it is not waited for, since one that starts a server may never end
+            running = f"» Your start-up script is still running on {pluralize(scripts, 'node')}."
+            yield [(running, "warning")]
         if self._spec.kind == "kubernetes":
             steps = [("x", "export its kubeconfig"), ("i", "watch its nodes")]
         else:
@@ -122,4 +130,5 @@ class Readiness:
 
 
 def _is_ready(view: NodeView) -> bool:
-    return bool(view.reading and view.reading.is_in_service)
+    reading = None if view.is_late else view.reading
+    return bool(reading and reading.is_in_service and reading.stage != "failed")

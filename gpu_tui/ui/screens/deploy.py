@@ -86,6 +86,7 @@ class DeployPage(FleetKeys, LogKeys):
         self._unreadable: Failure | None = None
         self._second, self._opened = 0, time.time()
         self._awaits_nodes = self._has_reloaded = False
+        self._ready_at = 0.0
         self._readiness: Readiness | None = None
         self._status = Bar(classes="bar")
         self._table = Table(id="resources", classes="boxed", title="Resources")
@@ -163,16 +164,19 @@ class DeployPage(FleetKeys, LogKeys):
         return traits_of(progress.started.action).adds_nodes and is_recent and is_last
 
     def _check_nodes(self) -> None:
-        """Follow the nodes until all are ready, or the fleet is changed again."""
+        """Follow the nodes until the fleet is changed again. A ready one can still fail."""
         if not (self._awaits_nodes and self._has_reloaded):
             return
         if not (self.fleet and self.fleet.state == "deployed" and self._has_started_nodes()):
             self._awaits_nodes, self._readiness = False, None
-        elif not (self._readiness and self._readiness.is_done):
+        else:
             waited = time.time() - self.follower.progress.last_at
             before, self._readiness = self._readiness, Readiness(self.app, self.fleet, waited)
-            if self._readiness.is_done and before and before.has_answers:
-                self.app.bell()
+            if self._readiness.is_done and not self._ready_at:
+                was_awaited = before and before.has_answers
+                self._ready_at = time.time() if was_awaited else self.follower.progress.last_at
+                if was_awaited:
+                    self.app.bell()
 
     def show_news(self) -> None:
         self.tick()
@@ -215,8 +219,8 @@ class DeployPage(FleetKeys, LogKeys):
             counts += f" · {done} of {pluralize(total, 'node')} ready"
         elif word == "succeeded" and (self._awaits_nodes or not self._has_reloaded):
             word, tone = "finishing", "warning"
-        if readiness and not readiness.is_done:
-            elapsed = time.time() - follower.progress.first_at
+        if readiness and (self._ready_at or readiness.has_answers):
+            elapsed = (self._ready_at or time.time()) - follower.progress.first_at
         filled = 20 * done // total if total else 20 if word == "succeeded" else 0
         bar: Line = [("█" * filled, tone), ("░" * (20 - filled), "muted")]
         self._status.show(

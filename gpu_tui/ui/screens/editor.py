@@ -245,15 +245,18 @@ class EditorPage(Page):
     @flow
     async def action_save(self, then_review: bool = False) -> None:
         app, draft = self.app, self._draft
-        on_disk = toml_in.read_text(draft.path) if draft.path.exists() else draft.text
-        if on_disk != draft.text:
-            question = "The file was changed on disk meanwhile. Put your changes on top of those?"
-            if not await confirmed(app, question):
-                return
-        elif self._fleet.linked_to and not draft.path.exists():  # as after a change of branch
+        if self._fleet.linked_to and not draft.path.exists():  # as after a change of branch
             if not await confirmed(app, f"{draft.path} is gone. Write it again?"):
                 return
-        texts = self._fields.texts
+        texts, on_disk = self._fields.texts, draft.text
+        # Read again after each answer, since the file can change while the question is open.
+        while draft.path.exists() and (latest := toml_in.read_text(draft.path)) != on_disk:
+            question = "The file was changed on disk meanwhile. Put your changes on top of those?"
+            if both := draft.changed_on_both_sides(texts, latest):
+                question += f" Yours replace theirs in {', '.join(both)}."
+            if not await confirmed(app, question):
+                return
+            on_disk = latest
         if mistakes := draft.evaluate(texts, on_disk).mistakes:
             raise UsageError("Not saved: the profile has mistakes.", "\n".join(map(str, mistakes)))
         if self.has_unsaved_work or not draft.path.exists():

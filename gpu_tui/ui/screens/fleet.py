@@ -96,6 +96,7 @@ class FleetPage(NodeKeys, JobKeys):
     def show_node(self, name: str) -> None:
         self.close_search()
         self.action_tab(0)
+        self._node_pane.clear_selection()  # or a key would act on it, and not on this node
         self._node_pane.point_at(name)
 
     @property
@@ -189,8 +190,7 @@ class FleetPage(NodeKeys, JobKeys):
             yield [(fleet.spec.summary, "muted")]
         if latest.queue:
             yield from paragraphs(latest.queue, "warning")
-        link_note = "" if fleet.source_note in str(fleet.problem) else fleet.source_note
-        for warning in filter(None, (describe_outdated(record), link_note)):
+        for warning in filter(None, (describe_outdated(record), fleet.source_warning)):
             yield from paragraphs(f"! {warning}", "warning")
         if trouble := Failure.of(fleet.problem) if fleet.problem else fleet.trouble(self.app.home):
             yield from failure_lines(trouble)

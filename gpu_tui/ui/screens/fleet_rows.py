@@ -42,7 +42,7 @@ def rows(home: Home, board: Board, uses: Mapping[str, str]) -> list[Row]:
         exists = fleet.state not in ("saved", "destroyed")
         if each.tone == "error":
             return 0 if exists else 2  # a mistake in a saved profile costs nothing yet
-        return urgency.get(fleet.name, 3 if exists else 4)
+        return urgency.get(fleet.name, 1 if fleet.problem else 3 if exists else 4)
 
     now = home.now()
     made = (_row(home, board, fleet, uses.get(name), now) for name, fleet in board.fleets.items())
@@ -59,4 +59,5 @@ def _row(home: Home, board: Board, fleet: Fleet, use: str | None, now: float) ->
     # A figure's width is kept for it, so that the columns stay put as it changes.
     use = (use or ("?" if summary.running != 0 else "")).rjust(4)
     cells = (*first, use, left, summary.job or "", seen, *more, cost.per_month() if cost else "")
-    return Row(fleet.name, cells, fleet, STATE_TONES.get(cells[STATE_COLUMN], ""))
+    tone = STATE_TONES.get(cells[STATE_COLUMN], "")
+    return Row(fleet.name, cells, fleet, "warning" if fleet.problem and tone != "error" else tone)

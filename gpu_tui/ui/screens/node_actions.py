@@ -110,7 +110,7 @@ class NodeKeys(FleetKeys):
     @flow
     async def action_fleet(self, name: str) -> None:
         names = [node.name for node in self._node_pane.selected]
-        if name == "run_everywhere" and names and self._node and self.fleet:
+        if name == "run_everywhere" and names and self.fleet:
             await run_on_nodes(self.app, self.fleet, names)
         else:
             super().action_fleet(name)

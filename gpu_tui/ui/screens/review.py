@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
+from msgspec.structs import replace
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal
@@ -18,6 +19,7 @@ from gpu_tui.model.candidate_text import dearest
 from gpu_tui.model.candidate_text import remarks as list_remarks
 from gpu_tui.operations.client import Client
 from gpu_tui.operations.messages import SIGNS, Apply, Diff, Request, Review
+from gpu_tui.operations.requests import request_for
 from gpu_tui.ui.dialogs import Prompt, Reader, confirmed
 from gpu_tui.ui.failures import EXPECTED
 from gpu_tui.ui.page import Page, flow
@@ -124,6 +126,7 @@ class ReviewPage(Page):
         Binding("y", "apply", "apply", tooltip="Apply exactly this plan"),
         Binding("l", "switch", "plan/list", tooltip="Show the first candidate's plan, or the list"),
         Binding("p", "properties", "properties", tooltip="Show new resources' properties too"),
+        Binding("f", "full", "full", tooltip="Plan on the full screen"),
         Binding("r", "again", "review again", tooltip="Review again"),
         Binding("o", "original", "original text", tooltip="Show the error's original text"),
     ]
@@ -135,11 +138,9 @@ class ReviewPage(Page):
         self._verb = verb_for(request.action, fleet.spec.profile.provider if fleet.spec else "")
         self.heading = f"Review: {self._verb} {fleet.name}"
         self.review: Review | None = None
-        self._fleet = fleet
-        app, warn = self.app, partial(self.app.tell, severity="warning")
-        self._client = Client(app.home, fleet, request, warn, refresh_watcher, app.take_worker)
+        self._prepare(fleet, request)
         self._failure: Failure | None = None
-        self._all_properties = self._working = self._is_applicable = False
+        self._is_full = self._all_properties = self._working = self._is_applicable = False
         self._summary = TextPane(classes="plain fitted")
         self._tree = TextPane(classes="boxed", title="Plan")
         self._list = Table(id="candidates", classes="boxed", title="Candidates, in order")
@@ -147,13 +148,18 @@ class ReviewPage(Page):
         self._cost = TextPane(id="cost", classes="boxed", title="Cost")
         self._notes = TextPane(id="review-notes", classes="boxed", title="Notes")
 
+    def _prepare(self, fleet: Fleet, request: Request) -> None:
+        self._fleet, self._request = fleet, request
+        app, warn = self.app, partial(self.app.tell, severity="warning")
+        self._client = Client(app.home, fleet, request, warn, refresh_watcher, app.take_worker)
+
     def body(self) -> ComposeResult:
         yield self._summary
         yield Horizontal(self._list, self._tree, self._cost, id="review-top")
         yield self._notes
 
     def on_mount(self) -> None:
-        self.action_again()
+        self._start()
 
     def on_unmount(self) -> None:
         self._client.close()
@@ -162,6 +168,7 @@ class ReviewPage(Page):
         review = self.review
         available = {
             "apply": self._is_applicable and not self._working,
+            "full": bool(review) and not self._list.display,
             "switch": bool(_choices(review)),
             "properties": bool(review and review.counts["create"]) and not self._list.display,
             "again": not self._working,
@@ -170,7 +177,19 @@ class ReviewPage(Page):
         return available.get(action, True)
 
     def action_again(self) -> None:
+        """Review again, with the profile as it is now."""
+        if self._request.text is not None:
+            self._is_applicable = False  # even if the profile now has mistakes
+            fleet = self.app.fleets.find(self._fleet.name)
+            request = request_for(self.app.home, fleet, self._request.action)
+            if request.text != self._request.text:
+                self._client.close()
+                self._prepare(fleet, replace(self._request, text=request.text, path=request.path))
+        self._start()
+
+    def _start(self) -> None:
         self.review, self._failure, self._working = None, None, True
+        self._is_full = False  # a new review starts with its price and warnings in view
         self._show("Starting Pulumi…")
         self.run_worker(self._ask())  # ends with this screen
 
@@ -198,11 +217,12 @@ class ReviewPage(Page):
             self._list.fill(COLUMNS, candidate_rows(shortlist))
         was_listed, is_listed = self._list.display, bool(shortlist) and not self._shows_plan
         self._list.display, self._tree.display = is_listed, not is_listed
-        self._cost.display = bool(review) and not is_listed
+        is_full = self._is_full and not is_listed
+        self._cost.display = bool(review) and not is_listed and not is_full
         if is_listed != was_listed:
             (self._list if is_listed else self._tree).focus()
         self._notes.show(remarks(review) if review else ())
-        self._notes.display = bool(self._notes.text)
+        self._notes.display = bool(self._notes.text) and not is_full
         if review:
             nothing = paragraphs("There is nothing to apply." if review.needless else "", "success")
             self._tree.show([*tree(review, self._all_properties), *nothing])
@@ -213,6 +233,10 @@ class ReviewPage(Page):
 
     def action_switch(self) -> None:
         self._shows_plan = not self._shows_plan
+        self._show()
+
+    def action_full(self) -> None:
+        self._is_full = not self._is_full
         self._show()
 
     def action_properties(self) -> None:

@@ -18,7 +18,7 @@ class Extend(Bookkeeping):
     def review(self, review: Review) -> Review:
         spec = self.deployed()
         if not spec.profile.limits.expires_after or not review.clock or review.clock.paused:
-            raise GpuTuiError(f"{spec.name} has no deadline to extend.")
+            raise GpuTuiError(f"{spec.name} has no deadline to extend.", kind="refused")
         clock = replace(review.clock, extra=review.clock.extra + self.request.seconds)
         running = replace(spec, stopped=False)  # a stop may have been asked for, and have failed
         deadline = self.current.record.deadline_by(clock, spec)

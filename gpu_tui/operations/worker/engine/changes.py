@@ -5,6 +5,7 @@ import re
 from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
+from gpu_tui.base.masking import HIDDEN
 from gpu_tui.base.properties import UNKNOWN, differences, is_secret, overlap, plain_path, value_at
 from gpu_tui.clouds.cloud import Cloud
 from gpu_tui.clouds.effects import IN_PLACE, Effect, Harm, ResourceType
@@ -12,7 +13,6 @@ from gpu_tui.fleets.progress import is_cloud_resource, urn_name
 from gpu_tui.model.spec import Spec
 from gpu_tui.operations.messages import Change, Changes, Op, Property, Value
 from gpu_tui.operations.worker.engine.sdk import Event
-from gpu_tui.operations.worker.masking import HIDDEN
 
 Metadata = dict[str, Any]
 Difference = tuple[str, Any, Any]

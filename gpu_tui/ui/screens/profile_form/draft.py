@@ -98,6 +98,10 @@ class Draft:
                     mistakes.append(Mistake(path, str(problem)))
         return changes, mistakes
 
+    def changed_on_both_sides(self, texts: Texts, on_disk: str) -> list[str]:
+        table, ours = toml_in.parse(on_disk, self.path), self.changes(texts)[0]
+        return [key for key in ours if value_at(table, key) not in (self._values[key], ours[key])]
+
     def evaluate(self, texts: Texts, on_disk: str | None = None) -> Outcome:
         """Return the outcome of the changed fields, put on the first text or on a newer one."""
         table = self._table if on_disk is None else toml_in.parse(on_disk, self.path)
