@@ -149,6 +149,8 @@ async def tour(user: User, folder: Path, everything: bool) -> None:
         await screen.step("e", "Edit lab")
         await camera.take("form")
         await screen.press(*["down"] * 8, "enter", "down", "down")
+        await screen.sees("+$0.45/h")
+        await screen.stops_seeing("…")
         await camera.take("editor")
         await screen.press("escape", "escape")
         profile = user.home.profiles / "lab.toml"
@@ -202,7 +204,7 @@ async def tour_of_a_search(user: User, screen: Screen, camera: Camera) -> None:
     await screen.press("down", "down", "down", *["enter"] * 4, *"train")
     await screen.step("enter", "Highest price", "y apply")
     await camera.take("candidates")
-    await screen.step("y", "Next round in", "Nothing is billing")
+    await screen.step("y", "Next round in", "+ $5,668/h")
     await camera.take("search")
 
 

@@ -1,5 +1,6 @@
 """The palette's places to go: any fleet, node or job."""
 
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import cast
@@ -39,11 +40,17 @@ class Places(Provider):
     async def search(self, query: str) -> Hits:
         """Yield the places that hold every word. Fuzzy matches would bury one node among 64."""
         found = (place for place in self._places if matches(query, f"{place[0]} {place[1]}"))
-        ranked = sorted(found, key=lambda place: (not matches(query, place[0]), len(place[0])))
+        ranked = sorted(found, key=lambda place: _distance(query, place[0]))
         for rank, (name, about, go) in enumerate(ranked[:_MOST_HITS]):
             # Going somewhere is harmless, so a name that fits outranks every action.
             score = (1000 if matches(query, name.partition(" ")[2]) else 1) - rank / 100
             yield Hit(score, Content(name), go, name, about)
+
+
+def _distance(query: str, name: str) -> tuple[bool, bool, int]:
+    """Return a sort key by which `lab 2` finds lab-x2y-2 before lab-x2y-0 and lab-x2y-20."""
+    last_part = re.split("[ -]", name.casefold())[-1]
+    return not matches(query, name), last_part not in query.casefold().split(), len(name)
 
 
 def _places(app: BaseApp, jobs: list[Job]) -> Iterator[Place]:

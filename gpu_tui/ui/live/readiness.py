@@ -105,11 +105,11 @@ class Readiness:
     def _next_steps(self) -> Iterator[Line]:
         app, record = self._app, self._fleet.record
         price = per(money(current_hourly(record), self._spec.offer.currency), "h")
-        ending = "until you destroy it (^d)"
+        ending = "It bills until you destroy it."
         if record.deadline:
             left = short_duration(record.deadline - app.home.now())
-            ending = f"and will be {self._spec.profile.limits.fate} in {left}"
-        yield [(f"{record.name} is ready. ", "success"), (f"Its price is {price}, {ending}.", "")]
+            ending = f"It will be {self._spec.profile.limits.fate} in {left}."
+        yield [(f"{record.name} is ready. ", "success"), (f"Price: {price}. {ending}", "")]
         scripts = sum(bool(v.reading and v.reading.stage == "startup-script") for v in self._views)
         if scripts:  # it is not waited for, since one that starts a server may never end
             running = f"» Your start-up script is still running on {pluralize(scripts, 'node')}."

@@ -56,10 +56,10 @@ class DeployPage(FleetKeys, LogKeys):
         Binding("c", "fleet('cancel')", "cancel", tooltip="Cancel the operation"),
         Binding("v", "fleet('recover')", "recover", tooltip="Recover after a crash"),
         Binding("r", "fleet('retry')", "retry", tooltip="Review what is left, and try again"),
-        Binding("ctrl+d", "fleet('destroy')", "destroy", tooltip="Destroy the fleet"),
         Binding("o", "original", "original", tooltip="Show the error's original text"),
         Binding("i", "fleet('inspect')", "fleet", tooltip="Open the fleet: nodes, cost, history"),
         Binding("J", "fleet('new_job')", "job", tooltip="Start a job"),
+        Binding("ctrl+d", "fleet('destroy')", "destroy", tooltip="Destroy the fleet"),
         Binding(
             "x", "fleet('export')", "Export for ssh, MPI, Ansible, kubectl or Pulumi", show=False
         ),

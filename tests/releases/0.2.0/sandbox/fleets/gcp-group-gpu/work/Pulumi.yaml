@@ -1,0 +1,2 @@
+name: gpu-tui
+runtime: python
