@@ -43,6 +43,7 @@ def test_a_released_record_keeps_its_nodes_and_the_price_in_its_ledger(user, rel
     for path in user.home.fleets.glob("*/record.json"):
         folder, old = FleetFolder(user.home, path.parent.name), json.loads(path.read_text())
         inventory = folder.stored().inventory
+        old |= old.get("inventory", {})  # version 1 has these keys at the top
         assert [node.id for node in inventory.nodes] == [node["id"] for node in old["nodes"]]
         assert [each.id for each in inventory.resources] == [r["id"] for r in old["resources"]]
         kept = (inventory.wanted, inventory.seen, inventory.has_run)
