@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.operations.environment import local_stacks
 from tests.screen import opened
 from tests.specs import profile_text
@@ -102,7 +103,9 @@ def test_a_path_replaces_no_namesake_whose_profile_was_deleted(user, tmp_path):
 
 def test_a_damaged_record_raises_an_alarm_since_its_limits_lapse(user):
     user.up("lab", **EXPIRING)
-    (user.home.fleets / "lab" / "record.json").write_text("{")
+    folder = FleetFolder(user.home, "lab")
+    with folder.locked(timeout=60):  # or a save that is under way would undo the damage
+        folder.record_file.write_text("{")
     assert "no limit of it is enforced" in user.run("watch", "--once", status=1).stderr
 
 

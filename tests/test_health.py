@@ -1,5 +1,7 @@
 """What `list`, `status` and the app say of sick GPUs, and of lost or preempted nodes."""
 
+import re
+
 import pytest
 
 from tests.screen import opened
@@ -98,5 +100,6 @@ async def test_the_app_marks_the_gpu_and_gives_the_advice(user):
     user.run("sandbox", "fault", "gpu", "--node", second.name, "--kind", "program")
     async with opened(user.home, size=(120, 24)) as screen:
         await screen.sees("lab")
-        await screen.step("enter", "unhealthy", "GPU 1 faulty", "ready, program error")
+        await screen.step("enter", "unhealthy", "ready, program error")
+        assert re.search(r"GPU 1 .* faulty", screen.text)
         await screen.sees("GPU 1 had an NVLink error", f"reboot lab {first.name}")

@@ -61,4 +61,4 @@ async def test_the_app_takes_keys_while_a_node_is_slow_and_keeps_a_lost_gpus_row
         await screen.step("4", "Prices per hour leave out")
         await screen.press("1")
         (sshd.home / "go").touch()
-        await screen.sees("GPU missing ?", "GPU 1 9%", "0000:2A:00.0")
+        await screen.sees("GPU missing", "GPU 0 not listed", "GPU 1 ■■", "9%", "0000:2A:00.0")

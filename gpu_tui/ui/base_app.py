@@ -3,7 +3,7 @@
 import os
 from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -126,7 +126,7 @@ class BaseApp(KeysInOrder, SendsOnlyChanges, ShowsFailures):
 
         monitor = self.monitors.of(record)
         if record.live_spec and self.is_running and monitor.is_due(LIVE_EVERY_S):
-            self.run_worker(monitor.ask(LIVE_EVERY_S, self.monitors.live))
+            self.run_worker(partial(monitor.ask, LIVE_EVERY_S, self.monitors.live))
         return monitor
 
     @property

@@ -65,8 +65,8 @@ def test_another_computer_sees_waits_for_and_is_refused_by_a_job(racks):
     first = rack.start(f"echo begun; {GATE}; echo ended")
     other = rack.computer("other")
     refused = other.run("run", "rack", "--", "touch ~/second", status=1)
-    assert f"Job {first} holds rack" in refused.stderr
-    assert f"Job {first} holds rack" in rack.run("true", status=1).stderr
+    assert f"Job {first} is using rack" in refused.stderr
+    assert f"Job {first} is using rack" in rack.run("true", status=1).stderr
     assert [(job["id"], job["state"]) for job in other.json("jobs")] == [(first, "running")]
     assert other.json("list")[0]["job"] == first
     rack.release()
@@ -84,7 +84,7 @@ def test_of_two_jobs_that_start_at_once_one_runs(racks):
     racers = [subprocess.Popen(u.command(*words), env=u.environment(), **pipes) for u in users]
     (_, winner, _), (status, _, refusal) = sorted((r.wait(), *r.communicate()) for r in racers)
     assert status == 1
-    assert f"Job {winner.strip()} holds rack" in refusal
+    assert f"Job {winner.strip()} is using rack" in refusal
     assert [job["id"] for job in rack.owner.json("jobs")] == [winner.strip()]
 
 

@@ -166,6 +166,6 @@ def test_a_failure_on_a_sick_gpu_counts_as_a_lost_node(engine, user):
         check(user, after=70, status=None)
         job = user.json("jobs")[0]
         assert (job["state"], job["nodes"][1]["state"]) == ("running", "lost")
-        assert "holds lab" in user.run("run", "lab", "--", "true", status=1).stderr
+        assert "is using lab" in user.run("run", "lab", "--", "true", status=1).stderr
         user.run("job", "cancel", "lab")
         assert user.json("jobs")[0]["state"] == "lost"

@@ -118,7 +118,7 @@ def test_adopted_nodes_count_from_the_interruption_even_after_a_failed_recovery(
         name="lab", spec=ovh.spec, state="interrupted", operation=operation("up", 0)
     )
     assert current_hourly(ovh.record) is None
-    assert format_total_hourly([ovh.record]) == "1 unknown"
+    assert format_total_hourly([ovh.record]) == "1 of unknown price"
     ovh.becomes("", 0, 2.1, state="interrupted", operation=operation("recover", 2))
     ovh.becomes("a:1", 2, 5, state="failed")
     assert ovh.node_hours(6) == 6

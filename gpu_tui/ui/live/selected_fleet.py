@@ -1,6 +1,7 @@
 """The list's live pane: the fleet under the cursor or, while there is none, how to begin."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from gpu_tui.base.threads import in_background
 from gpu_tui.fleets.overview import Fleet
@@ -63,7 +64,7 @@ class SelectedFleet:
             key := (record, app.board.jobs, now // _REREAD_EVERY_S)
         ):
             self._read_for[fleet.name] = key
-            self._page.run_worker(self._load(fleet))
+            self._page.run_worker(partial(self._load, fleet))
         views, activity = node_views(monitor), self._activity.get(fleet.name)
         summary = FleetSummary(fleet, views, activity, monitor.changes, monitor.samples, now)
         said = list(notices(app, fleet))
