@@ -5,12 +5,16 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
-from msgspec.structs import replace
+import msgspec
 
 from gpu_tui.fleets.record import FleetFolder
 from gpu_tui.fleets.store import FleetStore
+from gpu_tui.sandbox.store import transaction
 from tests.user import User
+
+Stored = TypeVar("Stored", bound=msgspec.Struct)
 
 
 @contextmanager
@@ -26,14 +30,19 @@ def scratch_user(delay: float = 0) -> Iterator[User]:
 
 @contextmanager
 def user_with_fleets(count: int) -> Iterator[User]:
-    """One fleet is really deployed; the others are copies of its profile and record."""
+    """One fleet is really deployed; the others are copies of its profile, record and machines."""
     with scratch_user() as user:
         user.up("fleet-000", "gcp", scale={"count": 4})
-        record = user.record("fleet-000")
+        record, resources = user.record("fleet-000"), user.things()
         for name in (f"fleet-{number:03}" for number in range(1, count)):
             shutil.copy(user.home.profiles / "fleet-000.toml", user.home.profiles / f"{name}.toml")
-            spec = replace(record.spec, profile=replace(record.spec.profile, name=name))
-            FleetStore(FleetFolder(user.home, name)).save_progress(
-                replace(record, name=name, spec=spec)
-            )
+            FleetStore(FleetFolder(user.home, name)).save_progress(renamed(record, name))
+            with transaction(user.cloud_folder) as store:
+                for resource in resources:
+                    store.put(renamed(resource, name))
         yield user
+
+
+def renamed(original: Stored, name: str) -> Stored:
+    text = msgspec.json.encode(original).replace(b"fleet-000", name.encode())
+    return msgspec.json.decode(text, type=type(original))

@@ -33,6 +33,7 @@ def new_journal(user: User) -> JournalWriter:
 def keys_and_idling(terminal: Terminal) -> None:
     terminal.sees("fleet-010")
     terminal.read_for(6)
+    assert terminal.text.count("4/4/4") > 10, terminal.text
     figure("Idle list", terminal.read_for(5) / 5, "B/s", 0)
     moves = [terminal.send("j") or terminal.read_for(0.3) for _ in range(9)]
     figure("Cursor move", statistics.median(moves), "B", 1000)

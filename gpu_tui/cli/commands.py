@@ -12,6 +12,7 @@ from gpu_tui import __version__
 from gpu_tui.base.paths import Home
 from gpu_tui.cli.output import print_err
 
+_OBJECTS_PER_COLLECTION = 50_000  # more than a quick command makes
 # A command's module loads only when it is used.
 _SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
     "Plan": {"offers": ("offers",), "plan": ("validate", "plan")},
@@ -93,6 +94,8 @@ def main(context: click.Context, sandbox: bool, read_only: bool) -> None:
     if context.invoked_subcommand:
         from gpu_tui.cli.common import check_watcher
 
+        gc.freeze()  # what start-up made stays, so collections need not walk it
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
         gc.enable()
         check_watcher(home, context.invoked_subcommand)
     else:

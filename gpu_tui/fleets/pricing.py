@@ -161,7 +161,5 @@ def format_total_hourly(records: Iterable[Record]) -> str:
             elif hourly:
                 known[record.spec.offer.currency] += hourly
     parts = [f"{money(amount, currency)}/h" for currency, amount in sorted(known.items())]
-    return (
-        " + ".join([*parts, *([f"{unknown} of unknown price"] if unknown else [])])
-        or "nothing billing"
-    )
+    parts += [f"{unknown} of unknown price"] if unknown else []
+    return " + ".join(parts) or "nothing billing"

@@ -54,7 +54,7 @@ def find_location(
 
 def pick_offer(cloud: Cloud, offers: Sequence[Offer], node: NodeSettings, location: str) -> Offer:
     """Return the named machine or else the cheapest, where `location` sells the GPU."""
-    here = [offer for offer in offers if offer.gpu == node.gpu and offer.location == location]
+    here = [offer for offer in offers if offer.location == location and offer.gpu == node.gpu]
     fitting = [offer for offer in here if offer.gpus == node.gpu_count]
     if node.machine:
         fitting = [_named_machine(here, fitting, node, location)]

@@ -88,7 +88,7 @@ async def keep_observing(app: BaseApp) -> None:
             every_s = min(OBSERVE_EVERY_S, _BOOTING_EVERY_S if monitor.is_booting else math.inf)
             if monitor.record.name not in asking and monitor.is_due(every_s):
                 asking.add(monitor.record.name)
-                app.run_worker(partial(ask, monitor, every_s))
+                app.start(partial(ask, monitor, every_s))
         with _alarm_on_failure(app, "Out of date"):
             if unseen := _unseen(resting):
                 raise GpuTuiError(unseen)

@@ -1,7 +1,7 @@
 """What a screen may use of the app. `app.py` builds on this, and no screen imports that."""
 
 import os
-from collections.abc import Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
@@ -126,7 +126,7 @@ class BaseApp(KeysInOrder, SendsOnlyChanges, ShowsFailures):
 
         monitor = self.monitors.of(record)
         if record.live_spec and self.is_running and monitor.is_due(LIVE_EVERY_S):
-            self.run_worker(partial(monitor.ask, LIVE_EVERY_S, self.monitors.live))
+            self.start(partial(monitor.ask, LIVE_EVERY_S, self.monitors.live))
         return monitor
 
     @property
@@ -172,6 +172,10 @@ class BaseApp(KeysInOrder, SendsOnlyChanges, ShowsFailures):
 
         worker, self._spare = self._spare or Worker(self.home), None
         return worker
+
+    def start(self, work: Callable[[], Any]) -> None:
+        """Run an async function. Its coroutine is made as it begins, since a quit may be first."""
+        self.run_worker(work)
 
     def attempt(self, work: Coroutine[Any, Any, None]) -> None:
         """Run work in the background. An error that the user can act on opens a dialog."""

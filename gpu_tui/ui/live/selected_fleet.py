@@ -64,7 +64,7 @@ class SelectedFleet:
             key := (record, app.board.jobs, now // _REREAD_EVERY_S)
         ):
             self._read_for[fleet.name] = key
-            self._page.run_worker(partial(self._load, fleet))
+            app.start(partial(self._load, fleet))
         views, activity = node_views(monitor), self._activity.get(fleet.name)
         summary = FleetSummary(fleet, views, activity, monitor.changes, monitor.samples, now)
         said = list(notices(app, fleet))

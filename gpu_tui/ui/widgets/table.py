@@ -116,10 +116,12 @@ class Table(Lines):
         self._last_key = self._last_key if was is None else was  # outlasts a filter with no match
         wanted = self._last_key if at is None else at
         self.columns, self.rows = columns, rows
+        was_at = self.cursor
         self.cursor = next((i for i, row in enumerate(rows) if row.key == wanted), 0)
         cells = zip([column.heading for column in columns], *(r.cells for r in rows), strict=False)
         self._natural = tuple(max(map(cell_len, map(one_line, set(column)))) for column in cells)
-        self.lay_out(reveal=at is not None or not self.current or self.current.key != was)
+        has_moved = not self.current or (self.current.key, self.cursor) != (was, was_at)
+        self.lay_out(reveal=at is not None or has_moved)
         if (self.current.key if self.current else None) != was:
             self.post_message(self.Highlighted())
 
