@@ -24,7 +24,7 @@ class Smallest(App):
 
 Smallest().run()
 """
-FRAME_ROUNDS = 101  # a median of seven swings by more than the margin to the target
+FRAME_ROUNDS, COMMAND_ROUNDS = 101, 51  # a median of nine swings by more than the margins
 
 
 def peak_mib(process: subprocess.Popen | psutil.Process) -> float:
@@ -73,7 +73,7 @@ def main() -> None:
             times = alternate(
                 lambda words=words: duration(user.command(*words), user),
                 lambda: duration([sys.executable, "-c", "import pulumi"], user),
-                rounds=9,
+                rounds=COMMAND_ROUNDS,
             )
             ratio(f"{name}, against importing Pulumi", *times, 0.45)
 

@@ -3,6 +3,7 @@
 import codecs
 import re
 import time
+from functools import lru_cache
 
 HOURS_PER_MONTH = 730
 _SIGNS = {"USD": "$", "EUR": "€"}
@@ -31,6 +32,7 @@ def printable(text: str) -> str:
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
+@lru_cache(maxsize=1024)  # the offers repeat a few hundred prices
 def money(amount: float | None, currency: str) -> str:
     if amount is None:
         return "unknown"

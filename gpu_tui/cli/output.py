@@ -76,9 +76,10 @@ def _as_shown(cell: str) -> str:
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     shown = cache(_as_shown)  # most of the offers' 13,000 cells are repeats
-    cells = [list(headings), *(list(map(shown, map(str, row))) for row in rows)]
+    cells = [list(map(shown, map(str, row))) for row in (headings, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    print_out("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
+    text = "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    click.echo(text, color=True)  # each cell is printable already, so Click need strip nothing
 
 
 def ask(question: str) -> str:

@@ -21,7 +21,11 @@ class Context(Struct, frozen=True):
         If `gpu` is spelt as the catalog spells it, they are that GPU's only.
         """
         listed = self.catalog.offers(cloud.name)
-        offers = [offer for offer in listed if offer.gpu == gpu and offer.location]
+
+        def of_gpu() -> list[Offer]:
+            return [offer for offer in listed if offer.gpu == gpu and offer.location]
+
+        offers = [*self.catalog.remembered(ascii(("offers", cloud.name, gpu)).encode(), of_gpu)]
         offers = offers or [offer for offer in listed if offer.location]
         if self.deployed and self.deployed.offer.provider == cloud.name:
             had, was = self.deployed.offer, self.deployed.profile
