@@ -184,7 +184,7 @@ async def tour_of_a_job(screen: Screen, camera: Camera) -> None:
     await screen.step("y", "2: epoch 3: 5")
     await camera.take("job")
     await screen.step("K", "Cancel job")
-    await screen.step("y", "was cancelled")
+    await screen.step("y", "was cancelled", "Estimated")  # the toast, or it covers a later picture
     await screen.press("escape")
     await screen.step("6", "cancelled")
     await camera.take("jobs")

@@ -17,6 +17,7 @@ from gpu_tui.fleets.spend import (
     load_ledger,
     totals,
 )
+from gpu_tui.ui.live.gauges import columns
 from gpu_tui.ui.page import Page
 from gpu_tui.ui.widgets.lines import Line
 from gpu_tui.ui.widgets.price import per
@@ -24,17 +25,14 @@ from gpu_tui.ui.widgets.table import Column, Row, Table
 from gpu_tui.ui.widgets.text_pane import TextPane, paragraphs
 
 _DAYS = 30
-_EIGHTHS = " ▁▂▃▄▅▆▇█"
 _REREAD_EVERY_S = 10
 
 
 def plot(days: list[float], currency: str, width: int, height: int, now: float) -> Iterator[Line]:
     top, column = max(days), max(1, (width - 10) // len(days))
-    for level in range(height - 1, -1, -1):
-        eighths = (max(day > 0, round(day / (top or 1) * height * 8)) - level * 8 for day in days)
-        bars = "".join(
-            (_EIGHTHS[max(0, min(8, e))] * max(1, column - 1)).ljust(column) for e in eighths
-        )
+    rows = columns([day or None for day in days], top, height)
+    for level, row in zip(reversed(range(height)), rows, strict=True):
+        bars = "".join((cell * max(1, column - 1)).ljust(column) for cell in row)
         label = {0: money(0, currency), height - 1: money(top, currency)}.get(level, "")
         yield [(f"{label:>8} │", "muted"), (bars, "primary")]
     first = time.strftime("%Y-%m-%d", time.gmtime(now - (len(days) - 1) * 86400))
